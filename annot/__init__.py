@@ -1,0 +1,78 @@
+"""Convert, inspect, train on and review object-detection datasets.
+
+Each name is imported on first use, so that `import annot` loads nothing heavy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from annot.analysis.evaluation import Evaluation as Evaluation
+    from annot.analysis.evaluation import evaluate as evaluate
+    from annot.analysis.summary import summarize as summarize
+    from annot.converters.converting import convert as convert
+    from annot.converters.huggingface.memory import from_hf as from_hf
+    from annot.converters.huggingface.memory import to_hf as to_hf
+    from annot.converters.reading import read as read
+    from annot.converters.registry import formats as formats
+    from annot.converters.writing import Report as Report
+    from annot.converters.writing import write as write
+    from annot.render.grids import grid as grid
+    from annot.schema.box_formats import BoxFormat as BoxFormat
+    from annot.schema.box_formats import convert_boxes as convert_boxes
+    from annot.schema.dataset import Dataset as Dataset
+    from annot.schema.errors import AmbiguityError as AmbiguityError
+    from annot.schema.errors import AnnotError as AnnotError
+    from annot.schema.errors import DataError as DataError
+    from annot.schema.errors import LossError as LossError
+    from annot.schema.errors import OutputError as OutputError
+    from annot.schema.errors import SchemaError as SchemaError
+    from annot.schema.errors import SetupError as SetupError
+    from annot.schema.errors import UsageError as UsageError
+    from annot.schema.findings import Finding as Finding
+    from annot.schema.rows import Annotation as Annotation
+    from annot.schema.rows import Box as Box
+    from annot.schema.rows import Category as Category
+    from annot.schema.rows import Rle as Rle
+    from annot.schema.rows import Rotation as Rotation
+    from annot.schema.rows import Sample as Sample
+    from annot.trainers.api import predict as predict
+    from annot.trainers.api import train as train
+    from annot.viewer.api import view as view
+
+_HOMES = {
+    "analysis.evaluation": "Evaluation evaluate",
+    "analysis.summary": "summarize",
+    "converters.converting": "convert",
+    "converters.huggingface.memory": "from_hf to_hf",
+    "converters.reading": "read",
+    "converters.registry": "formats",
+    "converters.writing": "Report write",
+    "render.grids": "grid",
+    "schema.box_formats": "BoxFormat convert_boxes",
+    "schema.dataset": "Dataset",
+    "schema.errors": "AmbiguityError AnnotError DataError LossError OutputError SchemaError "
+    "SetupError UsageError",
+    "schema.findings": "Finding",
+    "schema.rows": "Annotation Box Category Rle Rotation Sample",
+    "trainers.api": "predict train",
+    "viewer.api": "view",
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("annot-toolkit")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'annot' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"annot.{_MODULES[name]}"), name)
+        return globals()[name]
+else:
+    __version__: str

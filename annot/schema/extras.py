@@ -1,0 +1,27 @@
+"""The `extras` column: JSON text, keyed by format, of the fields that the schema does not model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+SHAPES = "shapes"
+"""The key, among an image's extras, of its shapes with no area: points, lines and tags."""
+
+_encode = msgspec.json.Encoder(enc_hook=dict).encode
+
+
+def pack(extras: Mapping[str, Mapping[str, Any]]) -> str | None:
+    return _encode(extras).decode() if any(extras.values()) else None
+
+
+def unpack(text: str | None) -> dict[str, dict[str, Any]]:
+    return msgspec.json.decode(text, type=dict[str, dict[str, Any]]) if text else {}
+
+
+def extras_for(column: pa.ChunkedArray, key: str) -> list[dict[str, Any]]:
+    """One format's extras for each row. Rows with equal extras share a dict: do not change it."""
+    texts = column.to_pylist()
+    decoded = {text: unpack(text).get(key, {}) for text in set(texts)}
+    return [decoded[text] for text in texts]

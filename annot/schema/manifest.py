@@ -1,0 +1,33 @@
+"""Where a dataset came from and what has been done to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """`convention` adds what the box format leaves open, such as VOC's 1-based pixels."""
+
+    path: str
+    format: str
+    box_format: str
+    convention: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    name: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """`extras` holds dataset-wide fields by format, such as COCO's `info` and `licenses`."""
+
+    sources: tuple[Source, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    extras: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def after(self, name: str, **settings: Any) -> Self:
+        return replace(self, operations=(*self.operations, Operation(name, settings)))

@@ -1,0 +1,55 @@
+"""The rules that values obey. Each test takes one number or a whole column."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from annot.schema.errors import SchemaError
+
+LARGEST = 1e9
+
+
+class Rule(NamedTuple):
+    expected: str
+    holds: Callable[[Any], Any]
+
+    def complaint(self, field: str, value: object) -> str:
+        return f"{field} must be {self.expected}; got {shown(value)}"
+
+    def check(self, field: str, value: Any) -> None:
+        if not isinstance(value, (float, int, Real)) or not self.holds(value):
+            raise SchemaError(self.complaint(field, value))
+
+    def check_column(self, field: str, values: Any) -> None:
+        with np.errstate(invalid="ignore"):
+            wrong = np.flatnonzero(~self.holds(values))
+        if len(wrong):
+            raise SchemaError(self.complaint(field, values[wrong[0]].item()))
+
+
+COORDINATE = Rule("a finite number within ±1e9", lambda v: abs(v) <= LARGEST)
+EXTENT = Rule("zero or more", lambda v: (v >= 0) & (v <= LARGEST**2))
+SCORE = Rule("a number from 0 to 1", lambda v: (v >= 0) & (v <= 1))
+SIZE = Rule("a whole number of pixels above 0", lambda v: (v > 0) & (v <= LARGEST) & (v % 1 == 0))
+RING_LENGTH = Rule("an even count of 6 or more", lambda v: (v >= 6) & (v % 2 == 0))
+KEYPOINTS_LENGTH = Rule("a multiple of 3 (x, y, visibility)", lambda v: v % 3 == 0)
+
+
+def check_name(field: str, value: object) -> None:
+    if not isinstance(value, str) or not value.strip():
+        raise SchemaError(f"{field} must be text that is not blank; got {shown(value)}")
+
+
+def check_relative_path(value: str) -> None:
+    """A path in a dataset is joined to output folders, so it may not lead out of them."""
+    check_name("path", value)
+    if "\\" in value or "\0" in value or not {"", ".", ".."}.isdisjoint(value.split("/")):
+        raise SchemaError(f"path must be relative, with / and without ..; got {shown(value)}")
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it, cut short."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

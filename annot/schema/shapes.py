@@ -1,0 +1,97 @@
+"""Geometry of polygons and rotated rectangles, in pixels with y pointing down."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+
+from annot.schema.box_formats import DECIMALS, Floats, Ints
+
+Xyxy = tuple[float, float, float, float]
+
+
+def extent(points: ArrayLike) -> Xyxy:
+    xy = np.asarray(points, dtype=np.float64).reshape(-1, 2)
+    (x1, y1), (x2, y2) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
+    return x1, y1, x2, y2
+
+
+def vertices(polygons: pa.Array) -> tuple[Floats, Ints]:
+    """All vertices of a `polygons` column, shape (V, 2), and the row that each belongs to."""
+    rings = pc.list_flatten(polygons)
+    rows = pc.list_parent_indices(polygons).to_numpy()
+    lengths = pc.list_value_length(rings).to_numpy() // 2
+    return pc.list_flatten(rings).to_numpy().reshape(-1, 2), np.repeat(rows, lengths)
+
+
+def polygon_extents(polygons: pa.Array) -> Floats:
+    """The xyxy extent of each row of a `polygons` column; NaN where it has none."""
+    points, rows = vertices(polygons)
+    extents = np.full((len(polygons), 4), np.nan)
+    if len(rows):
+        starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        extents[rows[starts], :2] = np.minimum.reduceat(points, starts)
+        extents[rows[starts], 2:] = np.maximum.reduceat(points, starts)
+    return extents
+
+
+def polygon_area(rings: Sequence[Sequence[float]]) -> float:
+    total = 0.0
+    for ring in rings:
+        x, y = np.array(ring[0::2]), np.array(ring[1::2])
+        total += abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1])) / 2
+    return round(total, DECIMALS)
+
+
+def joined_ring(rings: Sequence[Sequence[float]]) -> list[float]:
+    """Several rings as one, linked at their nearest vertices by bridges of no width."""
+    whole = np.reshape(rings[0], (-1, 2))
+    for ring in rings[1:]:
+        piece = np.reshape(ring, (-1, 2))
+        distances = ((whole[:, None] - piece[None]) ** 2).sum(axis=2)
+        here, there = np.unravel_index(distances.argmin(), distances.shape)
+        whole = np.concatenate([whole[: here + 1], piece[there:], piece[: there + 1], whole[here:]])
+    return list(whole.ravel().tolist())
+
+
+def corners_of(xyxy: Sequence[float], rotation: Mapping[str, float] | None = None) -> Floats:
+    """Four corners, shape (4, 2), clockwise from the one that is top-left before turning."""
+    x1, y1, x2, y2 = xyxy
+    if rotation is None:
+        return np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], dtype=np.float64)
+    half = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+    offsets = turned(half * [rotation["width"], rotation["height"]], rotation["degrees"])
+    return np.round(offsets + np.array([x1 + x2, y1 + y2]) / 2, DECIMALS)
+
+
+def turned(offsets: ArrayLike, degrees: float) -> Floats:
+    """Vectors of shape (..., 2), turned clockwise."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.asarray(offsets, dtype=np.float64) @ np.array([[cos, sin], [-sin, cos]])
+
+
+def rotated_box(
+    centre: Sequence[float], width: float, height: float, degrees: float
+) -> tuple[Xyxy, dict[str, Any] | None]:
+    """The enclosing box and the `rotation` value. A multiple of 90° leaves an ordinary box."""
+    rotation = {"width": abs(width), "height": abs(height), "degrees": degrees % 360}
+    xyxy = extent(corners_of([*centre, *centre], rotation))
+    return xyxy, rotation if round(degrees, DECIMALS) % 90 else None
+
+
+def rectangle_of(points: ArrayLike) -> tuple[Xyxy, dict[str, Any] | None] | None:
+    """`rotated_box` from four corners; None if they are over 0.05 px from being a rectangle's."""
+    corners = np.asarray(points, dtype=np.float64).reshape(4, 2)
+    along = (corners[1] - corners[0] + corners[2] - corners[3]) / 2
+    across = (corners[3] - corners[0] + corners[2] - corners[1]) / 2
+    width, height = math.hypot(*along), math.hypot(*across)
+    # The longer side gives the steadier angle.
+    dx, dy = along if width >= height else (across[1], -across[0])
+    degrees = math.degrees(math.atan2(dy, dx))
+    xyxy, rotation = rotated_box(corners.mean(axis=0).tolist(), width, height, degrees)
+    gaps = np.abs(corners_of(xyxy, rotation)[:, None] - corners[None]).max(axis=2)
+    return (xyxy, rotation) if max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) <= 0.05 else None
