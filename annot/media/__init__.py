@@ -1,0 +1,1 @@
+"""Files on disk: finding them, reading images, and writing output safely."""

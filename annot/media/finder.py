@@ -1,0 +1,160 @@
+"""Pairing the image names in label files with files on disk."""
+
+import os
+import posixpath
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from annot.media.images import SUFFIXES
+from annot.media.names import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    folder_split,
+    is_layout,
+    split_suffix,
+)
+from annot.media.tree import Tree, walk
+from annot.schema.errors import DataError
+
+
+class ImageFile(NamedTuple):
+    """`relative` is the path below the folder in which the file was found."""
+
+    path: str
+    relative: str
+
+
+class Match(NamedTuple):
+    """Of two records that find the same file, the one with the higher `claim` owns it."""
+
+    file: ImageFile
+    claim: tuple[int, ...]
+
+
+class AmbiguousImageError(DataError):
+    """A name fits several image files equally well."""
+
+
+def _folded(name: str) -> str:
+    return (name if name.isascii() else unicodedata.normalize("NFC", name)).casefold()
+
+
+def stem_key(name: str) -> str:
+    """What an image and its label file have in common, whatever the case, accents and suffix."""
+    return _folded(split_suffix(name.rpartition("/")[2])[0])
+
+
+class ImageFinder:
+    """Looks for images in `image_dir`, else in the source, else in the usual places beside it."""
+
+    def __init__(self, tree: Tree, image_dir: Path | None, confined: bool = False) -> None:
+        """A `confined` source, such as an archive, cannot name files outside itself."""
+        if image_dir is not None and not image_dir.is_dir():
+            raise DataError(f"The image folder {image_dir} does not exist.")
+        self._tree, self._image_dir, self._confined = tree, image_dir, confined
+
+    @cached_property
+    def files(self) -> list[ImageFile]:
+        tree = self._tree
+        if self._image_dir is not None:
+            return _images_below(os.path.abspath(self._image_dir))
+        inside = [ImageFile(tree.path(file), file) for file in tree.images]
+        return inside if inside or self._confined else list(self._nearby())
+
+    def _nearby(self) -> Iterator[ImageFile]:
+        """Images beside a lone label file or folder. Only folders of a layout are entered or left."""
+        folder = Path(self._tree.root)
+        for level in range(3):
+            if level or self._tree.is_file:
+                found = _images_below(str(folder), recursive=False) if not level else []
+                for name in sorted(os.listdir(folder)):
+                    wanted = name.lower() in IMAGE_FOLDERS | {"data"} or folder_split(name)
+                    if (wanted or name in self._tree.own_splits) and (folder / name).is_dir():
+                        found += _images_below(str(folder), f"{name}/")
+                if found:
+                    yield from found
+                    return
+            if folder.name.lower() != "data" and not is_layout(folder.name, self._tree.own_splits):
+                return
+            folder = folder.parent
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[ImageFile]]:
+        index: dict[str, list[ImageFile]] = {}
+        for file in self.files:
+            index.setdefault(stem_key(file.relative), []).append(file)
+        return index
+
+    def has_stem(self, name: str) -> bool:
+        return stem_key(name) in self._by_stem
+
+    def find(self, name: str, label_file: str, split: str | None) -> Match | None:
+        """The file that best fits a name, given the label file that names it."""
+        name = name.replace("\\", "/")
+        files = self._by_stem.get(stem_key(name), [])
+        if ("/" in name or not files) and (literal := self._literal(name, label_file)):
+            known = (file for file in files if os.path.normpath(file.path) == literal)
+            return Match(next(known, ImageFile(literal, name)), (2,))
+        if not files:
+            return None
+        ranked = sorted(
+            (Match(file, self._claim(file, name, label_file, split)) for file in files),
+            key=lambda match: match.claim,
+        )
+        if len(ranked) > 1 and ranked[-1].claim == ranked[-2].claim:
+            first, second = ranked[-2].file, ranked[-1].file
+            raise AmbiguousImageError(
+                f"{name!r} fits both {first.relative} and {second.relative}; "
+                "--image-dir says where the images are"
+            )
+        return ranked[-1]
+
+    def _literal(self, name: str, label_file: str) -> str | None:
+        """The name taken as a path from the label file's folder, or as an absolute one."""
+        if self._image_dir is not None or not split_suffix(name)[1] or name.startswith("//"):
+            return None
+        folder = self._tree.path(posixpath.dirname(label_file))
+        path = os.path.normpath(os.path.join(folder, name))
+        if self._confined and not path.startswith(self._tree.root + os.sep):
+            return None
+        return path if os.path.isfile(path) else None
+
+    def _claim(self, file: ImageFile, name: str, label: str, split: str | None) -> tuple[int, ...]:
+        *folders, base = file.relative.split("/")
+        *named_folders, named_base = name.split("/")
+        label_folders = label.split("/")[:-1]
+        own_split = self._tree.split_among(*folders)
+        return (
+            1,
+            _shared_run(folders[::-1], named_folders[::-1]),
+            0 if own_split is None or split is None else 1 if own_split == split else -1,
+            -len(set(_own_folders(folders)) ^ set(_own_folders(label_folders))),
+            (base == named_base) + (_folded(base) == _folded(named_base)),
+            folders == label_folders or any(part.lower() in IMAGE_FOLDERS for part in folders),
+            _shared_run(folders, label_folders),
+        )
+
+
+def _own_folders(folders: list[str]) -> Iterator[str]:
+    return (f for f in folders if f.lower() not in IMAGE_FOLDERS and f.lower() not in LABEL_FOLDERS)
+
+
+def _shared_run(first: list[str], second: list[str]) -> int:
+    count = 0
+    for a, b in zip(first, second):
+        if a.casefold() != b.casefold():
+            break
+        count += 1
+    return count
+
+
+def _images_below(root: str, prefix: str = "", *, recursive: bool = True) -> list[ImageFile]:
+    files = sorted(walk(os.path.join(root, prefix), recursive=recursive))
+    return [
+        ImageFile(os.path.join(root, prefix + file), prefix + file)
+        for file in files
+        if file[file.rfind(".") :].lower() in SUFFIXES
+    ]

@@ -1,0 +1,82 @@
+"""Image headers and pixels, always in the upright frame that EXIF orientation defines."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from PIL import ExifTags, Image, ImageOps
+
+from annot.schema.errors import DataError
+from annot.schema.rle import MAX_PIXELS
+
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+    | {".avif", ".jp2", ".ppm", ".pgm"}
+)
+# Pillow picks the decoder by content. Naming them keeps it from running Ghostscript on an EPS.
+_DECODERS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
+
+# Pillow refuses at twice this value. Its own limit would turn aerial images away.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+ImageSource = str | Path | IO[bytes]
+
+
+class ImageError(DataError):
+    """An image file cannot be decoded."""
+
+
+class ImageTooLargeError(ImageError):
+    """An image has more pixels than annot accepts."""
+
+
+class Header(NamedTuple):
+    """Upright size. `sideways` means that the stored pixels have width and height swapped."""
+
+    width: int
+    height: int
+    sideways: bool
+    suffix: str
+
+
+@contextmanager
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
+    name = source if isinstance(source, str | Path) else "the embedded image"
+    try:
+        with Image.open(source, formats=_DECODERS) as image:
+            yield image
+    except Image.DecompressionBombError:
+        raise ImageTooLargeError(f"{name} is over the limit of {MAX_PIXELS:,} pixels") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        detail = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
+        raise ImageError(f"{name} is not a readable image{detail}") from None
+
+
+def read_header(source: ImageSource) -> Header:
+    with _opened(source) as image:
+        # A PNG without an EXIF chunk in its header would be decoded in the search for one.
+        # Pillow reports a TIFF's size upright already.
+        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation)
+        sideways = turned in (5, 6, 7, 8)
+        width, height = image.size[::-1] if sideways else image.size
+        kind = (image.format or "").lower()
+    suffix = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}.get(kind, kind)
+    return Header(width, height, sideways, f".{suffix}")
+
+
+def load_upright(source: ImageSource, at_least: int | None = None) -> Image.Image:
+    """RGB pixels. With `at_least`, a JPEG may be decoded smaller, down to that many a side."""
+    with _opened(source) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith(("I", "F")):
+            # Converting would clip 16-bit values to white; spread their range over 8 bits.
+            upright = upright.convert("F")
+            low, high = upright.getextrema()
+            scale = 255 / (high - low or 1)  # type: ignore[operator]
+            upright = upright.point(lambda value: (value - low) * scale)  # type: ignore[operator]
+        return upright.convert("RGB")

@@ -1,0 +1,76 @@
+"""File names as data gives them, made safe to use under an output folder."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+from annot.media.images import SUFFIXES
+from annot.schema.splits import NO_SPLIT, known_split
+
+IMAGE_FOLDERS = frozenset(
+    {"images", "image", "img", "imgs", "jpegimages", "pngimages", "image_2", "photos", "pictures"}
+)
+LABEL_FOLDERS = frozenset(
+    {"annotations", "annotation", "ann", "anns", "labels", "label", "label_2", "xml", "xmls"}
+    | {"json", "jsons", "txt"}
+)
+_LAYOUT_WORDS = IMAGE_FOLDERS | LABEL_FOLDERS | {"data", "set", "obj", "split"}
+_UNPORTABLE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*\\\u2028\u2029\ud800-\udfff\ufffe\uffff]')
+_LONGEST = 240  # bytes: file systems stop at 255, and a suffix or a number may be added
+
+
+@lru_cache(maxsize=4096)
+def folder_split(name: str) -> str | None:
+    """The split that a folder's name states: `valid`, `train_images`, but not `test_tubes`."""
+    words = [word for word in re.split(r"[\s_.-]+", name.lower()) if word not in _LAYOUT_WORDS]
+    return known_split("".join(words))
+
+
+def file_split(stem: str) -> str | None:
+    """The split that a label file's name states: `test_labels`, `pascal_train2007`."""
+    words = [word for word in re.split(r"[\s_.-]+", stem) if word.lower() != "dev" or word == stem]
+    splits = set(map(known_split, words)) - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def is_layout(folder: str, splits: Collection[str] = ()) -> bool:
+    """Whether a folder belongs to a format's layout rather than to the names of its images."""
+    lowered = folder.lower()
+    return (
+        lowered in IMAGE_FOLDERS
+        or lowered in LABEL_FOLDERS
+        or folder in splits
+        or folder_split(folder) is not None
+    )
+
+
+def dataset_path(name: str, splits: Collection[str] = ()) -> str:
+    """An image's name within a dataset: relative, and without the folders of the layout."""
+    parts = name.replace("\\", "/").replace("\0", "_").split("/")
+    if len(parts) > 1 and (not parts[0] or parts[0].endswith(":")):
+        parts = parts[-1:]  # the folders of an absolute path describe someone's machine
+    folders = [part for part in parts[:-1] if part not in ("", ".", "..")]
+    layout = [i for i, part in enumerate(folders) if is_layout(part, splits)]
+    base = parts[-1] if parts[-1].strip(". ") else "image"
+    return "/".join([*folders[layout[-1] + 1 if layout else 0 :], base])
+
+
+def portable(part: str) -> str:
+    """A file or folder name that every system accepts, and that discovery does not take as hidden."""
+    part = _UNPORTABLE.sub("_", part).replace("/", "_").strip()
+    part = "_" + part[1:] if part.startswith(".") or not part else part
+    if len(part.encode()) > _LONGEST:
+        stem, suffix = split_suffix(part)
+        part = stem.encode()[: _LONGEST - len(suffix)].decode(errors="ignore") + suffix
+    return part
+
+
+def split_folder(split: str | None) -> str:
+    return NO_SPLIT if split is None else split
+
+
+def split_suffix(name: str) -> tuple[str, str]:
+    """Stem and image suffix. The dots in `clip.v1.001` start no suffix."""
+    stem, suffix = posixpath.splitext(name)
+    return (stem, suffix) if suffix.lower() in SUFFIXES else (name, "")

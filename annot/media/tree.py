@@ -1,0 +1,116 @@
+"""One listing of a source's files, shared by every format that looks at it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from annot.media.images import SUFFIXES
+from annot.media.marker import MARKER, read_marker
+from annot.media.names import IMAGE_FOLDERS, LABEL_FOLDERS, file_split, folder_split
+from annot.schema.errors import DataError
+from annot.schema.splits import NO_SPLIT, split_name
+
+MAX_DEPTH = 64
+_PASSED_OVER = frozenset({"__MACOSX", "__pycache__", "node_modules"})
+
+
+def walk(root: str, *, recursive: bool = True) -> Iterator[str]:
+    """Files below `root` as relative paths with /.
+
+    Passes over hidden entries, Python environments, and sub-folders that annot wrote.
+    """
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
+    while pending:
+        prefix, chain = pending.pop()
+        if len(chain) > MAX_DEPTH:
+            raise DataError(f"{root} has folders nested past the limit of {MAX_DEPTH}.")
+        with os.scandir(os.path.join(root, prefix)) as listing:
+            entries = list(listing)
+        if prefix and any(entry.name in (MARKER, "pyvenv.cfg") for entry in entries):
+            continue
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in _PASSED_OVER:
+                continue
+            if entry.is_file() or not os.path.exists(entry.path):
+                yield prefix + entry.name  # a dead link is listed, so that reading it is reported
+            elif recursive and entry.is_dir() and (real := os.path.realpath(entry)) not in chain:
+                pending.append((f"{prefix}{entry.name}/", (*chain, real)))
+
+
+class Tree:
+    """The files of a source folder, or the one file that was named, relative to `root`."""
+
+    def __init__(
+        self, source: Path, shown_as: str | None = None, only: list[str] | None = None
+    ) -> None:
+        """`shown_as` stands for the source in messages. `only` limits it to some sub-folders."""
+        self.is_file = not source.is_dir()
+        folder = source.parent if self.is_file else source
+        self.root = os.path.abspath(folder)
+        self.name = shown_as or str(source)
+        self._shown_root = shown_as or str(folder)
+        prefixes = [""] if only is None else [f"{folder}/" for folder in only]
+        below = (prefix + file for prefix in prefixes for file in walk(self.path(prefix)))
+        self.files = [source.name] if self.is_file else sorted(set(below))
+        self._by_suffix: dict[str, list[str]] = {}
+        for file in self.files:
+            self._by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)
+        self._folder_splits: dict[str, str | None] = {}
+
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
+
+    def sample(self, *suffixes: str) -> Iterator[str]:
+        """The first 20 such files of each folder: enough to tell which formats it holds."""
+        seen: Counter[str] = Counter()
+        for file in self.with_suffix(*suffixes):
+            folder = file.rpartition("/")[0]
+            seen[folder] += 1
+            if seen[folder] <= 20:
+                yield file
+
+    @cached_property
+    def images(self) -> list[str]:
+        return self.with_suffix(*SUFFIXES)
+
+    def path(self, file: str) -> str:
+        return f"{self.root}{os.sep}{file}"
+
+    def shown(self, file: str) -> str:
+        """A file as messages name it: starting with the path that the user gave."""
+        return file if self._shown_root == "." else f"{self._shown_root}/{file}"
+
+    @cached_property
+    def own_splits(self) -> frozenset[str]:
+        """Split names that only annot's marker can tell from other folder names."""
+        for folder in (Path(self.root), *Path(self.root).parents[:2]):
+            if marker := read_marker(folder):
+                return frozenset(marker.splits)
+        return frozenset()
+
+    def split_of_folder(self, file: str) -> str | None:
+        """The split that the folders above a file state, the source folder included."""
+        folder = file.rpartition("/")[0]
+        if folder not in self._folder_splits:
+            above = Path(self.root).parts[-2:]
+            if above[-1].lower() not in IMAGE_FOLDERS | LABEL_FOLDERS:
+                above = above[-1:]
+            self._folder_splits[folder] = self.split_among(*folder.split("/"), *reversed(above))
+        return self._folder_splits[folder]
+
+    def split_among(self, *folders: str) -> str | None:
+        for name in folders:
+            if name in self.own_splits:
+                return split_name(name)
+            if split := folder_split(name):
+                return split
+        return None
+
+    def split_of_file(self, file: str) -> str | None:
+        """The split of a file that labels many images: from its name, else from its folders."""
+        stem = Path(file).stem
+        if stem in self.own_splits or stem == NO_SPLIT:
+            return split_name(stem)
+        return file_split(stem) or self.split_of_folder(file)
