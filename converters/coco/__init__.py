@@ -1,0 +1,1 @@
+"""COCO JSON: annotation files and results lists."""

@@ -1,0 +1,224 @@
+"""A list of COCO annotations or results, read column by column."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from annot.converters.common import values
+from annot.converters.common.draft import BATCH, Draft
+from annot.converters.common.json_files import Records, load_object, loads
+from annot.converters.common.notes import Note
+from annot.media.progress import track
+from annot.schema import rules, tables
+from annot.schema.box_formats import BoxFormat, Ints, convert_boxes
+from annot.schema.rle import mask_extent, rle_from_counts
+from annot.schema.shapes import extent
+
+ATTRIBUTE_FLAGS = ("difficult", "truncated", "occluded")
+"""Flags that COCO has no field for go under `attributes`, where CVAT puts them."""
+
+SHORT_RINGS = Note("polygon-too-short", "polygon", "of under three points dropped", loss=True)
+BOX_FROM_SHAPE = Note(
+    "box-from-shape", "annotation", "without a bbox given its shape's extent", "info"
+)
+_MODELLED = frozenset(
+    {
+        "id",
+        "image_id",
+        "category_id",
+        "bbox",
+        "area",
+        "iscrowd",
+        "score",
+        "segmentation",
+        "keypoints",
+    }
+)
+Row = dict[str, Any]
+
+
+def decoded(
+    draft: Draft, file: str, records: Records, boxes: int = 0
+) -> tuple[list[Row], list[int]]:
+    """The records that are JSON objects, with their lines. The others are errors."""
+    with suppress(ValueError, RecursionError):
+        rows = msgspec.json.decode(b"[%s]" % b",".join(records.raws), type=list[Row])
+        return rows, list(records.lines)
+    rows, lines = [], []
+    for raw, line in records.each():
+        with draft.record(file, line, boxes):
+            rows.append(load_object(raw))
+            lines.append(line)
+    return rows, lines
+
+
+class Ids(msgspec.Struct):
+    id: Any = None
+    image_id: Any = None
+    category_id: Any = None
+
+
+def ids_of(records: Records) -> list[Ids]:
+    """A quick look at the ids alone. Broken records are left to `add_annotations`."""
+    objects = b",".join(raw for raw in records.raws if memoryview(raw)[0] == ord("{"))
+    return list(loads(b"[%s]" % objects, list[Ids]))
+
+
+def add_annotations(
+    draft: Draft,
+    file: str,
+    records: Records,
+    images: Mapping[str | None, int],
+    classes: Mapping[str | None, int],
+    additions: Mapping[str | None, Row] | None = None,
+) -> None:
+    """`images` and `classes` give the draft's row for each id; `additions` more fields by id."""
+    draft.box_format = BoxFormat(draft.options.box_format or BoxFormat.XYWH)
+    for start in track(range(0, len(records.raws), BATCH), "Reading COCO"):
+        batch = Records(records.raws[start : start + BATCH], records.lines[start : start + BATCH])
+        rows, lines = decoded(draft, file, batch, boxes=1)
+        ids = _identifiers([row.get("id") for row in rows])
+        if additions:
+            rows = [{**additions.get(key, {}), **row} for key, row in zip(ids.to_pylist(), rows)]
+        owners = _lookup(rows, "image_id", images)
+        categories = _lookup(rows, "category_id", classes)
+        for index in np.flatnonzero((owners < 0) | (categories < 0)).tolist():
+            field, kind = (
+                ("image_id", "image") if owners[index] < 0 else ("category_id", "category")
+            )
+            value = rules.shown(rows[index].get(field))
+            draft.error(file, lines[index], f"{field} {value} names no {kind}", 1)
+        keys = set().union(*rows)
+        shapes = _shapes(draft, file, rows, lines, categories, keys)
+        flags = {"crowd": _flags([row.get("iscrowd") for row in rows])}
+        if keys - _MODELLED:
+            flags |= _unmodelled(draft, rows, keys)
+        draft.add_boxes(
+            owners,
+            categories,
+            [row.get("bbox") for row in rows],
+            draft.box_format,
+            lines,
+            source_id=ids,
+            **{name: [row.get(name) for row in rows] for name in keys & {"score", "area"}},
+            **shapes,
+            **flags,
+        )
+
+
+def _identifiers(given: list[Any]) -> pa.Array:
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        if pa.types.is_integer((ids := pa.array(given)).type):
+            return ids.cast(pa.string())
+    return pa.array(map(values.identifier, given), pa.string())
+
+
+def _lookup(rows: list[Row], field: str, known: Mapping[str | None, int]) -> Ints:
+    ids = _identifiers([row.get(field) for row in rows]).fill_null("").dictionary_encode()
+    found = [known.get(key, -1) for key in ids.dictionary.to_pylist()]
+    return np.array(found, dtype=np.int64)[ids.indices.to_numpy()]
+
+
+def _flags(given: list[Any]) -> list[bool]:
+    return [values.flag(value) if value else False for value in given]
+
+
+def _unmodelled(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str, Any]:
+    """Flags and extras. A raised flag moves to its column; a lowered one stays, to be written again."""
+    columns: dict[str, Any] = {name: [False] * len(rows) for name in ATTRIBUTE_FLAGS}
+    columns["extras"] = []
+    wanted = sorted(keys - _MODELLED)
+    for index, row in enumerate(rows):
+        rest = {key: row[key] for key in wanted if key in row}
+        attributes = rest.get("attributes")
+        for holder in (rest, attributes) if isinstance(attributes, dict) else (rest,):
+            for key in ("ignore", *ATTRIBUTE_FLAGS):
+                if key in holder:
+                    raised = values.flag(holder[key])
+                    columns["difficult" if key == "ignore" else key][index] |= raised
+                    holder[key] = 0 if key == "ignore" else False
+        columns["extras"].append(draft.pack(rest))
+    return columns
+
+
+def _shapes(
+    draft: Draft, file: str, rows: list[Row], lines: list[int], categories: Ints, keys: set[str]
+) -> dict[str, Any]:
+    """The shape columns. A row whose shape is broken is reported, and its category set to -1."""
+    if keys.isdisjoint({"segmentation", "keypoints"}):
+        return {}
+    given = [row.get("segmentation") or None for row in rows]
+    polygons = [None if isinstance(value, dict) else value for value in given]
+    keypoints = [row.get("keypoints") or None for row in rows]
+    columns: dict[str, Any] = {
+        "polygons": _well_formed(polygons, "polygons", rules.RING_LENGTH) or polygons,
+        "keypoints": _well_formed(keypoints, "keypoints", rules.KEYPOINTS_LENGTH) or keypoints,
+        "rle": [None] * len(rows),
+    }
+    for index, row in enumerate(rows):
+        outline, points, is_mask = polygons[index], keypoints[index], isinstance(given[index], dict)
+        mend_outline = outline and columns["polygons"] is polygons
+        mend_points = points and columns["keypoints"] is keypoints
+        if not (is_mask or mend_outline or mend_points or not row.get("bbox")):
+            continue
+        polygons[index] = keypoints[index] = None
+        category, categories[index] = categories[index], -1
+        with draft.record(file, lines[index], boxes=int(category >= 0)):
+            if is_mask:
+                mask = values.expect(given[index], dict, "segmentation")
+                height, width = (
+                    int(values.number(n, "mask size", rules.SIZE)) for n in mask["size"]
+                )
+                columns["rle"][index] = rle_from_counts(mask["counts"], height, width)
+            rings = outline and rings_from(draft, file, lines[index], outline)
+            points = points and keypoints_from(points)
+            polygons[index], keypoints[index] = rings or None, points
+            if not row.get("bbox") and (rings or points or is_mask):
+                row["bbox"] = _extent_as_box(draft, rings, columns["rle"][index], points)
+                draft.note(BOX_FROM_SHAPE, file, lines[index])
+            categories[index] = category
+    return columns
+
+
+def _well_formed(given: list[Any], column: str, length: rules.Rule) -> pa.Array | None:
+    """The whole column at once, or None if some row needs a closer look."""
+    try:
+        array = pa.array(given, tables.ANNOTATIONS.field(column).type)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return None
+    lists = array.flatten() if column == "polygons" else array.drop_null()
+    lengths = pc.list_value_length(lists).fill_null(1).to_numpy()
+    numbers = lists.flatten().to_numpy(zero_copy_only=False)
+    return array if length.holds(lengths).all() and rules.COORDINATE.holds(numbers).all() else None
+
+
+def rings_from(draft: Draft, file: str, line: int | None, outline: Any) -> list[list[float]]:
+    outline = values.expect(outline, list, "segmentation")
+    nested = outline if isinstance(outline[0], list) else [outline]
+    rings = [values.coordinates(ring, "segmentation") for ring in nested if ring]
+    if any(len(ring) % 2 for ring in rings):
+        raise values.RecordError("a polygon has an odd number of coordinates")
+    draft.note(SHORT_RINGS, file, line, count=sum(len(ring) < 6 for ring in rings))
+    return [ring for ring in rings if len(ring) >= 6]
+
+
+def keypoints_from(given: Any) -> list[float]:
+    points = values.coordinates(given, "keypoints")
+    rules.KEYPOINTS_LENGTH.check("the length of keypoints", len(points))
+    return points
+
+
+def _extent_as_box(draft: Draft, rings: Any, rle: Any, keypoints: Any) -> list[float]:
+    if rings:
+        xyxy = extent([value for ring in rings for value in ring])
+    elif rle:
+        xyxy = mask_extent(rle)
+    else:
+        points = np.reshape(keypoints, (-1, 3))
+        xyxy = extent(points[points[:, 2] > 0, :2])
+    return list(convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist())

@@ -1,0 +1,246 @@
+"""Cutting a dataset down to what a format holds, with a count of everything that goes."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from annot.converters.common.job import Job
+from annot.converters.common.notes import Note
+from annot.converters.spec import Feature
+from annot.schema import extras, shapes
+from annot.schema.box_formats import BoxFormat, Floats, Mask, box_areas
+from annot.schema.classes import without_parent_class
+from annot.schema.dataset import Dataset
+from annot.schema.errors import DataError
+from annot.schema.findings import Finding, counted, listed
+from annot.schema.rle import mask_extent
+
+
+def loss(code: str, noun: str, message: str, *, drops_boxes: bool = False) -> Note:
+    return Note(code, noun, message, loss=True, drops_boxes=drops_boxes)
+
+
+UNLABELLED = loss(
+    "unlabelled-left-out", "unlabelled image", "left out, lest they pass for background"
+)
+EMPTY = loss("empty-left-out", "image", "without boxes left out: the format lists only boxes")
+UNSIZED = loss("unsized-left-out", "image", "of unknown size left out")
+UNSIZED_BOXES = loss("unsized-boxes-dropped", "box", "dropped with them", drops_boxes=True)
+CROWD = loss(
+    "crowd-dropped", "crowd region", "dropped, lest they pass for single objects", drops_boxes=True
+)
+JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
+MOVED = loss("boxes-moved", "box", "moved by up to 1.5 px to the extent of their outline")
+SHAPES = loss("shapes-dropped", "shape", "without area (points, lines, tags) dropped")
+ATTRIBUTES = loss(
+    "attributes-dropped", "box attribute", "dropped that only the source's format has"
+)
+METADATA = Note("metadata-dropped", "kind", "of metadata left behind", "info")
+PARENT = Note("parent-class-dropped", "unused parent category", "left out of the classes", "info")
+_COLUMNS = {
+    Feature.SCORES: ("score", loss("scores-dropped", "score", "dropped")),
+    Feature.DIFFICULT: ("difficult", loss("difficult-dropped", "difficult flag", "dropped")),
+    Feature.TRUNCATED: ("truncated", loss("truncated-dropped", "truncated flag", "dropped")),
+    Feature.OCCLUDED: ("occluded", loss("occluded-dropped", "occluded flag", "dropped")),
+    Feature.KEYPOINTS: ("keypoints", loss("keypoints-dropped", "box", "written without keypoints")),
+    Feature.POLYGONS: (
+        "polygons",
+        loss("polygons-dropped", "polygon", "reduced to the bounding box"),
+    ),
+    Feature.MASKS: ("rle", loss("masks-dropped", "mask", "reduced to the bounding box")),
+    Feature.ROTATION: (
+        "rotation",
+        loss("rotation-dropped", "rotated box", "reduced to the bounding box"),
+    ),
+}
+# Fields of a box that an editor keeps for itself, and that say nothing about the object.
+_BOOKKEEPING = frozenset(
+    {
+        "id",
+        "color",
+        "type",
+        "origin",
+        "from_name",
+        "to_name",
+        "@source",
+        "@z_order",
+        "image_rotation",
+    }
+    | {"segmentation", "ignore", "num_keypoints", "Source"}
+)
+SAME = 0.011
+NEAR = 1.5
+"""Pixels by which an outline's extent may miss its box: unreported, and at all."""
+
+
+def fit(job: Job) -> None:
+    if "ids" not in job.format.metadata or "supercategories" not in job.format.metadata:
+        before = job.dataset.class_names
+        job.dataset = without_parent_class(job.dataset)
+        for name in set(before) - set(job.dataset.class_names):
+            job.notes.add(PARENT, detail=name)
+    _fit_images(job)
+    if Feature.CROWD not in job.holds:
+        drop_boxes(job, CROWD, present(job.dataset, "crowd"))
+    for feature, (column, _) in _COLUMNS.items():
+        if feature not in job.holds:
+            clear(job, feature, present(job.dataset, column))
+    if job.format.outlines == "instead":
+        _fit_outlines(job)
+    if Feature.EMPTY not in job.holds:
+        _drop_images(job, EMPTY, np.diff(job.dataset.offsets) == 0)
+    if job.format.family != "annot":
+        _count_extras(job)
+
+
+def present(dataset: Dataset, column: str) -> Mask:
+    """The boxes that have a value, or a raised flag, in this column."""
+    values = dataset.annotations[column]
+    return np.asarray(values if values.type == pa.bool_() else values.is_valid())
+
+
+def clear(job: Job, feature: Feature, which: Mask) -> None:
+    """Take a feature from some boxes, and report it."""
+    if which.any():
+        column, note = _COLUMNS[feature]
+        values = job.dataset.annotations[column]
+        job.notes.add_boxes(note, job.dataset, which)
+        rows = pa.array(np.arange(len(which)), mask=which)
+        kept = (
+            values.take(rows).fill_null(False) if values.type == pa.bool_() else values.take(rows)
+        )
+        job.dataset = job.dataset.with_annotations(**{column: kept})
+
+
+def drop_boxes(job: Job, note: Note, which: Mask) -> None:
+    job.notes.add_boxes(note, job.dataset, which)
+    job.dataset = job.dataset.select_annotations(~which)
+
+
+def _drop_images(job: Job, note: Note, which: Mask) -> None:
+    job.notes.add_images(note, job.dataset, which)
+    job.dataset = job.dataset.select_images(~which)
+
+
+def _fit_images(job: Job) -> None:
+    unlabelled = ~np.asarray(job.dataset.images["labelled"])
+    if Feature.UNLABELLED not in job.holds:
+        _drop_images(job, UNLABELLED, unlabelled)
+    elif job.format.label_files != "per split":  # there, such an image is just its file
+        absent = np.asarray(job.dataset.images["file"].is_null()) | (job.options.images == "none")
+        _drop_images(job, UNLABELLED, unlabelled & absent)
+
+    dataset = job.dataset
+    unsized = np.isnan(dataset.sizes_wh[:, 0]) & np.asarray(dataset.images["labelled"])
+    if job.format.needs_sizes == "for boxes":
+        unsized &= np.diff(dataset.offsets) > 0
+    if job.format.needs_sizes == "never" or not unsized.any():
+        return
+    if not job.options.skip_invalid:
+        raise DataError(
+            f"{job.format.name} needs image sizes, and {counted(int(unsized.sum()), 'image')} have none. "
+            "Find them with --image-dir or --download, or leave them out with --skip-invalid.",
+            [
+                Finding(
+                    "unknown-size",
+                    "error",
+                    f"the size of {row['path']} is unknown",
+                    row["label_file"],
+                )
+                for row in dataset.images.filter(unsized).to_pylist()
+            ],
+        )
+    job.notes.add_boxes(UNSIZED_BOXES, dataset, unsized[dataset.image_ids])
+    _drop_images(job, UNSIZED, unsized)
+
+
+def polygon_gaps(dataset: Dataset) -> Floats:
+    """How far each polygon's extent is from its box, in pixels; NaN without a polygon."""
+    extents = shapes.polygon_extents(dataset.annotations["polygons"].combine_chunks())
+    return np.asarray(np.abs(extents - dataset.boxes(BoxFormat.XYXY)).max(axis=1))
+
+
+def _fit_outlines(job: Job) -> None:
+    """Leave each object one outline, whose extent stands for its box. The box matters most."""
+    gaps = polygon_gaps(job.dataset)
+    turned = present(job.dataset, "rotation")
+    clear(job, Feature.POLYGONS, (gaps > NEAR) | (turned & ~np.isnan(gaps)))
+    outlined = present(job.dataset, "polygons")
+    gaps[~outlined] = np.nan
+
+    dataset = job.dataset
+    xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.sizes_wh[dataset.image_ids]
+    unfit = present(dataset, "rle")
+    for row in np.flatnonzero(unfit & ~outlined & ~turned):
+        rle = dataset.annotations["rle"][row].as_py()
+        spanned = np.array([mask_extent(rle)], dtype=np.float64)
+        gap = np.abs(spanned - xyxy[row]).max()
+        if (
+            gap <= NEAR
+            and box_areas(spanned)[0]
+            and (rle["width"], rle["height"]) == tuple(sizes[row])
+        ):
+            unfit[row], gaps[row] = False, gap
+    clear(job, Feature.MASKS, unfit)
+    job.notes.add_boxes(MOVED, job.dataset, gaps > SAME)
+
+    column = job.dataset.annotations["polygons"]
+    pieces = np.asarray(pc.list_value_length(column).fill_null(0)) > 1
+    if pieces.any():
+        job.notes.add_boxes(JOINED, job.dataset, pieces)
+        joined = [[shapes.joined_ring(rings)] for rings in column.filter(pieces).to_pylist()]
+        both = pa.chunked_array([*column.chunks, pa.array(joined, column.type)])
+        rows = np.where(pieces, len(pieces) + pieces.cumsum() - 1, np.arange(len(pieces)))
+        job.dataset = job.dataset.with_annotations(polygons=both.take(rows))
+
+
+def _foreign_fields(job: Job, table: pa.Table) -> list[tuple[str, object, int]]:
+    """Name, value and number of rows of the extras that belong to other formats."""
+    counts = pc.value_counts(table["extras"].drop_null())
+    return [
+        (name, value, count)
+        for text, count in zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())
+        for family, fields in extras.unpack(text).items()
+        if family != job.format.family
+        for name, value in fields.items()
+    ]
+
+
+def _count_extras(job: Job) -> None:
+    dataset, kept = job.dataset, job.format.metadata
+    metadata: dict[str, None] = {}
+    attributes: Counter[str] = Counter()
+    for name, value, count in _foreign_fields(job, dataset.annotations):
+        if name in _BOOKKEEPING or _is_blank(value):
+            continue
+        attributes[name.lstrip("@")] += count
+    job.notes.add_many(
+        ATTRIBUTES,
+        attributes.total(),
+        [(None, None, f"{n} x{c}") for n, c in attributes.most_common()],
+    )
+    for table in (dataset.images, dataset.categories):
+        for name, value, count in _foreign_fields(job, table):
+            if name == extras.SHAPES and isinstance(value, list):
+                job.notes.add(SHAPES, count=count * len(value))
+            else:
+                metadata[name.lstrip("@")] = None
+    if set(dataset.manifest.extras) - {job.format.family}:
+        metadata["dataset description"] = None
+    tables = (dataset.images, dataset.annotations, dataset.categories)
+    areas = dataset.annotations["area"].to_numpy()
+    has = {
+        "ids": any(table["source_id"].null_count < len(table) for table in tables),
+        "areas": (np.abs(areas - box_areas(dataset.boxes(BoxFormat.XYXY))) > SAME).any(),
+        "supercategories": any(dataset.categories["supercategory"].to_pylist()),
+    }
+    names = [*(name for name in has if has[name] and name not in kept), *metadata]
+    job.notes.add(METADATA, detail=listed(names, 8), count=len(names))
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_blank, value.values()))
+    return value is None or value is False or value in ("", [])

@@ -1,0 +1,240 @@
+"""The images of a draft: each paired with its file, and sized by that file where there is one."""
+
+import base64
+import binascii
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from annot.converters.common.notes import Note, Notes
+from annot.converters.common.source import Source
+from annot.converters.common.values import RecordError
+from annot.media import urls
+from annot.media.finder import ImageFile, Match, stem_key
+from annot.media.images import ImageError, ImageTooLargeError, read_header
+from annot.media.names import dataset_path, split_suffix
+from annot.media.scratch import scratch_file
+from annot.schema.box_formats import Floats, Ints
+from annot.schema.rows import Sample
+
+Size = tuple[int, int]
+
+SIZE_CHANGED = Note("size-changed", "image", "sized by the file, which the label contradicts")
+SIZE_FILLED = Note(
+    "size-filled", "image", "with no usable size in the label sized by the file", "info"
+)
+SIDEWAYS = Note(
+    "exif-size",
+    "image",
+    "turned by EXIF but labelled with the stored size; boxes are read as drawn on the upright "
+    "image, so look at them with `annot inspect`",
+)
+UNREADABLE = Note("unreadable-image", "image file", "that cannot be decoded")
+STALE_NAME = Note("stale-filename", "image", "paired by the label file's name, not the name in it")
+_DERIVED = re.compile(
+    r"(?i)segmentation(class|object)|\bmasks?\b|visuali[sz]|(^|/)(runs|predict\d*)/"
+)
+
+
+@dataclass(slots=True)
+class ImageRecord:
+    row: int
+    path: str
+    label_file: str
+    line: int | None = None
+    size: Size | None = None
+    declared_size: Size | None = None
+    split: str | None = None
+    labelled: bool = True
+    file: str | None = None
+    claim: tuple[int, ...] = ()
+    url: str | None = None
+    source_id: str | None = None
+    extras: dict[str, Any] = field(default_factory=dict)
+    boxes_seen: int = 0
+
+    def size_complaint(self) -> str:
+        if self.file:
+            return f"the box needs the size of {self.path}, which cannot be decoded"
+        hint = "--download fetches it" if self.url else "--image-dir says where the images are"
+        return f"the box needs the size of the image {self.path}, which was not found; {hint}"
+
+    def known_size(self) -> Size:
+        if self.size is None:
+            raise RecordError(self.size_complaint())
+        return self.size
+
+
+def decode_base64(text: str) -> bytes:
+    """The bytes of a data URI or of bare base64."""
+    try:
+        return base64.b64decode(text.partition(",")[2] if text.startswith("data:") else text)
+    except (binascii.Error, ValueError):
+        raise RecordError("the embedded image is not valid base64") from None
+
+
+class ImageRecords:
+    def __init__(self, source: Source, notes: Notes) -> None:
+        self.source, self._notes = source, notes
+        self.records: list[ImageRecord] = []
+
+    def __getitem__(self, row: int) -> ImageRecord:
+        return self.records[row]
+
+    def __iter__(self) -> Iterator[ImageRecord]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def sizes_wh(self, rows: Ints) -> Floats:
+        distinct, back = np.unique(rows, return_inverse=True)
+        sizes = [(row >= 0 and self.records[row].size) or (None, None) for row in distinct.tolist()]
+        return np.array(sizes, dtype=np.float64).reshape(-1, 2)[back]
+
+    def add(
+        self,
+        name: str,
+        label_file: str,
+        line: int | None = None,
+        *,
+        content: bytes | None = None,
+        **fields: Any,
+    ) -> ImageRecord:
+        """Add an image that a label file names by path or URL, or whose `content` it embeds.
+
+        `fields` are those of `ImageRecord`; give the label's size as `declared_size`.
+        """
+        if urls.is_url(name):
+            fields["url"], name = name, urls.url_file_name(name)
+        if content is not None:
+            match: Match | None = Match(ImageFile(scratch_file(content), name), ())
+        else:
+            match = self.source.finder.find(name, label_file, fields.get("split"))
+        if match is None and fields.get("url") and self.source.options.download:
+            match = Match(ImageFile(urls.download(fields["url"]), name), ())
+        return self.add_matched(name, match, label_file, line, **fields)
+
+    def add_for(
+        self,
+        label_file: str,
+        named: str | None = None,
+        content: Callable[[], bytes] | None = None,
+        **fields: Any,
+    ) -> ImageRecord:
+        """Add the image of a label file of its own. The file's name beats the name within it.
+
+        `content` gives the embedded image, which is used if there is no file.
+        """
+        finder, split = self.source.finder, fields.get("split")
+        stem = posixpath.splitext(label_file)[0]
+        own_suffix = split_suffix(stem)[1]  # a.jpg.json
+        agrees = not named or stem_key(named.replace("\\", "/")) == stem_key(stem)
+        name = stem if own_suffix else stem + split_suffix(named or "")[1]
+        match = finder.find(name, label_file, split) if finder.has_stem(name) else None
+        if match and not agrees:
+            self._notes.add(STALE_NAME, self.source.tree.shown(label_file), None, f"names {named}")
+        if match is None and named:
+            match = finder.find(named, label_file, split)
+            name = name if agrees else named
+        if match is None and content:
+            match = Match(ImageFile(scratch_file(content()), name), ())
+        return self.add_matched(match.file.relative if match else name, match, label_file, **fields)
+
+    def add_matched(
+        self,
+        name: str,
+        match: Match | None,
+        label_file: str,
+        line: int | None = None,
+        **fields: Any,
+    ) -> ImageRecord:
+        path = dataset_path(name, self.source.tree.own_splits)
+        image = ImageRecord(len(self.records), path, label_file, line, **fields)
+        image.size = image.declared_size
+        if match:
+            if not match.file.path.isascii() and re.search("[\ud800-\udfff]", match.file.path):
+                raise RecordError("the name of the image file is not UTF-8; rename the file")
+            image.file, image.claim = match.file.path, match.claim
+            self._measure(image, match.file, "declared_size" in fields)
+        elif self.source.reference is not None:
+            self._borrow(image)
+        self.records.append(image)
+        return image
+
+    def _measure(self, image: ImageRecord, file: ImageFile, size_expected: bool) -> None:
+        where = self.source.tree.shown(image.label_file), image.line
+        try:
+            header = read_header(file.path)
+        except ImageTooLargeError:
+            raise
+        except ImageError:
+            self._notes.add(UNREADABLE, *where, image.path)
+            return
+        stem, suffix = split_suffix(image.path)
+        real_suffix = split_suffix(file.relative)[1]
+        if real_suffix != suffix or not suffix:
+            image.path = stem + (real_suffix or header.suffix)
+        declared, image.size = image.declared_size, (header.width, header.height)
+        if declared is None and size_expected:
+            self._notes.add(SIZE_FILLED, *where, image.path)
+        elif declared is not None and declared != image.size:
+            note = SIDEWAYS if header.sideways and declared == image.size[::-1] else SIZE_CHANGED
+            detail = "{} {}x{} -> {}x{}".format(image.path, *declared, *image.size)
+            self._notes.add(note, *where, detail)
+
+    @cached_property
+    def _reference_rows(self) -> dict[str, list[tuple[int, str | None]]]:
+        rows: dict[str, list[tuple[int, str | None]]] = {}
+        if self.source.reference is not None:
+            table = self.source.reference.images
+            for row, image in enumerate(table.select(["path", "split"]).to_pylist()):
+                rows.setdefault(stem_key(image["path"]), []).append((row, image["split"]))
+        return rows
+
+    def _borrow(self, image: ImageRecord) -> None:
+        """Take file and size from the reference, for predictions that come without images."""
+        rows = self._reference_rows.get(stem_key(image.path), [])
+        split = image.split or self.source.options.split
+        rows = [each for each in rows if len(rows) == 1 or each[1] == split]
+        if len(rows) == 1 and self.source.reference is not None:
+            twin = self.source.reference.images.slice(rows[0][0], 1).to_pylist()[0]
+            image.path, image.file = twin["path"], twin["file"]
+            image.size = (twin["width"], twin["height"]) if twin["width"] else image.size
+
+    def add_sample(self, sample: Sample, label_file: str) -> ImageRecord:
+        """Add an image that another dataset has paired and measured already."""
+        size = (sample.width, sample.height) if sample.width and sample.height else None
+        image = ImageRecord(
+            len(self.records), sample.path, label_file, None, size, size, sample.split
+        )
+        image.file, image.source_id = sample.file and str(sample.file), sample.source_id
+        self.records.append(image)
+        return image
+
+    def unclaimed(self) -> list[ImageFile]:
+        """The source's images that no record has. Beyond the source, only those among its own."""
+        if self.source.tree.is_file:
+            return []
+        claimed = {image.file for image in self.records}
+        files = self.source.finder.files
+        folders = {posixpath.dirname(file.relative) for file in files if file.path in claimed}
+        inside = self.source.options.image_dir is None and bool(self.source.tree.images)
+        return [
+            file
+            for file in files
+            if file.path not in claimed
+            and (
+                posixpath.dirname(file.relative) in folders
+                or (inside and not _DERIVED.search(posixpath.dirname(file.relative) + "/"))
+            )
+        ]
+
+    def add_unclaimed(self, file: ImageFile, **fields: Any) -> ImageRecord:
+        fields.setdefault("split", self.source.tree.split_of_folder(file.relative))
+        return self.add_matched(file.relative, Match(file, ()), file.relative, **fields)

@@ -1,0 +1,113 @@
+"""One write in progress: the dataset, the folder being built, and the account of losses."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from annot.converters.common.class_lists import CLASS_FILE
+from annot.converters.common.notes import Notes
+from annot.converters.options import WriteOptions
+from annot.converters.spec import Format
+from annot.media.names import split_folder, split_suffix
+from annot.media.progress import track
+from annot.media.scratch import is_scratch
+from annot.schema.dataset import Dataset
+from annot.schema.extras import extras_for
+from annot.schema.rows import Sample
+
+
+class Job:
+    """Files are named relative to `root`, with /. `destination` is where `root` will end up."""
+
+    root: Path
+
+    def __init__(
+        self, dataset: Dataset, format: Format, options: WriteOptions, destination: Path
+    ) -> None:
+        self.dataset, self.format, self.options = dataset, format, options
+        self.destination = destination
+        self.holds = format.holds
+        self.notes = Notes()
+        self.next_step: str | None = None
+        self._folders: set[str] = set()
+
+    def splits(self) -> Iterator[tuple[str, Dataset]]:
+        """The folder name and the images of each split."""
+        for split in self.dataset.splits:
+            yield split_folder(split), self.dataset.select_images(self.dataset.in_split(split))
+
+    def extras(self, table: pa.Table) -> list[dict[str, Any]]:
+        return extras_for(table["extras"], self.format.family)
+
+    def own(self, row: Any) -> dict[str, Any]:
+        """A copy of this format's extras on a `Sample`, `Annotation` or `Category`."""
+        return dict(row.extras.get(self.format.family, {}))
+
+    def path(self, file: str) -> str:
+        """Where to write a file. Its folder is made."""
+        folder = file.rpartition("/")[0]
+        if folder not in self._folders:
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+            self._folders.add(folder)
+        return f"{self.root}{os.sep}{file}"
+
+    def write(self, file: str, content: str | bytes) -> None:
+        # Exclusive creation: two names that the file system takes for one must not overwrite.
+        with open(self.path(file), "xb") as out:
+            out.write(content.encode() if isinstance(content, str) else content)
+
+    def write_lines(self, file: str, lines: Sequence[str]) -> None:
+        self.write(file, "".join(f"{line}\n" for line in lines))
+
+    def write_class_list(self, file: str = CLASS_FILE) -> None:
+        self.write_lines(file, self.dataset.class_names)
+
+    def places_image(self, sample: Sample) -> bool:
+        return self.options.images != "none" and sample.file is not None
+
+    def place_images(self, dataset: Dataset, folder: str) -> None:
+        """Copy or link the images into a folder, under their paths."""
+        if self.options.images == "none":
+            return
+        named = zip(dataset.images["file"].to_pylist(), dataset.images["path"].to_pylist())
+        moves = [(file, self.path(f"{folder}/{path}")) for file, path in named if file]
+        batches = [moves[start : start + 64] for start in range(0, len(moves), 64)]
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        try:
+            for done in track(
+                [pool.submit(self._place, each) for each in batches], "Copying images"
+            ):
+                done.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _place(self, moves: list[tuple[str, str]]) -> None:
+        for file, target in moves:
+            if self.options.images == "link" and not is_scratch(file):
+                os.symlink(os.path.realpath(file), target)
+            else:
+                shutil.copyfile(file, target)
+
+
+def stems(dataset: Dataset) -> list[str]:
+    """Each image's path without its suffix."""
+    return [split_suffix(path)[0] for path in dataset.images["path"].to_pylist()]
+
+
+def per_image(dataset: Dataset, texts: pa.Array) -> list[str]:
+    """Join one text per annotation into one text per image."""
+    nested = pa.LargeListArray.from_arrays(dataset.offsets, texts.cast(pa.large_string()))
+    return list(pc.binary_join(nested, pa.scalar("", pa.large_string())).to_pylist())
+
+
+def in_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
+    """Runs of images, so that a writer's text for all boxes is never in memory at once."""
+    for start in track(range(0, len(dataset), 5000), description):
+        yield dataset.select_images(np.arange(start, min(start + 5000, len(dataset))))

@@ -1,0 +1,84 @@
+"""Counting cases of one kind into a single finding."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from annot.schema.box_formats import Mask
+from annot.schema.dataset import Dataset
+from annot.schema.findings import EXAMPLES, Finding, Severity, grouped
+
+Place = tuple[str | None, int | None, str | None]
+
+
+class Note(NamedTuple):
+    """A kind of finding. It reads as "3 boxes" followed by `message`."""
+
+    code: str
+    noun: str
+    message: str
+    severity: Severity = "warning"
+    loss: bool = False
+    drops_boxes: bool = False
+
+
+ROUND_AS_BOX = Note("round-shapes-as-boxes", "round shape", "read as the bounding box", loss=True)
+
+
+class Notes:
+    def __init__(self) -> None:
+        self._counts: Counter[Note] = Counter()
+        self._places: dict[Note, list[Place]] = {}
+
+    def add(
+        self,
+        note: Note,
+        file: str | None = None,
+        line: int | None = None,
+        detail: str | None = None,
+        count: int = 1,
+    ) -> None:
+        self.add_many(note, count, [(file, line, detail)])
+
+    def add_many(self, note: Note, count: int, places: Iterable[Place]) -> None:
+        if count:
+            self._counts[note] += count
+            kept = self._places.setdefault(note, [])
+            kept += [where for _, where in zip(range(EXAMPLES - len(kept)), places)]
+
+    def add_boxes(self, note: Note, dataset: Dataset, which: Mask) -> None:
+        rows = np.flatnonzero(which)
+        places = (
+            _place(dataset, int(dataset.image_ids[row]), dataset.annotations["line"][row].as_py())
+            for row in rows
+        )
+        self.add_many(note, len(rows), places)
+
+    def add_images(self, note: Note, dataset: Dataset, which: Mask) -> None:
+        rows = np.flatnonzero(which)
+        places = ((None, None, dataset.images["path"][row].as_py()) for row in rows)
+        self.add_many(note, len(rows), places)
+
+    def findings(self) -> list[Finding]:
+        return [
+            grouped(
+                note.code,
+                note.severity,
+                note.noun,
+                note.message,
+                count,
+                self._places[note],
+                loss=note.loss,
+                boxes_dropped=count * note.drops_boxes,
+            )
+            for note, count in self._counts.items()
+        ]
+
+
+def _place(dataset: Dataset, image: int, line: int | None) -> Place:
+    file = dataset.images["label_file"][image].as_py()
+    # In a file that is one long line, only the image's name leads to the box.
+    located = file is not None and line is not None and line > 1
+    return file, line, None if located else dataset.images["path"][image].as_py()

@@ -1,0 +1,132 @@
+"""Numbers, flags and names as people write them."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from annot.schema import rules
+from annot.schema.box_formats import DECIMALS, Floats
+from annot.schema.errors import DataError
+
+Kind = TypeVar("Kind")
+
+_THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
+_YES = frozenset({"1", "1.0", "true", "yes", "y"})
+_JSON_NAMES = {dict: "an object", list: "a list", str: "text"}
+
+
+class RecordError(DataError):
+    """One record or file cannot be read. Readers collect these, and go on to find the others."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def _float(value: Any) -> float:
+    if isinstance(value, str) and not _THOUSANDS_OR_DECIMALS.fullmatch(value):
+        value = value.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def complaint(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> str:
+    parts = value if isinstance(value, list | tuple) else [value]
+    unclear = any(isinstance(v, str) and _THOUSANDS_OR_DECIMALS.fullmatch(v) for v in parts)
+    note = ", where the comma could mark thousands or decimals" if unclear else ""
+    return rule.complaint(field, value) + note
+
+
+def number(value: Any, field: str, rule: rules.Rule = rules.COORDINATE) -> float:
+    result = _float(value)
+    if not rule.holds(result):
+        raise RecordError(complaint(field, value, rule))
+    return result
+
+
+def numbers(values: Sequence[Any]) -> Floats:
+    """A column of numbers, with NaN for what is not one."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if (column := np.asarray(values, dtype=np.float64)).ndim == 1:
+            return column
+    return np.array([_float(value) for value in values], dtype=np.float64)
+
+
+def quadruples(rows: Sequence[Any] | Floats) -> Floats:
+    """Shape (N, 4), with NaN for what is not four numbers."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if (table := np.asarray(rows, dtype=np.float64)).shape[1:] == (4,):
+            return table
+    whole = (r if isinstance(r, list | tuple) and len(r) == 4 else [None] * 4 for r in rows)
+    return numbers([value for row in whole for value in row]).reshape(-1, 4)
+
+
+def coordinates(values: Any, field: str) -> list[float]:
+    """Flat numbers from a flat list or a list of pairs."""
+    values = expect(values, list, field)
+    if values and all(isinstance(pair, list) and len(pair) == 2 for pair in values):
+        values = [value for pair in values for value in pair]
+    flat = numbers(values)
+    if not rules.COORDINATE.holds(flat).all():
+        raise RecordError(complaint(f"each of {field}", values))
+    return list(flat.tolist())
+
+
+def pairs(flat: Sequence[float]) -> list[list[float]]:
+    return [[x, y] for x, y in zip(flat[0::2], flat[1::2])]
+
+
+def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """None where a label gives no usable size, such as 0x0."""
+    sides = _float(width), _float(height)
+    usable = 1 <= sides[0] <= rules.LARGEST and 1 <= sides[1] <= rules.LARGEST
+    return (round(sides[0]), round(sides[1])) if usable else None
+
+
+def flag(value: Any) -> bool:
+    return value.strip().lower() in _YES if isinstance(value, str) else value in (1,)
+
+
+def label(value: Any, field: str = "label") -> str:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    rules.check_name(field, value)
+    return str(value)
+
+
+def identifier(value: Any) -> str | None:
+    """An id as text, so that 7, 7.0 and "7" are one id."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else str(value)
+
+
+def is_integer(text: str | None) -> bool:
+    """Whether an id can be written as a JSON number and come back as the same text."""
+    return text is not None and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) is not None
+
+
+def expect(value: Any, kind: type[Kind], field: str) -> Kind:
+    if not isinstance(value, kind):
+        raise RecordError(f"{field} must be {_JSON_NAMES[kind]}; got {rules.shown(value)}")
+    return value
+
+
+def others(record: Mapping[str, Any], *known: str) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in known}
+
+
+def number_texts(values: Floats, decimals: int = DECIMALS) -> pa.Array:
+    """Numbers as the shortest text that keeps them: 48.0 is "48"."""
+    return pa.array(values.round(decimals) + 0.0).cast(pa.string())
+
+
+def number_text(value: float) -> str:
+    return repr(round(value, DECIMALS) + 0.0).removesuffix(".0")

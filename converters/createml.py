@@ -1,0 +1,81 @@
+"""Apple Create ML JSON. A box is given by its centre, in pixels."""
+
+from annot.converters.common import values
+from annot.converters.common.draft import Draft
+from annot.converters.common.job import Job
+from annot.converters.common.json_files import JsonFile, dumps, load_object
+from annot.converters.common.source import Outline, Source
+from annot.converters.spec import Feature, Format
+from annot.schema.box_formats import BoxFormat
+
+_NAMES, _OBJECTS = ("image", "imagefilename"), ("annotations", "annotation")
+_SIDES = ("x", "y", "width", "height")
+
+
+def _is_createml(outline: Outline) -> bool:
+    named = not outline.keys.isdisjoint(_NAMES) and not outline.keys.isdisjoint(_OBJECTS)
+    return outline.is_list and named and outline.keys.isdisjoint({"data", "annotator"})
+
+
+def _detect(source: Source) -> str | None:
+    return next((f for f in source.tree.sample(".json") if _is_createml(source.outline(f))), None)
+
+
+def _read(draft: Draft) -> None:
+    tree = draft.source.tree
+    for file in draft.json_files(_is_createml):
+        records = JsonFile(tree.path(file)).records()
+        # labelImg saves one file for each image, named after it.
+        of_one_image = draft.source.finder.has_stem(file[:-5])
+        split = tree.split_of_folder(file) if of_one_image else tree.split_of_file(file)
+        for raw, line in records.each():
+            with draft.record(file, line):
+                entry = load_object(raw)
+                name = values.label(entry.get("image") or entry.get("imagefilename"), "image")
+                listed = entry["annotation"] if "annotation" in entry else entry["annotations"]
+                objects = values.expect(listed or [], list, "annotations")
+                rest = values.others(entry, *_NAMES, *_OBJECTS)
+                image = draft.images.add(name, file, line, split=split, extras=rest)
+                for each in objects:
+                    with draft.box_record(image, line):
+                        box = [each["coordinates"][side] for side in _SIDES]
+                        rest = values.others(each, "label", "coordinates", "confidence")
+                        score = each.get("confidence")
+                        draft.add_box(
+                            image,
+                            each["label"],
+                            box,
+                            BoxFormat.CXCYWH,
+                            line,
+                            score=score,
+                            extras=rest,
+                        )
+
+
+def _write(job: Job) -> None:
+    job.write_class_list()
+    for name, part in job.splits():
+        job.place_images(part, name)
+        boxes = iter(part.boxes(BoxFormat.CXCYWH).tolist())
+        entries = []
+        for sample in part:
+            objects = [
+                {"label": each.label, "coordinates": dict(zip(_SIDES, next(boxes)))}
+                | ({} if each.score is None else {"confidence": each.score})
+                | job.own(each)
+                for each in sample.annotations
+            ]
+            entries.append({"image": sample.path, "annotations": objects, **job.own(sample)})
+        job.write(f"{name}/annotations.json", dumps(entries, indent=1))
+
+
+CREATEML = Format(
+    name="createml",
+    summary="Apple Create ML JSON",
+    family="createml",
+    box_format=BoxFormat.CXCYWH,
+    holds=frozenset({Feature.SCORES, Feature.EMPTY}),
+    detect=_detect,
+    read=_read,
+    write=_write,
+)

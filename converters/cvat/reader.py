@@ -1,0 +1,198 @@
+"""Reading CVAT's XML for images, and its tracks for video."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from annot.converters.common import values
+from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord
+from annot.converters.common.notes import ROUND_AS_BOX, Note
+from annot.converters.common.source import Source
+from annot.converters.common.xml_files import Element, parse_xml, root_tag, to_plain
+from annot.media.progress import track
+from annot.schema import shapes
+from annot.schema.box_formats import BoxFormat
+from annot.schema.rle import mask_extent, pixels_of, rle_from_patch, runs_of
+from annot.schema.rows import Category
+from annot.schema.splits import split_name
+
+ATTRIBUTE_FLAGS = ("crowd", "difficult", "truncated")
+OUTSIDE = Note("track-outside", "track shape", "marked outside passed over", "info")
+_GEOMETRY = frozenset(
+    {"label", "occluded", "xtl", "ytl", "xbr", "ybr", "rotation", "points", "rle", "left", "top"}
+    | {"width", "height", "cx", "cy", "rx", "ry", "frame", "outside"}
+)
+
+
+def detect(source: Source) -> str | None:
+    tree = source.tree
+    return next((f for f in tree.sample(".xml") if root_tag(tree.path(f)) == "annotations"), None)
+
+
+def read(draft: Draft) -> None:
+    tree = draft.source.tree
+    for file in tree.with_suffix(".xml"):
+        with draft.record(file):
+            root = parse_xml(tree.path(file))
+            if root.tag == "annotations":
+                _declare(draft, root)
+                subset = root.findtext("meta/*/subset")
+                split = split_name(subset) or tree.split_of_file(file)
+                for element in track(root.findall("image"), "Reading CVAT"):
+                    with draft.record(file, element.sourceline):
+                        _read_image(draft, file, element, split)
+                _read_tracks(draft, file, root, split)
+
+
+def _declare(draft: Draft, root: Element) -> None:
+    labels = root.findall("meta/*/labels/label")
+    for label in labels:
+        name = label.findtext("name")
+        if label.find("parent") is None and name and name.strip():
+            points = [each.findtext("name") for each in labels if each.findtext("parent") == name]
+            rest = values.others(to_plain(label), "name")
+            rest = {key: value for key, value in rest.items() if value not in ("", "any")}
+            draft.declare(
+                Category(name.strip(), keypoint_names=points or None, extras={"cvat": rest})
+            )
+
+
+def _read_image(draft: Draft, file: str, element: Element, split: str | None) -> None:
+    given = dict(element.items())
+    image = draft.images.add(
+        values.label(given.pop("name", None), "name"),
+        file,
+        element.sourceline,
+        declared_size=values.declared_size(given.pop("width", None), given.pop("height", None)),
+        split=split_name(given.pop("subset")) if "subset" in given else split,
+        source_id=given.pop("id", None),
+        extras={f"@{key}": value for key, value in given.items()},
+    )
+    # A skeleton has no box of its own. Grouped with another shape, it is that object's keypoints.
+    objects = [each for each in element if each.tag in ("box", "polygon", "mask")]
+    owners = {
+        (each.get("group_id"), each.get("label")): each for each in objects if each.get("group_id")
+    }
+    skeletons: dict[Element, Element] = {}
+    for skeleton in element.iterfind("skeleton"):
+        if (owner := owners.get((skeleton.get("group_id"), skeleton.get("label")))) is not None:
+            skeletons.setdefault(owner, skeleton)
+    attached = set(skeletons.values())
+    for shape in element:
+        if shape not in attached:
+            with draft.box_record(image, shape.sourceline):
+                _add_shape(draft, image, shape, shape.get("label"), skeletons.get(shape), {})
+
+
+def _read_tracks(draft: Draft, file: str, root: Element, split: str | None) -> None:
+    frames: dict[int, ImageRecord] = {}
+    size = values.declared_size(
+        *(root.findtext(f"meta//original_size/{s}") for s in ("width", "height"))
+    )
+
+    def frame(number: int) -> ImageRecord:
+        if number not in frames:
+            name = f"frame_{number:06d}.png"
+            frames[number] = draft.images.add(
+                name, file, declared_size=size, split=split, source_id=str(number)
+            )
+        return frames[number]
+
+    tracks = root.findall("track")
+    for file_name in (each.relative for each in draft.source.finder.files) if tracks else ():
+        if found := re.search(r"(?:^|/)frame_(\d{6})\.\w+$", file_name):
+            frame(int(found[1]))
+    for element in tracks:
+        for shape in element:
+            with draft.record(file, shape.sourceline, boxes=1):
+                if values.flag(shape.get("outside")):
+                    draft.note(OUTSIDE, file, shape.sourceline)
+                else:
+                    image = frame(int(values.number(shape.get("frame"), "frame")))
+                    _add_shape(
+                        draft,
+                        image,
+                        shape,
+                        element.get("label"),
+                        None,
+                        {"@track_id": element.get("id")},
+                    )
+
+
+def _add_shape(
+    draft: Draft,
+    image: ImageRecord,
+    shape: Element,
+    label: str | None,
+    skeleton: Element,
+    rest: dict[str, Any],
+) -> None:
+    line = shape.sourceline
+    if shape.tag not in ("box", "polygon", "mask", "ellipse", "skeleton"):
+        draft.add_shape_without_area(image, {shape.tag: to_plain(shape)}, line)
+        return
+    rest |= {f"@{key}": value for key, value in shape.items() if key not in _GEOMETRY}
+    attributes = {each.get("name"): each.text or "" for each in shape.iterfind("attribute")}
+    fields: dict[str, Any] = {
+        name: values.flag(attributes.pop(name, None)) for name in ATTRIBUTE_FLAGS
+    }
+    fields |= {
+        "occluded": values.flag(shape.get("occluded")),
+        "score": attributes.pop("score", None),
+    }
+    if skeleton is not None or shape.tag == "skeleton":
+        fields["keypoints"] = _keypoints(shape if skeleton is None else skeleton) or None
+        rest.pop("@group_id", None)
+    fields["extras"] = rest | ({"attributes": attributes} if attributes else {})
+    label = label and label.strip()
+
+    def numbers(*names: str) -> list[float]:
+        return [values.number(shape.get(name), name) for name in names]
+
+    degrees = values.number(shape.get("rotation", 0), "rotation")
+    box: Any
+    if shape.tag == "polygon":
+        draft.add_polygon(image, label, _points(shape), line, **fields)
+        return
+    if shape.tag == "mask":
+        left, top, width, height = map(int, numbers("left", "top", "width", "height"))
+        runs = runs_of([int(run) for run in shape.attrib["rle"].split(",")], height, width)
+        fields["rle"] = rle_from_patch(
+            pixels_of(runs).reshape(height, width), left, top, image.known_size()
+        )
+        box = mask_extent(fields["rle"])
+    elif shape.tag == "skeleton":
+        points = np.reshape(fields["keypoints"], (-1, 3))
+        box = shapes.extent(points[points[:, 2] > 0, :2])
+    elif shape.tag == "ellipse":
+        cx, cy, rx, ry = numbers("cx", "cy", "rx", "ry")
+        dx, dy = np.hypot(*shapes.turned([[rx, 0], [0, ry]], degrees)).tolist()
+        box = cx - dx, cy - dy, cx + dx, cy + dy
+        draft.note(ROUND_AS_BOX, image.label_file, line)
+    else:
+        box = x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
+        if degrees:
+            centre = (x1 + x2) / 2, (y1 + y2) / 2
+            box, fields["rotation"] = shapes.rotated_box(centre, x2 - x1, y2 - y1, degrees)
+    draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
+
+
+def _points(shape: Element) -> list[float]:
+    return values.coordinates(re.split("[,;]", shape.attrib["points"].strip("; ")), "points")
+
+
+def _keypoints(skeleton: Element) -> list[float]:
+    flat: list[float] = []
+    for point in skeleton.iterfind("points"):
+        x, y = _points(point)
+        visibility = (
+            0
+            if values.flag(point.get("outside"))
+            else 1
+            if values.flag(point.get("occluded"))
+            else 2
+        )
+        flat += [x, y, visibility]
+    return flat

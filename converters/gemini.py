@@ -1,0 +1,82 @@
+"""Gemini's `box_2d` answers, saved as one JSON file per image: y first, from 0 to 1000."""
+
+import numpy as np
+
+from annot.converters.common import values
+from annot.converters.common.draft import Draft, add_unlabelled_images
+from annot.converters.common.fit import SAME, loss
+from annot.converters.common.job import Job
+from annot.converters.common.json_files import JsonFile, dumps, load_object
+from annot.converters.common.source import Source
+from annot.converters.spec import Feature, Format
+from annot.media.names import split_suffix
+from annot.media.progress import track
+from annot.schema.box_formats import BoxFormat, convert_boxes
+
+ROUNDED = loss("boxes-rounded", "box", "moved by rounding to thousandths of the image")
+
+
+def _detect(source: Source) -> str | None:
+    return next(
+        (f for f in source.tree.sample(".json") if "box_2d" in source.outline(f).keys), None
+    )
+
+
+def _read(draft: Draft) -> None:
+    tree = draft.source.tree
+    for file in track(tree.with_suffix(".json"), "Reading Gemini boxes"):
+        with draft.record(file):
+            document = JsonFile(tree.path(file))
+            if "box_2d" not in document.keys() and document.top != []:
+                continue
+            image = draft.images.add_for(file, split=tree.split_of_folder(file))
+            for raw, line in document.records().each():
+                with draft.box_record(image, line):
+                    each = load_object(raw)
+                    draft.add_box(
+                        image,
+                        each["label"],
+                        each["box_2d"],
+                        BoxFormat.YXYX_1000,
+                        line,
+                        score=each.get("score", each.get("confidence")),
+                        extras=values.others(each, "label", "box_2d", "score", "confidence"),
+                    )
+    add_unlabelled_images(draft)
+
+
+def _write(job: Job) -> None:
+    job.write_class_list()
+    for name, part in job.splits():
+        job.place_images(part, name)
+        rounded = part.boxes(BoxFormat.YXYX_1000).round()
+        pixels = convert_boxes(
+            rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, part.sizes_wh[part.image_ids]
+        )
+        job.notes.add_boxes(
+            ROUNDED, part, (np.abs(pixels - part.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
+        )
+        boxes = iter(rounded.astype(np.int64).tolist())
+        for sample in track(part, "Writing Gemini boxes"):
+            objects = [
+                {"box_2d": next(boxes), "label": each.label}
+                | ({} if each.score is None else {"score": each.score})
+                | job.own(each)
+                for each in sample.annotations
+            ]
+            if sample.labelled:
+                job.write(f"{name}/{split_suffix(sample.path)[0]}.json", dumps(objects))
+
+
+GEMINI = Format(
+    name="gemini",
+    summary="Gemini box_2d JSON, one file per image",
+    family="gemini",
+    box_format=BoxFormat.YXYX_1000,
+    holds=frozenset({Feature.SCORES, Feature.EMPTY, Feature.UNLABELLED}),
+    detect=_detect,
+    read=_read,
+    write=_write,
+    label_files="per image",
+    needs_sizes="for boxes",
+)

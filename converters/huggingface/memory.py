@@ -1,0 +1,75 @@
+"""To and from the objects of the `datasets` library."""
+
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from annot.converters.common.assemble import assemble
+from annot.converters.common.draft import Draft
+from annot.converters.common.source import Source
+from annot.converters.huggingface import storage
+from annot.converters.huggingface.formats import PARQUET
+from annot.converters.huggingface.reader import RowReader
+from annot.converters.huggingface.table import with_images
+from annot.converters.huggingface.writer import groups, split_tables
+from annot.converters.options import ReadOptions, WriteOptions
+from annot.converters.reading import refuse_errors
+from annot.converters.writing import fitted
+from annot.logs import log_findings
+from annot.media.scratch import scratch_path
+from annot.media.tree import Tree
+from annot.schema.dataset import Dataset
+from annot.schema.errors import require_extra
+from annot.schema.splits import split_name
+
+if TYPE_CHECKING:
+    import datasets
+
+
+def to_hf(dataset: Dataset, **options: Any) -> "datasets.DatasetDict":
+    """A `DatasetDict` with embedded images, `ClassLabel` names and xywh pixel boxes.
+
+    Losses are logged. `options` are the fields of `WriteOptions`.
+    """
+    require_extra("hf")
+    job = fitted(dataset, PARQUET, WriteOptions(**options), scratch_path())
+    log_findings(job.notes.findings())
+    return dataset_dict(job.dataset, job.options.images != "none")
+
+
+def dataset_dict(dataset: Dataset, embed: bool) -> "datasets.DatasetDict":
+    """The tables are mapped from scratch files, so that the images need not fit in memory."""
+    import datasets
+
+    parts = {}
+    for split, labels, files in split_tables(dataset, embed):
+        path, schema = (
+            str(scratch_path(".arrow")),
+            with_images(labels[:0], [], dataset.class_names).schema,
+        )
+        with pa.ipc.new_stream(path, schema) as out:
+            for group in groups(labels, files, dataset.class_names):
+                out.write_table(group)
+        parts[split] = datasets.Dataset.from_file(path)
+    return datasets.DatasetDict(parts)
+
+
+def from_hf(data: "datasets.Dataset | datasets.DatasetDict", **options: Any) -> Dataset:
+    """Read a `datasets.Dataset` or `DatasetDict`. `options` are the fields of `ReadOptions`."""
+    nowhere = scratch_path()
+    nowhere.mkdir()
+    draft = Draft(Source(Tree(nowhere, "datasets"), ReadOptions(**options)), PARQUET)
+    reader = RowReader(draft)
+    for name, part in (data if isinstance(data, dict) else {str(data.split or ""): data}).items():
+        rows = storage.numbered_rows(part.with_format("arrow").iter(64))
+        reader.add(
+            rows,
+            part.features.to_dict(),
+            str(name) or "rows",
+            split_name(str(name).partition("[")[0]),
+        )
+    reader.finish()
+    dataset = assemble(draft)
+    refuse_errors(dataset, draft.options)
+    log_findings(dataset.findings)
+    return dataset

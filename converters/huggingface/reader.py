@@ -1,0 +1,217 @@
+"""Reading rows of images and their objects, whose box format is not recorded."""
+
+import posixpath
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from annot.converters.coco.annotations import keypoints_from, rings_from
+from annot.converters.common import class_lists, values
+from annot.converters.common.box_guess import guess_box_format
+from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord
+from annot.converters.common.notes import Note
+from annot.converters.huggingface import storage
+from annot.converters.huggingface.storage import BOX_FIELDS, CLASS_FIELDS, OBJECT_COLUMNS
+from annot.media.progress import track
+from annot.schema.box_formats import BoxFormat
+from annot.schema.rle import rle_from_counts
+from annot.schema.rows import Rotation
+
+UNNAMED = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
+GUESSED = Note(
+    "box-format-found", "dataset", "whose box format the image sizes or areas settle", "info"
+)
+FLAG_FIELDS = {
+    "iscrowd": "crowd",
+    "difficult": "difficult",
+    "truncated": "truncated",
+    "occluded": "occluded",
+}
+_IMAGE_FIELDS = ("image", "file_name", "width", "height", "image_id")
+_OBJECT_FIELDS = (
+    "id",
+    "area",
+    "score",
+    "segmentation",
+    "rle",
+    "keypoints",
+    "rotation",
+    *FLAG_FIELDS,
+)
+
+
+def read(draft: Draft) -> None:
+    reader = RowReader(draft)
+    for file in track(storage.data_files(draft.source), "Reading Hugging Face files"):
+        with draft.record(file):
+            features = storage.stored_features(draft.source.tree.path(file))
+            reader.add(
+                storage.rows_of(draft, file), features, file, storage.split_of(draft.source, file)
+            )
+    reader.finish()
+
+
+class RowReader:
+    """Boxes wait until all are seen, because it takes all of them to tell the box format."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._boxes: list[tuple[ImageRecord, str, Any, dict[str, Any]]] = []
+
+    def add(
+        self,
+        rows: Iterable[tuple[dict[str, Any], int]],
+        features: dict[str, Any],
+        file: str,
+        split: str | None,
+    ) -> None:
+        draft = self._draft
+        labels = storage.class_labels(
+            {k: v for k, v in features.items() if k in OBJECT_COLUMNS} or features
+        )
+        names = self._class_names(labels, file)
+        for row, line in rows:
+            with draft.record(file, line):
+                objects, used = _objects(row)
+                image = self._add_image(row, used, file, line, split)
+                for each in objects:
+                    with draft.box_record(image, line):
+                        self._add_object(
+                            image, values.expect(each, dict, "an object"), names, labels
+                        )
+
+    def _class_names(self, labels: dict[str, list[str]], file: str) -> list[str]:
+        draft, tree = self._draft, self._draft.source.tree
+        names = next((labels[field] for field in CLASS_FIELDS if field in labels), None)
+        if names is None and draft.options.classes is not None:
+            names = class_lists.given_classes(draft.options.classes)
+        if names is None and (
+            found := class_lists.nearest_class_list(tree, posixpath.dirname(file))
+        ):
+            names = class_lists.read_class_list(tree.path(found))
+        for name in names or ():
+            draft.declare(name)
+        return names or []
+
+    def _add_image(
+        self, row: dict[str, Any], used: list[str], file: str, line: int, split: str | None
+    ) -> ImageRecord:
+        pictures = (
+            key for key, value in row.items() if isinstance(value, dict) and "bytes" in value
+        )
+        column = "image" if "image" in row else next(pictures, "image")
+        picture = row.get(column) or {}
+        picture = {"path": picture} if isinstance(picture, str) else picture
+        key = values.identifier(row.get("image_id"))
+        name = (
+            row.get("file_name")
+            or picture.get("path")
+            or (picture.get("bytes") and (key or f"{split or 'image'}_{len(self._draft.images)}"))
+        )
+        fields: dict[str, Any] = {"split": split, "source_id": key}
+        if size := values.declared_size(row.get("width"), row.get("height")):
+            fields["declared_size"] = size
+        fields["extras"] = _plain(values.others(row, column, *used, *_IMAGE_FIELDS))
+        return self._draft.images.add(
+            values.label(name, "file_name"), file, line, content=picture.get("bytes"), **fields
+        )
+
+    def _add_object(
+        self,
+        image: ImageRecord,
+        given: dict[str, Any],
+        names: list[str],
+        labels: dict[str, list[str]],
+    ) -> None:
+        draft = self._draft
+        box_field = next((field for field in BOX_FIELDS if field in given), "bbox")
+        class_fields = [field for field in CLASS_FIELDS if given.get(field) is not None]
+        class_fields.sort(
+            key=lambda field: field not in labels and not isinstance(given[field], str)
+        )
+        if not class_fields:
+            raise values.RecordError(
+                f"the object has no class; it may be in {', '.join(CLASS_FIELDS)}"
+            )
+        label = given[class_fields[0]]
+        if not isinstance(label, str):
+            if label < 0 or label % 1:
+                raise values.RecordError(f"the class must be a whole number from 0; got {label}")
+            draft.note(UNNAMED, image.label_file, image.line, count=int(label >= len(names)))
+            label = (
+                names[int(label)] if label < len(names) else class_lists.unnamed_class(int(label))
+            )
+        fields: dict[str, Any] = {
+            name: values.flag(given.get(key)) for key, name in FLAG_FIELDS.items()
+        }
+        fields |= {"score": given.get("score"), "area": given.get("area")}
+        fields["source_id"] = values.identifier(given.get("id"))
+        outline, mask = given.get("segmentation"), given.get("rle")
+        if isinstance(outline, dict):
+            mask = dict(zip(("height", "width"), outline["size"]), counts=outline["counts"])
+        elif outline:
+            fields["polygons"] = rings_from(draft, image.label_file, image.line, outline) or None
+        if mask:
+            fields["rle"] = rle_from_counts(**mask)
+        if given.get("keypoints"):
+            fields["keypoints"] = keypoints_from(given["keypoints"])
+        if given.get("rotation"):
+            fields["rotation"] = msgspec.to_builtins(Rotation(**given["rotation"]))
+        rest = values.others(given, box_field, class_fields[0], "category", *_OBJECT_FIELDS)
+        # Another ClassLabel, such as `label_source`, is kept by name: its numbering is not.
+        named = {
+            k: labels[k][v]
+            for k, v in rest.items()
+            if k in labels and isinstance(v, int) and v >= 0
+        }
+        fields["extras"] = _plain(rest | named)
+        self._boxes.append((image, values.label(label), given[box_field], fields))
+
+    def finish(self) -> None:
+        draft = self._draft
+        if draft.options.box_format:
+            draft.box_format = BoxFormat(draft.options.box_format)
+        elif self._boxes and not draft.source.tree.own_splits:
+            draft.box_format = guess_box_format(
+                values.quadruples([box for _, _, box, _ in self._boxes]),
+                draft.images.sizes_wh(np.array([image.row for image, _, _, _ in self._boxes])),
+                values.numbers([fields["area"] for _, _, _, fields in self._boxes]),
+                draft.source.tree.name,
+            )
+            draft.notes.add(GUESSED, detail=draft.box_format)
+        for image, label, box, fields in self._boxes:
+            draft.add_box(image, label, box, draft.box_format, image.line, **fields)
+
+
+def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
+    """The row's objects as a list of dicts, and the columns that they came from."""
+    column = next((name for name in OBJECT_COLUMNS if name in row), None)
+    if column is None:
+        used = [
+            name
+            for name in (*BOX_FIELDS, *CLASS_FIELDS, *_OBJECT_FIELDS)
+            if isinstance(row.get(name), list)
+        ]
+        if not any(name in row for name in BOX_FIELDS):
+            raise values.RecordError("the row has neither objects nor annotations")
+        given = {name: row[name] for name in used}
+    else:
+        used, given = [column], row[column] or []
+    if not isinstance(given, dict):
+        return values.expect(given, list, str(column)), used
+    lists = {key: value for key, value in given.items() if isinstance(value, list)}
+    if len(set(map(len, lists.values()))) > 1:
+        lengths = ", ".join(f"{key} {len(value)}" for key, value in lists.items())
+        raise values.RecordError(
+            f"the lists of an image's objects must be equally long; got {lengths}"
+        )
+    shared = values.others(given, *lists)
+    return [dict(zip(lists, each)) | shared for each in zip(*lists.values())], used
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+    stated = {key: value for key, value in fields.items() if value is not None}
+    return dict(msgspec.to_builtins(stated, str_keys=True, enc_hook=str)) if stated else {}

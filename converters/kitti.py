@@ -1,0 +1,120 @@
+"""KITTI object labels. The 3D fields ride along; `DontCare` regions are crowds."""
+
+import re
+
+import numpy as np
+
+from annot.converters.common import values
+from annot.converters.common.class_lists import is_class_list
+from annot.converters.common.draft import Draft, add_unlabelled_images
+from annot.converters.common.fit import CROWD, drop_boxes, present
+from annot.converters.common.image_records import ImageRecord
+from annot.converters.common.job import Job
+from annot.converters.common.source import Source
+from annot.converters.common.text_files import head, read_lines
+from annot.converters.spec import Feature, Format, one_line
+from annot.media.names import split_suffix
+from annot.media.progress import track
+from annot.schema.box_formats import BoxFormat
+from annot.schema.rows import Annotation
+
+_ROW = re.compile(r"(?m)^[ \t]*[^\s\d#]\S*([ \t]+[-+.,\deE]+){14,15}[ \t\r]*$")
+_NO_3D = "-10 -1 -1 -1 -1000 -1000 -1000 -10"
+_IGNORED = "dontcare"
+
+
+def _detect(source: Source) -> str | None:
+    tree = source.tree
+    return next((file for file in tree.sample(".txt") if _ROW.search(head(tree.path(file)))), None)
+
+
+def _read(draft: Draft) -> None:
+    tree = draft.source.tree
+    for file in track(tree.with_suffix(".txt"), "Reading KITTI"):
+        folders = [part.lower() for part in file.split("/")[:-1]]
+        if is_class_list(file) or "calib" in folders or "imagesets" in folders:
+            continue
+        among_labels = "label_2" in folders or draft.source.finder.has_stem(file[:-4])
+        if among_labels or _ROW.search(head(tree.path(file))):
+            with draft.record(file):
+                lines = read_lines(tree.path(file))
+                image = draft.images.add_for(file, split=tree.split_of_folder(file))
+                for number, line in lines:
+                    with draft.box_record(image, number):
+                        _add_row(draft, image, line.split(), number)
+    add_unlabelled_images(draft)
+
+
+def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> None:
+    if len(row) not in (15, 16):
+        raise values.RecordError(f"a row must have 15 or 16 columns; got {len(row)}")
+    truncated, occluded = values.number(row[1], "truncated"), values.number(row[2], "occluded")
+    rest: dict[str, object] = {}
+    if truncated not in (0, 1):
+        rest["truncation"] = truncated
+    if occluded not in (0, 1):
+        rest["occlusion"] = occluded
+    pose = [values.number(value, "a 3D field") for value in (row[3], *row[8:15])]
+    if any(pose) and " ".join(map(values.number_text, pose)) != _NO_3D:
+        rest["3d"] = pose
+    draft.add_box(
+        image,
+        row[0],
+        row[4:8],
+        BoxFormat.XYXY,
+        line,
+        score=row[15] if len(row) == 16 else None,
+        crowd=row[0].lower() == _IGNORED,
+        truncated=truncated > 0,
+        occluded=occluded in (1, 2),
+        extras=rest,
+    )
+
+
+def _prepare(job: Job) -> None:
+    dataset = job.dataset
+    ignored = np.array([name.lower() == _IGNORED for name in dataset.class_names], dtype=bool)
+    drop_boxes(job, CROWD, present(dataset, "crowd") & ~ignored[dataset.category_ids])
+    job.holds |= {Feature.CROWD}
+
+
+def _write(job: Job) -> None:
+    job.write_class_list()
+    for name, part in job.splits():
+        job.place_images(part, f"{name}/image_2")
+        for sample in track(part, "Writing KITTI"):
+            if sample.labelled:
+                rows = [_row(job, each) for each in sample.annotations]
+                job.write_lines(f"{name}/label_2/{split_suffix(sample.path)[0]}.txt", rows)
+
+
+def _row(job: Job, annotation: Annotation) -> str:
+    rest = job.own(annotation)
+    truncation, occlusion = rest.get("truncation", 0), rest.get("occlusion", 0)
+    alpha, *pose = rest.get("3d") or map(float, _NO_3D.split())
+    numbers = [
+        truncation if (truncation > 0) == annotation.truncated else int(annotation.truncated),
+        occlusion if (occlusion in (1, 2)) == annotation.occluded else int(annotation.occluded),
+        alpha,
+        *annotation.box.xyxy,
+        *pose,
+    ]
+    score = [] if annotation.score is None else [repr(annotation.score)]
+    return " ".join([annotation.label, *map(values.number_text, numbers), *score])
+
+
+KITTI = Format(
+    name="kitti",
+    summary="KITTI object labels",
+    family="kitti",
+    box_format=BoxFormat.XYXY,
+    holds=frozenset(
+        {Feature.SCORES, Feature.TRUNCATED, Feature.OCCLUDED, Feature.EMPTY, Feature.UNLABELLED}
+    ),
+    detect=_detect,
+    read=_read,
+    prepare=_prepare,
+    write=_write,
+    label_files="per image",
+    class_name=lambda name: re.sub(r"\s", "_", one_line(name)),
+)

@@ -1,0 +1,181 @@
+"""LabelMe JSON, one file per image, also as X-AnyLabeling writes it."""
+
+import base64
+import io
+import math
+import posixpath
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from annot.converters.common import values
+from annot.converters.common.draft import Draft, add_unlabelled_images
+from annot.converters.common.image_records import ImageRecord, decode_base64
+from annot.converters.common.job import Job
+from annot.converters.common.json_files import JsonFile, dumps, load_object
+from annot.converters.common.notes import ROUND_AS_BOX
+from annot.converters.common.source import Source
+from annot.converters.spec import FLAGS, Feature, Format
+from annot.media.images import load_upright
+from annot.media.names import split_suffix
+from annot.media.progress import track
+from annot.schema import shapes
+from annot.schema.box_formats import BoxFormat
+from annot.schema.extras import SHAPES
+from annot.schema.rle import mask_extent, patch_of, rle_from_patch
+from annot.schema.rows import Annotation
+
+_IMAGE_KEYS = ("imagePath", "imageData", "imageWidth", "imageHeight")
+_FLAG_NAMES = ("difficult", "truncated", "occluded")
+
+
+def _detect(source: Source) -> str | None:
+    files = source.tree.sample(".json")
+    return next(
+        (f for f in files if "shapes" in (o := source.outline(f)).keys and not o.is_list), None
+    )
+
+
+def _read(draft: Draft) -> None:
+    tree = draft.source.tree
+    for file in track(tree.with_suffix(".json"), "Reading LabelMe"):
+        with draft.record(file):
+            document = JsonFile(tree.path(file))
+            if isinstance(document.top, dict) and "shapes" in document.top:
+                records = document.records("shapes")
+                image = _add_image(draft, file, document.fields("shapes"))
+                for raw, line in records.each():
+                    with draft.box_record(image, line):
+                        _add_shape(draft, image, load_object(raw), line)
+    add_unlabelled_images(draft)
+
+
+def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
+    embedded = header.get("imageData")
+    return draft.images.add_for(
+        file,
+        header.get("imagePath") and values.expect(header["imagePath"], str, "imagePath"),
+        content=(lambda: decode_base64(embedded)) if embedded else None,
+        declared_size=values.declared_size(header.get("imageWidth"), header.get("imageHeight")),
+        split=draft.source.tree.split_of_folder(file),
+        extras={
+            key: value for key, value in values.others(header, *_IMAGE_KEYS).items() if value != {}
+        },
+    )
+
+
+def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: int) -> None:
+    kind = str(shape.get("shape_type") or "polygon").lower()
+    points = values.coordinates(shape["points"], "points")
+    if kind in ("point", "points", "line", "linestrip") or (kind == "polygon" and len(points) < 6):
+        draft.add_shape_without_area(image, shape, line)
+        return
+    flags = dict(shape.get("flags") or {})
+    fields: dict[str, Any] = {
+        name: values.flag(flags.pop(name, shape.get(name))) for name in _FLAG_NAMES
+    }
+    rest = values.others(shape, "label", "points", "shape_type", "score", "mask", "flags")
+    rest = {key: False if key in _FLAG_NAMES else value for key, value in rest.items()}
+    rest = {
+        k: v
+        for k, v in (rest | {"flags": flags or None}).items()
+        if v is not None or k not in ("flags", "group_id")
+    }
+    fields |= {"score": shape.get("score"), "extras": rest}
+    rectangle = shapes.rectangle_of(points) if len(points) == 8 and kind != "polygon" else None
+    if rectangle:
+        box, fields["rotation"] = (
+            rectangle if kind != "rectangle" or rectangle[1] else (shapes.extent(points), None)
+        )
+    elif len(points) >= 6 and kind in (
+        "polygon",
+        "rectangle",
+        "oriented_rectangle",
+        "rotation",
+        "quadrilateral",
+    ):
+        draft.add_polygon(image, shape["label"], points, line, **fields)
+        return
+    elif len(points) != 4 or kind not in ("rectangle", "circle", "mask"):
+        raise values.RecordError(
+            f"a {kind} with {len(points) // 2} points is no shape that annot knows"
+        )
+    elif kind == "circle":
+        (x, y), radius = points[:2], math.dist(points[:2], points[2:])
+        box = (x - radius, y - radius, x + radius, y + radius)
+        draft.note(ROUND_AS_BOX, image.label_file, line)
+    elif kind == "mask":
+        patch = np.asarray(load_upright(io.BytesIO(decode_base64(shape["mask"])))).any(axis=2)
+        fields["rle"] = rle_from_patch(patch, int(points[0]), int(points[1]), image.known_size())
+        box = mask_extent(fields["rle"])
+    else:
+        box = shapes.extent(points)
+    draft.add_box(image, shape["label"], box, BoxFormat.XYXY, line, **fields)
+
+
+def _write(job: Job) -> None:
+    job.write_class_list()
+    for name, part in job.splits():
+        job.place_images(part, name)
+        for sample in track(part, "Writing LabelMe"):
+            if sample.labelled:
+                rest = job.own(sample)
+                document = {
+                    "flags": {},
+                    "shapes": [
+                        *(_shape(job, each) for each in sample.annotations),
+                        *rest.pop(SHAPES, []),
+                    ],
+                    "imagePath": posixpath.basename(sample.path),
+                    "imageData": None,
+                    "imageHeight": sample.height,
+                    "imageWidth": sample.width,
+                }
+                job.write(
+                    f"{name}/{split_suffix(sample.path)[0]}.json", dumps(document | rest, indent=2)
+                )
+
+
+def _shape(job: Job, annotation: Annotation) -> dict[str, Any]:
+    shape: dict[str, Any] = {
+        "label": annotation.label,
+        "group_id": None,
+        "flags": {},
+        **job.own(annotation),
+    }
+    box = annotation.box.xyxy
+    if annotation.rotation:
+        corners = shapes.corners_of(box, asdict(annotation.rotation))
+        shape |= {"shape_type": "oriented_rectangle", "points": corners.tolist()}
+    elif annotation.polygons:
+        shape |= {"shape_type": "polygon", "points": values.pairs(annotation.polygons[0])}
+    elif annotation.rle:
+        patch, left, top = patch_of(asdict(annotation.rle))
+        png = io.BytesIO()
+        Image.fromarray(patch.astype(np.uint8)).save(png, "PNG")
+        last = [left + patch.shape[1] - 1, top + patch.shape[0] - 1]
+        shape |= {"shape_type": "mask", "points": [[left, top], last]}
+        shape["mask"] = base64.b64encode(png.getvalue()).decode()
+    else:
+        shape |= {"shape_type": "rectangle", "points": values.pairs(box)}
+    for name in _FLAG_NAMES:
+        if getattr(annotation, name):
+            (shape if name in shape else shape["flags"])[name] = True
+    return shape if annotation.score is None else shape | {"score": annotation.score}
+
+
+LABELME = Format(
+    name="labelme",
+    summary="LabelMe and X-AnyLabeling JSON",
+    family="labelme",
+    box_format=BoxFormat.XYXY,
+    holds=FLAGS
+    | {Feature.SCORES, Feature.POLYGONS, Feature.MASKS, Feature.ROTATION}
+    | {Feature.EMPTY, Feature.UNLABELLED},
+    detect=_detect,
+    read=_read,
+    write=_write,
+    label_files="per image",
+)

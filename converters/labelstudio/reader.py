@@ -1,0 +1,169 @@
+"""Reading Label Studio's tasks, in full or as JSON-MIN."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from annot.converters.common import values
+from annot.converters.common.answers import Answer, Referee
+from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord, decode_base64
+from annot.converters.common.json_files import JsonFile, load_object
+from annot.converters.common.source import Outline, Source
+from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions
+from annot.media import urls
+from annot.media.names import split_suffix
+from annot.media.progress import track
+
+Task = dict[str, Any]
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
+_MIN_ANSWER_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
+
+
+def is_full(outline: Outline) -> bool:
+    has_answers = not outline.keys.isdisjoint({"annotations", "completions", "predictions"})
+    return "data" in outline.keys and has_answers
+
+
+def is_min(outline: Outline) -> bool:
+    return outline.is_list and "data" not in outline.keys and "annotation_id" in outline.keys
+
+
+def detect_full(source: Source) -> str | None:
+    return next((f for f in source.tree.sample(".json") if is_full(source.outline(f))), None)
+
+
+def detect_min(source: Source) -> str | None:
+    return next((f for f in source.tree.sample(".json") if is_min(source.outline(f))), None)
+
+
+def read(draft: Draft) -> None:
+    tasks: list[tuple[Task, str, int]] = []
+    for file in draft.json_files(lambda outline: is_full(outline) or is_min(outline)):
+        tasks += _tasks(draft, file)
+    # Predictions are the content only where nothing has been annotated.
+    predicted = not any(task["annotations"] for task, _, _ in tasks)
+    referee = Referee(draft)
+    for task, file, line in track(tasks, "Reading Label Studio"):
+        with draft.record(file, line):
+            given = (task.pop("predictions", None) or []) if predicted else task["annotations"]
+            answers = [_answer(each, file, line) for each in given if isinstance(each, dict)]
+            image = _add_image(draft, task, answers, file, line)
+            if chosen := referee.settle(answers, image.path):
+                image.labelled = True
+                if about := values.others(chosen.record, "result"):
+                    image.extras["prediction" if predicted else "annotation"] = about
+                score = chosen.record.get("score") if predicted else None
+                add_regions(draft, image, chosen.record.get("result") or [], line, score)
+    referee.finish()
+
+
+def _tasks(draft: Draft, file: str) -> Iterator[tuple[Task, str, int]]:
+    full = is_full(draft.source.outline(file))
+    by_id: dict[Any, Task] = {}
+    for raw, line in JsonFile(draft.source.tree.path(file)).records().each():
+        with draft.record(file, line):
+            task = load_object(raw) if full else _from_min(load_object(raw))
+            given = task.pop("completions", None) or task.get("annotations") or []
+            task["annotations"] = values.expect(given, list, "annotations")
+            if not full and task.get("id") is not None and task["id"] in by_id:
+                by_id[task["id"]]["annotations"] += task["annotations"]
+            else:
+                by_id[None if full else task.get("id")] = task
+                yield task, file, line
+
+
+def _from_min(record: dict[str, Any]) -> Task:
+    """JSON-MIN has one flat record for each annotation."""
+    data, results = {}, []
+    for key, value in values.others(record, "id", *_MIN_ANSWER_KEYS).items():
+        if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            for each in value:
+                kind = next((name for name in each if name.endswith("labels")), key)
+                sizes = {name: each[name] for name in SIZE_KEYS if name in each}
+                results.append(
+                    {
+                        "type": kind,
+                        "from_name": key,
+                        **sizes,
+                        "value": values.others(each, *SIZE_KEYS),
+                    }
+                )
+        else:
+            data[key] = value
+    about = {key: record[key] for key in _MIN_ANSWER_KEYS[2:] if key in record}
+    answer = {"id": record.get("annotation_id"), "completed_by": record.get("annotator"), **about}
+    answered = results or answer["id"] not in (None, "")
+    return {
+        "id": record.get("id"),
+        "data": data,
+        "annotations": [answer | {"result": results}] if answered else [],
+    }
+
+
+def _answer(record: dict[str, Any], file: str, line: int) -> Answer:
+    by = record.get("completed_by", record.get("model_version"))
+    names = [by.get("id"), by.get("email")] if isinstance(by, dict) else [by]
+    results = values.expect(record.get("result") or [], list, "result")
+    return Answer(
+        tuple(str(name) for name in names if name is not None),
+        record.get("updated_at") or record.get("created_at"),
+        not (values.flag(record.get("was_cancelled")) or values.flag(record.get("skipped"))),
+        [str(each.get("value")) for each in results if isinstance(each, dict)],
+        file,
+        line,
+        record,
+    )
+
+
+def _add_image(
+    draft: Draft, task: Task, answers: list[Answer], file: str, line: int
+) -> ImageRecord:
+    data = values.expect(task["data"], dict, "data")
+    texts = {key: value for key, value in data.items() if isinstance(value, str)}
+    pictures = (key for key, value in texts.items() if split_suffix(value.partition("?")[0])[1])
+    key = "image" if "image" in texts else next(pictures, None) or next(iter(texts), "image")
+    location = values.label(data.get(key), "data.image")
+    results = (each for answer in answers for each in answer.record.get("result") or ())
+    sizes = (
+        values.declared_size(*map(each.get, SIZE_KEYS))
+        for each in results
+        if isinstance(each, dict)
+    )
+    rest = values.others(task, "id", "data", "annotations")
+    if others := values.others(data, key):
+        rest["data"] = others
+    fields: dict[str, Any] = {
+        "source_id": values.identifier(task.get("id")),
+        "extras": rest,
+        "labelled": False,
+    }
+    fields["split"] = draft.source.tree.split_of_file(file)
+    if size := next(filter(None, sizes), None):
+        fields["declared_size"] = size
+    if location.startswith("data:"):
+        name = f"task_{task.get('id', len(draft.images))}"
+        return draft.images.add(name, file, line, content=decode_base64(location), **fields)
+    if urls.is_url(location):
+        fields["url"] = location
+    return draft.images.add(_file_name(draft, location), file, line, **fields)
+
+
+def _file_name(draft: Draft, location: str) -> str:
+    """The exact name if there is such an image; else the one without the upload's prefix."""
+    parts = urlsplit(location) if urls.is_url(location) or location.startswith("/data/") else None
+    if parts is None:
+        name = location
+    elif "/data/local-files" in parts.path:
+        name = parse_qs(parts.query).get("d", [parts.path])[0]
+    else:
+        name = posixpath.basename(unquote(parts.path))
+    finder, base = draft.source.finder, posixpath.basename(name)
+    if finder.has_stem(base) or not (prefix := _UPLOAD_PREFIX.match(base)):
+        return name
+    bare = base[prefix.end() :]
+    return next(
+        (n for n in (f"{base[:8]}__{bare}", f"{base[:8]}-{bare}", bare) if finder.has_stem(n)), name
+    )

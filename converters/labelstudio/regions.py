@@ -1,0 +1,116 @@
+"""Label Studio's regions: percentages of the image, with a box turned about its top-left corner."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from annot.converters.common import values
+from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord
+from annot.converters.common.notes import ROUND_AS_BOX, Note
+from annot.schema import shapes
+from annot.schema.box_formats import DECIMALS, BoxFormat
+from annot.schema.rows import Annotation
+
+SIZE_KEYS = ("original_width", "original_height")
+BRUSH = Note("brush-not-read", "brush region", "kept as extras, not as boxes", loss=True)
+MORE_LABELS = Note("several-labels", "region", "with several labels read by the first", loss=True)
+_GEOMETRY = ("x", "y", "width", "height", "rotation", "points", "closed", "radiusX", "radiusY")
+
+
+def add_regions(
+    draft: Draft, image: ImageRecord, results: list[Any], line: int, score: Any = None
+) -> None:
+    """Results that share an id are one region: its geometry, its label, and fields about it."""
+    regions: dict[Any, list[Any]] = {}
+    for index, result in enumerate(results):
+        key = result.get("id") if isinstance(result, dict) else None
+        regions.setdefault(key if isinstance(key, str) else index, []).append(result)
+    for parts in regions.values():
+        # Two labelled shapes under one id are two objects all the same.
+        shaped = [
+            part
+            for part in parts
+            if isinstance(part, dict) and str(part.get("type")).endswith("elabels")
+        ]
+        for region in [[part] for part in parts] if len(shaped) > 1 else [parts]:
+            with draft.box_record(image, line):
+                _add_region(draft, image, region, line, score)
+
+
+def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, score: Any) -> None:
+    merged: dict[str, Any] = {}
+    for part in parts:
+        merged = (
+            values.expect(values.expect(part, dict, "a result").get("value", {}), dict, "value")
+            | merged
+        )
+    kinds = " ".join(str(part.get("type")) for part in parts)
+    is_box = "height" in merged or "rectangle" in kinds
+    is_polygon = "points" in merged and merged.get("closed", True) and len(merged["points"]) >= 3
+    if not (is_box or is_polygon or "radiusX" in merged) or "keypoint" in kinds:
+        draft.note(BRUSH, image.label_file, line, count=int("rle" in merged))
+        for part in parts:
+            image.boxes_seen += part is not parts[0]
+            draft.add_shape_without_area(image, part, line)
+        return
+    key = next((key for key in merged if key.endswith("labels") and merged[key]), None)
+    if key is None:
+        raise values.RecordError("the region has no label")
+    label, *more = values.expect(merged[key], list, key)
+    draft.note(MORE_LABELS, image.label_file, line, count=int(bool(more)))
+    rest = values.others(parts[0], "value", "type", "score", "from_name", "to_name", *SIZE_KEYS)
+    if not rest.get("image_rotation"):
+        rest.pop("image_rotation", None)
+    if about := values.others(merged, key, "score", *_GEOMETRY):
+        rest["value"] = about
+    fields = {"score": parts[0].get("score", merged.get("score", score)), "extras": rest}
+
+    per_cent = np.array(image.known_size()) / 100
+
+    def pixels(*names: str) -> Any:
+        return np.reshape([values.number(merged[name], name) for name in names], (-1, 2)) * per_cent
+
+    degrees = values.number(merged.get("rotation") or 0, "rotation")
+    box: Any
+    if is_polygon:
+        ring = np.reshape(values.coordinates(merged["points"], "points"), (-1, 2)) * per_cent
+        draft.add_polygon(image, label, ring.round(DECIMALS).ravel().tolist(), line, **fields)
+        return
+    if not is_box:
+        centre, radii = pixels("x", "y", "radiusX", "radiusY")
+        reach = np.hypot(*shapes.turned(np.diag(radii), degrees))
+        box = [*(centre - reach), *(centre + reach)]
+        draft.note(ROUND_AS_BOX, image.label_file, line)
+    else:
+        corner, size = pixels("x", "y", "width", "height")
+        box = np.round([*corner, *(corner + size)], DECIMALS).tolist()
+        if degrees:
+            centre = corner + shapes.turned(size / 2, degrees)
+            box, fields["rotation"] = shapes.rotated_box(centre.tolist(), *size.tolist(), degrees)  # type: ignore[call-arg]
+    draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
+
+
+def region_value(annotation: Annotation, size_wh: tuple[int, int]) -> tuple[str, dict[str, Any]]:
+    """The result's type and `value`."""
+    width, height = size_wh
+
+    def per_cent(x: float, y: float) -> list[float]:
+        return [round(100 * x / width, 12), round(100 * y / height, 12)]
+
+    if annotation.polygons:
+        points = [per_cent(*pair) for pair in values.pairs(annotation.polygons[0])]
+        return "polygonlabels", {
+            "points": points,
+            "closed": True,
+            "polygonlabels": [annotation.label],
+        }
+    box, turn = annotation.box, annotation.rotation
+    corner = shapes.corners_of(box.xyxy, asdict(turn))[0].tolist() if turn else (box.x1, box.y1)
+    sides = turn or box
+    value: dict[str, Any] = dict(
+        zip(_GEOMETRY, per_cent(*corner) + per_cent(sides.width, sides.height))
+    )
+    value |= {"rotation": turn.degrees % 360 if turn else 0, "rectanglelabels": [annotation.label]}
+    return "rectanglelabels", value

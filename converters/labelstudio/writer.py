@@ -1,0 +1,103 @@
+"""Writing tasks that Label Studio imports, with the labelling config that they match."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+from annot.converters.common.fit import present
+from annot.converters.common.job import Job
+from annot.converters.common.json_files import dumps
+from annot.converters.common.values import is_integer
+from annot.converters.common.xml_files import to_xml
+from annot.converters.labelstudio.reader import Task
+from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
+from annot.media.progress import track
+from annot.schema.extras import SHAPES
+from annot.schema.rows import Sample
+
+_CONTROLS = {"rectanglelabels": "label", "polygonlabels": "polygon"}
+
+
+def write_full(job: Job) -> None:
+    scored = present(job.dataset, "score")
+    _write(job, "predictions" if len(scored) and scored.all() else "annotations", lambda task: task)
+
+
+def write_min(job: Job) -> None:
+    _write(job, "annotations", _flattened)
+
+
+def _write(job: Job, kind: str, shaped: Callable[[Task], dict[str, Any]]) -> None:
+    given = job.dataset.images["source_id"].to_pylist()
+    keep_ids = all(map(is_integer, given)) and len(set(given)) == len(given)
+    numbers = iter(range(1, len(given) + 1))
+    for name, part in job.splits():
+        job.place_images(part, f"images/{name}")
+        tasks = [
+            shaped(
+                _task(
+                    job,
+                    sample,
+                    name,
+                    int(sample.source_id or 0) if keep_ids else next(numbers),
+                    kind,
+                )
+            )
+            for sample in track(part, "Writing Label Studio")
+        ]
+        job.write(f"{name}.json", dumps(tasks, indent=1))
+    job.write_class_list()
+    labels = [{"@value": name} for name in job.dataset.class_names]
+    view: dict[str, Any] = {"Image": {"@name": "image", "@value": "$image"}}
+    view["RectangleLabels"] = {
+        "@name": _CONTROLS["rectanglelabels"],
+        "@toName": "image",
+        "Label": labels,
+    }
+    if present(job.dataset, "polygons").any():
+        view["PolygonLabels"] = {
+            "@name": _CONTROLS["polygonlabels"],
+            "@toName": "image",
+            "Label": labels,
+        }
+    job.write("label_config.xml", to_xml("View", view, 0))
+    job.next_step = (
+        f"in Label Studio, serve {job.destination} as local files, use its label_config.xml, "
+        "and import its JSON files"
+    )
+
+
+def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
+    rest = job.own(sample)
+    local = f"/data/local-files/?d={quote(f'images/{split}/{sample.path}')}"
+    location = local if job.places_image(sample) else sample.url or local
+    size = (sample.width or 0, sample.height or 0)
+    results = []
+    for index, annotation in enumerate(sample.annotations):
+        own = job.own(annotation)
+        result_type, value = region_value(annotation, size)
+        result: dict[str, Any] = {
+            "id": f"{key}-{index}",
+            "type": result_type,
+            "from_name": _CONTROLS[result_type],
+        }
+        result |= {"to_name": "image", **dict(zip(SIZE_KEYS, size)), "image_rotation": 0, **own}
+        result["value"] = value | own.get("value", {})
+        results.append(result if annotation.score is None else result | {"score": annotation.score})
+    about = rest.pop("annotation", None), rest.pop("prediction", None)
+    answer = {**(about[kind == "predictions"] or {}), "result": results + rest.pop(SHAPES, [])}
+    data = {"image": location, **rest.pop("data", {})}
+    return {"id": key, "data": data, **rest, kind: [answer] if sample.labelled else []}
+
+
+def _flattened(task: Task) -> dict[str, Any]:
+    answer = next(iter(task["annotations"]), {})
+    record = {**task["data"], "id": task["id"]}
+    for result in answer.get("result", ()):
+        kept = {key: result[key] for key in (*SIZE_KEYS, "score") if key in result}
+        record.setdefault(result.get("from_name", "label"), []).append(
+            result.get("value", {}) | kept
+        )
+    about = {key: answer[key] for key in ("created_at", "updated_at", "lead_time") if key in answer}
+    key = (answer.get("id") or task["id"]) if answer else None
+    return record | {"annotator": answer.get("completed_by"), "annotation_id": key, **about}

@@ -1,0 +1,57 @@
+"""Options for reading and writing. The Python API and the command line both take them from here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+
+from annot.settings import Settings
+
+if TYPE_CHECKING:
+    from annot.schema.dataset import Dataset
+
+    Data: TypeAlias = Dataset | Path | str
+else:
+    Data: TypeAlias = str
+
+VocPixels = Literal["plain", "devkit", "shifted"]
+YoloTask = Literal["detect", "segment", "pose", "obb"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions(Settings):
+    voc_pixels: Annotated[
+        VocPixels | None,
+        "How VOC counts pixels: a full-width box is 0..W (plain), 1..W (devkit) or 1..W+1 "
+        "(shifted). By default each file's producer decides.",
+    ] = None
+    yolo_task: Annotated[YoloTask | None, "The kind of YOLO row. By default the data decides."] = (
+        None
+    )
+    skip_invalid: Annotated[bool, "Go on without the records that cannot be read."] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Conventions):
+    format: Annotated[str | None, "The source's format. By default it is detected."] = None
+    image_dir: Annotated[Path | None, "Where the images are, if not with the labels."] = None
+    classes: Annotated[Path | None, "The class names in order: one a line, or a data.yaml."] = None
+    reference: Annotated[
+        Data | None, "The ground truth that gives predictions their images, classes and ids."
+    ] = None
+    split: Annotated[str | None, "Use only this split."] = None
+    box_format: Annotated[
+        str | None,
+        "What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh, cxcywh "
+        "or yxyx, in pixels or with _normalized or _1000.",
+    ] = None
+    annotator: Annotated[str | None, "Whose answers count (Prodigy, Label Studio)."] = None
+    download: Annotated[bool, "Fetch the images that are given as URLs."] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteOptions(Conventions):
+    images: Annotated[
+        Literal["copy", "link", "none"], "Copy the images, link to them, or write labels alone."
+    ] = "copy"
+    strict: Annotated[bool, "Refuse to write if any label would be lost or changed."] = False
+    force: Annotated[bool, "Replace earlier output of annot."] = False

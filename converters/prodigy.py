@@ -1,0 +1,226 @@
+"""Prodigy `image.manual` JSONL. It is written as pre-annotated tasks, without answer or hashes."""
+
+import hashlib
+import shlex
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import Raw
+
+from annot.converters.common import values
+from annot.converters.common.answers import Answer, Referee
+from annot.converters.common.class_lists import CLASS_FILE
+from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord, decode_base64
+from annot.converters.common.job import Job
+from annot.converters.common.json_files import JsonFile, dumps, json_lines, load_object
+from annot.converters.common.source import Outline, Source
+from annot.converters.spec import Feature, Format
+from annot.media import urls
+from annot.media.names import split_suffix
+from annot.schema import shapes
+from annot.schema.box_formats import BoxFormat
+from annot.schema.extras import SHAPES
+from annot.schema.rows import Annotation, Sample
+
+_GEOMETRY = ("points", "x", "y", "width", "height", "center")
+# With an answer or hashes in it, Prodigy would take a task as done.
+_NOT_KEPT = ("image", "path", "spans", "width", "height", "answer", "_input_hash", "_task_hash")
+
+
+def _is_task_list(outline: Outline) -> bool:
+    return outline.is_list and "spans" in outline.keys
+
+
+def _is_task_file(source: Source, file: str) -> bool:
+    """Broken lines are passed over here, to be reported by the reader."""
+    try:
+        for line, _ in islice(json_lines(source.tree.path(file)), 50):
+            marks = (b'"spans"', b'"image_manual"', b'"_input_hash"', b'"image":')
+            if any(mark in line for mark in marks) and b'"file_name"' not in line[:200]:
+                return True
+    except (values.RecordError, OSError):
+        return True
+    return False
+
+
+def _detect(source: Source) -> str | None:
+    lines = (file for file in source.tree.sample(".jsonl") if _is_task_file(source, file))
+    lists = (file for file in source.tree.sample(".json") if _is_task_list(source.outline(file)))
+    return next(lines, None) or next(lists, None)
+
+
+def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
+    tree = draft.source.tree
+    for file in tree.with_suffix(".jsonl"):
+        if tree.is_file or _is_task_file(draft.source, file):
+            with draft.record(file):
+                yield from ((file, *each) for each in json_lines(tree.path(file)))
+    for file in draft.json_files(_is_task_list):
+        yield from ((file, *each) for each in JsonFile(tree.path(file)).records().each())
+
+
+def _read(draft: Draft) -> None:
+    images: dict[Hashable, tuple[ImageRecord, list[Answer]]] = {}
+    for file, content, line in _tasks(draft):
+        with draft.record(file, line):
+            task = load_object(content)
+            answer = _answer(task, file, line)
+            split = draft.source.tree.split_of_file(file)
+            name, embedded, identity = _image_of(task)
+            if (split, identity) not in images:
+                size = values.declared_size(task.get("width"), task.get("height"))
+                pixels = decode_base64(embedded) if embedded else None
+                image = draft.images.add(
+                    name,
+                    file,
+                    line,
+                    content=pixels,
+                    split=split,
+                    labelled=False,
+                    declared_size=size,
+                )
+                images[split, identity] = image, []
+            image, answers = images[split, identity]
+            image.size = image.size or values.declared_size(task.get("width"), task.get("height"))
+            image.extras = values.others(task, *_NOT_KEPT)
+            if "spans" in task or "answer" in task:
+                answers.append(answer)
+    referee = Referee(draft)
+    for image, answers in images.values():
+        if chosen := referee.settle(answers, image.path):
+            image.labelled, image.label_file, image.line = True, chosen.file, chosen.line
+            image.extras = values.others(chosen.record, *_NOT_KEPT)
+            for span in chosen.record.get("spans") or ():
+                with draft.box_record(image, chosen.line):
+                    _add_span(draft, image, values.expect(span, dict, "a span"))
+    referee.finish()
+
+
+def _answer(task: dict[str, Any], file: str, line: int) -> Answer:
+    verdict = str(task.get("answer") or "accept").strip().lower()
+    if verdict not in ("accept", "reject", "ignore"):
+        raise values.RecordError(f"answer must be accept, reject or ignore; got {task['answer']!r}")
+    full = [str(task[key]) for key in ("_annotator_id", "_session_id") if task.get(key)]
+    spans = values.expect(task.get("spans") or [], list, "spans")
+    boxes = [
+        str([s.get(key) for key in ("label", *_GEOMETRY)]) for s in spans if isinstance(s, dict)
+    ]
+    time = task.get("_timestamp")
+    return Answer(
+        (*full, *(name.rpartition("-")[2] for name in full)),
+        None if time is None else float(values.numbers([time])[0]),
+        verdict == "accept",
+        boxes,
+        file,
+        line,
+        values.others(task, "image"),
+    )
+
+
+def _image_of(task: dict[str, Any]) -> tuple[str, str | None, Hashable]:
+    """The image's name or URL, its data URI if embedded, and what tells it from other images."""
+    image = values.expect(task.get("image") or "", str, "image")
+    meta = task.get("meta")
+    named = task.get("path") or (meta.get("file") if isinstance(meta, dict) else None)
+    if image.startswith("data:"):
+        digest = hashlib.sha256(image.encode()).hexdigest()
+        name = str(named or task.get("text") or digest[:12])
+        return name, image, (digest, name)
+    name = values.label(image or named, "image")
+    # A signed URL changes from line to line; a query that picks the image does not.
+    signed = urls.is_url(name) and split_suffix(urls.url_file_name(name))[1]
+    return name, None, urls.public_part(name) if signed else name
+
+
+def _add_span(draft: Draft, image: ImageRecord, span: dict[str, Any]) -> None:
+    points = values.coordinates(span.get("points") or [], "points")
+    kind = str(span.get("type") or "").lower()
+    has_size = "width" in span and "height" in span
+    if (
+        len(points) < 6
+        and not has_size
+        and not (len(points) == 4 and kind in ("", "rect") and "label" in span)
+    ):
+        if not points:
+            raise values.RecordError("the span has neither points nor x, y, width and height")
+        draft.add_shape_without_area(image, span, None)
+        return
+    rest = values.others(span, "label", "score", "type", *_GEOMETRY)
+    fields = {
+        "score": span.get("score"),
+        "extras": rest | ({"type": kind} if kind == "freehand" else {}),
+    }
+    if len(points) < 4:
+        box = [span["x"], span["y"], span["width"], span["height"]]
+        draft.add_box(image, span["label"], box, BoxFormat.XYWH, None, **fields)
+    elif len(points) == 4 or kind == "rect" or (not kind and _is_upright_rectangle(points)):
+        draft.add_box(image, span["label"], shapes.extent(points), BoxFormat.XYXY, None, **fields)
+    else:
+        draft.add_polygon(image, span["label"], points, None, **fields)
+
+
+def _is_upright_rectangle(points: list[float]) -> bool:
+    return len(points) == 8 and len(set(points[0::2])) <= 2 and len(set(points[1::2])) <= 2
+
+
+def _write(job: Job) -> None:
+    job.write_class_list()
+    for name, part in job.splits():
+        job.place_images(part, f"images/{name}")
+        with open(job.path(f"{name}.jsonl"), "xb") as out:
+            out.writelines(dumps(_task(job, sample, name)) for sample in part)
+        job.next_step = job.next_step or (
+            f"cd {shlex.quote(str(job.destination))} && prodigy image.manual my_dataset "
+            f"{shlex.quote(f'./{name}.jsonl')} --loader jsonl --label {CLASS_FILE}"
+        )
+
+
+def _task(job: Job, sample: Sample, split: str) -> dict[str, Any]:
+    rest = job.own(sample)
+    local = f"images/{split}/{sample.path}"
+    meta = rest.pop("meta", None)
+    task: dict[str, Any] = {
+        "image": local if job.places_image(sample) else sample.url or local,
+        "meta": {"file": sample.path, **(meta if isinstance(meta, dict) else {})},
+    }
+    if sample.width:
+        task |= {"width": sample.width, "height": sample.height}
+    without_area = rest.pop(SHAPES, [])
+    if sample.labelled:
+        task["spans"] = [*(_span(job, each) for each in sample.annotations), *without_area]
+    return task | rest
+
+
+def _span(job: Job, annotation: Annotation) -> dict[str, Any]:
+    span: dict[str, Any] = {"label": annotation.label}
+    if annotation.polygons:
+        span |= {"type": "polygon", "points": values.pairs(annotation.polygons[0])}
+    else:
+        x1, y1, x2, y2 = annotation.box.xyxy
+        *center, width, height = annotation.box.to_format(BoxFormat.CXCYWH)
+        span |= {
+            "type": "rect",
+            "x": x1,
+            "y": y1,
+            "width": width,
+            "height": height,
+            "center": center,
+        }
+        span["points"] = [[x1, y1], [x1, y2], [x2, y2], [x2, y1]]
+    if annotation.score is not None:
+        span["score"] = annotation.score
+    return span | job.own(annotation)
+
+
+PRODIGY = Format(
+    name="prodigy",
+    summary="Prodigy image.manual JSONL",
+    family="prodigy",
+    box_format=BoxFormat.XYWH,
+    holds=frozenset({Feature.SCORES, Feature.POLYGONS, Feature.EMPTY, Feature.UNLABELLED}),
+    detect=_detect,
+    read=_read,
+    write=_write,
+)

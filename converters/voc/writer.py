@@ -1,0 +1,108 @@
+"""Writing the VOC devkit layout."""
+
+import posixpath
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from annot.converters.common.fit import loss
+from annot.converters.common.job import Job, in_batches, per_image, stems
+from annot.converters.common.values import number_text, number_texts
+from annot.converters.common.xml_files import attributes_xml, children_xml, escape, to_xml
+from annot.converters.voc.image_sets import UNLABELLED_SETS
+from annot.converters.voc.pixels import OFFSETS, STATED, convention_of, implied_convention
+from annot.schema.box_formats import BoxFormat, Floats
+from annot.schema.dataset import Dataset
+from annot.schema.extras import unpack
+
+WIDENED = loss("boxes-widened", "box", "under a pixel across widened to the devkit's least size")
+
+
+def write(job: Job) -> None:
+    for batch in in_batches(job.dataset, "Writing VOC"):
+        _write_annotations(job, batch)
+    trainval: list[str] = []
+    for name, part in job.splits():
+        listed = list(zip(stems(part), part.images["labelled"].to_pylist()))
+        labelled = [stem for stem, is_labelled in listed if is_labelled]
+        job.write_lines(f"ImageSets/Main/{name}.txt", labelled)
+        if unlabelled := [stem for stem, is_labelled in listed if not is_labelled]:
+            job.write_lines(f"{UNLABELLED_SETS}/{name}.txt", unlabelled)
+        trainval += labelled if name in ("train", "val") else []
+    if {"train", "val"} <= set(job.dataset.splits) and "trainval" not in job.dataset.splits:
+        job.write_lines("ImageSets/Main/trainval.txt", trainval)
+    job.write_class_list()
+    job.place_images(job.dataset, "JPEGImages")
+
+
+def _write_annotations(job: Job, dataset: Dataset) -> None:
+    headers = job.extras(dataset.images)
+    conventions = [job.options.voc_pixels or convention_of(header) for header in headers]
+    offsets = np.array([OFFSETS[name] for name in conventions], dtype=np.float64)
+    bodies = per_image(dataset, _objects(job, dataset, offsets[dataset.image_ids]))
+    columns = (dataset.images[name].to_pylist() for name in ("path", "width", "height", "labelled"))
+    for stem, header, convention, body, path, width, height, labelled in zip(
+        stems(dataset), headers, conventions, bodies, *columns
+    ):
+        if not labelled:
+            continue
+        header = {key: value for key, value in header.items() if key != STATED}
+        if convention != implied_convention(header):
+            header[STATED] = convention
+        job.write(
+            f"Annotations/{stem}.xml",
+            f"<annotation{attributes_xml(header)}>\n"
+            f"\t<filename>{escape(posixpath.basename(path))}</filename>\n"
+            f"{children_xml(header, 1)}"
+            f"\t<size>\n\t\t<width>{width}</width>\n\t\t<height>{height}</height>\n"
+            f"\t\t<depth>{escape(header.get('#depth', '3'))}</depth>\n\t</size>\n"
+            f"{body}</annotation>\n",
+        )
+
+
+def _objects(job: Job, dataset: Dataset, offsets: Floats) -> pa.Array:
+    """The `<object>` of each box. Common scripts find `<name>` and `<bndbox>` by position."""
+    table = dataset.annotations.combine_chunks()
+    corners = dataset.boxes(BoxFormat.XYXY) + offsets
+    job.notes.add_boxes(WIDENED, dataset, (corners[:, 2:] < corners[:, :2]).any(axis=1))
+    corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2])
+
+    @cache
+    def own(extras: str | None, occluded: bool) -> tuple[str, str]:
+        fields = unpack(extras).get("voc", {})
+        pose = to_xml("pose", fields.pop("pose", "Unspecified"), 2)
+        if occluded or "occluded" in fields:
+            fields["occluded"] = int(occluded)
+        return pose, children_xml(fields, 2)
+
+    kept = list(map(own, table["extras"].to_pylist(), table["occluded"].to_pylist()))
+    tails = [tail for _, tail in kept]
+    for row in np.flatnonzero(table["score"].is_valid()).tolist():
+        tails[row] += to_xml("score", table["score"][row].as_py(), 2)
+    for row in np.flatnonzero(table["polygons"].is_valid()).tolist():
+        for ring in table["polygons"][row].as_py():
+            texts = (number_text(value + float(offsets[row, 0])) for value in ring)
+            tails[row] += to_xml(
+                "polygon", {f"{'xy'[i % 2]}{i // 2 + 1}": t for i, t in enumerate(texts)}, 2
+            )
+
+    def digit(flag: str) -> pa.Array:
+        return pc.if_else(np.asarray(table[flag]), "1", "0")
+
+    names = pa.array(map(escape, dataset.class_names), pa.string()).take(dataset.category_ids)
+    x1, y1, x2, y2 = map(number_texts, corners.T)
+    return pc.binary_join_element_wise(
+        *(
+            "\t<object>\n\t\t<name>",
+            names,
+            "</name>\n",
+            pa.array([p for p, _ in kept], pa.string()),
+        ),
+        *("\t\t<truncated>", digit("truncated"), "</truncated>\n"),
+        *("\t\t<difficult>", digit("difficult"), "</difficult>\n\t\t<bndbox>\n"),
+        *("\t\t\t<xmin>", x1, "</xmin>\n\t\t\t<ymin>", y1, "</ymin>\n"),
+        *("\t\t\t<xmax>", x2, "</xmax>\n\t\t\t<ymax>", y2, "</ymax>\n\t\t</bndbox>\n"),
+        *(pa.array(tails, pa.string()), "\t</object>\n", ""),
+    )

@@ -1,0 +1,105 @@
+"""Writing a dataset in any format, whole or not at all."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from annot.converters.common.fit import fit
+from annot.converters.common.job import Job
+from annot.converters.common.memory import paused_gc
+from annot.converters.common.naming import fit_names
+from annot.converters.options import WriteOptions
+from annot.converters.registry import get_format
+from annot.converters.spec import Format
+from annot.logs import log_findings
+from annot.media.marker import Marker
+from annot.media.names import split_folder
+from annot.media.output import check_destination, staged_folder
+from annot.schema.dataset import Dataset
+from annot.schema.errors import DataError, LossError, OutputError, require_extra
+from annot.schema.findings import Finding, counted
+
+
+@dataclass(frozen=True)
+class Report:
+    """The account of a write. `findings` covers the reading of the dataset too."""
+
+    path: Path
+    format: str
+    images: int
+    boxes_in: int
+    boxes_out: int
+    splits: dict[str, int]
+    findings: tuple[Finding, ...]
+    next_step: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [finding.to_dict() for finding in self.findings]
+        return {**vars(self), "path": str(self.path), "findings": findings}
+
+
+def write(dataset: Dataset, path: str | os.PathLike[str], format: str, **options: Any) -> Report:
+    """Write into the folder `path`. `options` are the fields of `WriteOptions`."""
+    return write_with(dataset, Path(path), format, WriteOptions(**options))
+
+
+def write_with(
+    dataset: Dataset, path: Path, format: str, options: WriteOptions, sources: Sequence[str] = ()
+) -> Report:
+    """`sources` are further files or folders that the output must not replace."""
+    target = get_format(format)
+    if target.extra:
+        require_extra(target.extra)
+    if path.exists():
+        check_destination(path, options.force, [*sources, *files_of(dataset)])
+    with paused_gc():
+        job = fitted(dataset, target, options, path)
+        written = job.dataset
+        sizes = {split_folder(s): int(written.in_split(s).sum()) for s in written.splits}
+        try:
+            with staged_folder(path, Marker(target.name, list(sizes))) as job.root:
+                target.write(job)
+                _refuse_losses(job, dataset)
+        except OSError as error:
+            raise OutputError(f"Nothing was written to {path}: {error}") from error
+    findings = job.notes.findings()
+    log_findings(findings)
+    return Report(
+        path,
+        target.name,
+        len(written),
+        len(dataset.annotations) + sum(finding.boxes_dropped for finding in dataset.findings),
+        len(written.annotations),
+        sizes,
+        (*dataset.findings, *findings),
+        job.next_step,
+    )
+
+
+def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) -> Job:
+    """A job whose dataset is what the target can hold of this one."""
+    job = Job(dataset, target, options, path)
+    if target.prepare:
+        target.prepare(job)
+    fit(job)
+    fit_names(job)
+    _refuse_losses(job, dataset)
+    if not len(job.dataset):
+        raise DataError(f"No image is left to write as {target.name}.", job.notes.findings())
+    return job
+
+
+def files_of(dataset: Dataset) -> list[str]:
+    """The image and label files that a dataset was read from."""
+    columns = (dataset.images[name].drop_null().unique() for name in ("file", "label_file"))
+    return [file for column in columns for file in column.to_pylist()]
+
+
+def _refuse_losses(job: Job, dataset: Dataset) -> None:
+    losses = [each for each in (*dataset.findings, *job.notes.findings()) if each.loss]
+    if job.options.strict and losses:
+        raise LossError(
+            f"Nothing was written: --strict refuses {counted(len(losses), 'kind')} of loss.", losses
+        )

@@ -1,0 +1,1 @@
+"""YOLO text labels: Ultralytics, Darknet and labelImg."""

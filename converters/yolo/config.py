@@ -1,0 +1,129 @@
+"""A YOLO dataset's own description: Ultralytics' YAML or Darknet's `.data` file."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from annot.converters.common import values
+from annot.converters.common.class_lists import (
+    MAX_CLASSES,
+    names_from,
+    read_class_list,
+    unnamed_class,
+)
+from annot.converters.common.source import Source
+from annot.converters.common.text_files import head, read_lines
+from annot.converters.common.yaml_files import load_yaml
+from annot.schema.errors import AmbiguityError
+from annot.schema.splits import NO_SPLIT, known_split, split_name
+
+SUFFIXES = (".yaml", ".yml", ".data")
+TASKS = ("detect", "segment", "pose", "obb")
+# `download` is code that Ultralytics runs, so it is neither used nor passed on.
+_MODELLED = ("path", "names", "nc", "kpt_shape", "kpt_names", "task", "download")
+
+
+@dataclass
+class Config:
+    """`splits` has the folders and list files of each split, as they are written."""
+
+    file: str = ""
+    root: str = ""
+    names: list[str] | None = None
+    splits: dict[str | None, list[str]] = field(default_factory=dict)
+    task: str | None = None
+    keypoint_shape: tuple[int, int] | None = None
+    keypoint_names: dict[int, list[str]] = field(default_factory=dict)
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+def config_files(source: Source) -> list[str]:
+    def describes_data(file: str) -> bool:
+        text = head(source.tree.path(file), 1_000_000)
+        keys = set(re.findall(r"(?m)^\W{0,8}(\w+)\W?\s*[:=]", text.lower()))
+        return "names" in keys or ("train" in keys and not keys.isdisjoint({"nc", "classes"}))
+
+    return [file for file in source.tree.with_suffix(*SUFFIXES) if describes_data(file)]
+
+
+def choose_config(source: Source) -> str | None:
+    """The shallowest config; among equals, `data.yaml`, or any if all name the same classes."""
+    files = config_files(source)
+    top = [file for file in files if file.count("/") == min(f.count("/") for f in files)]
+    top = [file for file in top if posixpath.basename(file).lower() == "data.yaml"] or top
+    if len(top) > 1 and len({str(read_config(source, file).names) for file in top}) > 1:
+        raise AmbiguityError(
+            f"{' and '.join(map(source.tree.shown, top))} list different classes. "
+            "Give the one that you want as the source."
+        )
+    return top[0] if top else None
+
+
+def read_config(source: Source, file: str) -> Config:
+    path = source.tree.path(file)
+    return _darknet(source, file) if file.lower().endswith(".data") else _ultralytics(path, file)
+
+
+def _ultralytics(path: str, file: str) -> Config:
+    typed = {str(key).lower(): value for key, value in load_yaml(path).items()}
+    text = {key.lower(): value for key, value in load_yaml(path, as_text=True).items()}
+    config = Config(file, text["path"] if typed.get("path") else "")
+    if typed.get("names"):
+        config.names = names_from(text["names"])
+    elif typed.get("nc"):
+        count = min(int(values.number(text["nc"], "nc")), MAX_CLASSES)
+        config.names = [unnamed_class(index) for index in range(count)]
+    for key, value in typed.items():
+        is_ours = isinstance(value, str) and value.casefold() == f"images/{key}".casefold()
+        if known_split(key) or key == NO_SPLIT or is_ours:
+            entries = [] if not value else text[key] if isinstance(value, list) else [text[key]]
+            name = split_name(value.partition("/")[2] if is_ours else key)
+            config.splits.setdefault(name, []).extend(values.expect(e, str, key) for e in entries)
+        elif key not in _MODELLED:
+            config.extras[key] = msgspec.to_builtins(value, str_keys=True)
+    config.task = typed.get("task") if typed.get("task") in TASKS else None
+    if shape := typed.get("kpt_shape"):
+        count, width = map(int, shape)
+        if count < 1 or width not in (2, 3):
+            raise values.RecordError(f"kpt_shape must be a count and 2 or 3; got {shape}")
+        config.keypoint_shape = count, width
+        named = text["kpt_names"] if isinstance(typed.get("kpt_names"), dict) else {}
+        config.keypoint_names = {int(key): list(map(str, names)) for key, names in named.items()}
+    return config
+
+
+def _darknet(source: Source, file: str) -> Config:
+    lines = (line.partition("=") for _, line in read_lines(source.tree.path(file)))
+    settings = {key.strip().lower(): value.strip() for key, _, value in lines if key[:1] != "#"}
+    config = Config(file)
+    names = locate(source, config, settings.get("names", ""))
+    if names and os.path.isfile(names):
+        config.names = read_class_list(names)
+    for key, value in settings.items():
+        name = posixpath.splitext(posixpath.basename(value))[0]
+        if known_split(key) or key == name.lower() or name in source.tree.own_splits:
+            config.splits[split_name(key if known_split(key) else name)] = [value]
+    return config
+
+
+def locate(source: Source, config: Config, entry: str, near: str | None = None) -> str | None:
+    """Where a path in a config or list leads.
+
+    Such paths start from some working directory of the past, so leading parts are dropped until
+    one exists. Roboflow's `../train/images` means `train/images`, which is why that comes first.
+    """
+    entry = entry.replace("\\", "/")
+    home = near or source.tree.path(posixpath.dirname(config.file))
+    root = os.path.join(home, config.root.replace("\\", "/"))
+    parts = [part for part in entry.split("/") if part not in ("", ".", "..")]
+    tails = [os.path.join(home, *parts[start:]) for start in range(len(parts))]
+    for path in (*tails[:1], os.path.join(root, entry), os.path.join(home, entry), *tails[1:]):
+        path = os.path.normpath(path)
+        inside = (path + os.sep).startswith(source.tree.root + os.sep)
+        if entry and (inside or not source.confined) and os.path.exists(path):
+            return path
+    return None

@@ -1,0 +1,190 @@
+"""Reading YOLO labels: pairing label files with images, and class indices with names."""
+
+import posixpath
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from annot.converters.common import class_lists
+from annot.converters.common.assemble import TWO_SPLITS
+from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord
+from annot.converters.common.notes import Note
+from annot.converters.common.source import Source
+from annot.converters.common.text_files import head, read_text
+from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config_files, read_config
+from annot.converters.yolo.layout import SplitMap, move_to_data
+from annot.converters.yolo.rows import add_rows, parse
+from annot.media.names import is_layout
+from annot.media.progress import track
+from annot.schema.box_formats import BoxFormat, Ints
+from annot.schema.classes import without_parent_class
+from annot.schema.rows import Category
+
+PAST_THE_LIST = Note(
+    "class-unnamed", "box", "with a class index past the list named after the index"
+)
+NO_LIST = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
+SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
+BACKGROUND = Note("background-image", "image", "without a label file read as background", "info")
+_ROW = re.compile(r"(?m)^[ \t]*\d+([.,]\d*(e[+-]?\d+)?)?([ \t,;\xa0]+[-+.\d][-+.\deE]*){4}")
+
+
+def _candidates(source: Source) -> list[str]:
+    texts = (file for file in source.tree.with_suffix(".txt") if "imagesets/" not in file.lower())
+    return [f for f in texts if not class_lists.is_class_list(f) or source.finder.has_stem(f[:-4])]
+
+
+def detect(source: Source) -> str | None:
+    tree = source.tree
+    with_rows = (
+        file
+        for file in tree.sample(".txt")
+        if _ROW.match(re.sub(r"(?m)^#.*", "", head(tree.path(file))).lstrip())
+    )
+    described = (
+        config_files(source) if tree.is_file or not tree.with_suffix(".xml", ".json") else []
+    )
+    return next(with_rows, None) or next(iter(described), None)
+
+
+def read(draft: Draft) -> None:
+    draft.box_format = BoxFormat(draft.options.box_format or draft.box_format)
+    config = _config(draft)
+    if draft.errors:
+        return
+    draft.extras = config.extras
+    splits, classes = SplitMap(draft, config), _Classes(draft, config)
+    source, tree = draft.source, draft.source.tree
+    files = [file for file in _candidates(source) if file not in splits.lists]
+    for start in track(range(0, len(files), 2000), "Reading YOLO"):
+        texts, images = [], []
+        for file in files[start : start + 2000]:
+            paired = source.finder.has_stem(file[:-4])
+            if not paired and not _is_label_file(source, file):
+                continue
+            with draft.record(file):
+                image = draft.images.add_for(file, split=tree.split_of_folder(file), labelled=False)
+                _place(draft, image, splits)
+                texts.append(read_text(tree.path(file)))
+                images.append(image.row)
+                image.labelled = True
+        add_rows(draft, config, parse(texts, images), classes.ids)
+    if len(draft.images) or config.file:
+        _add_background(draft, splits)
+    classes.declare_unnamed()
+
+
+def _is_label_file(source: Source, file: str) -> bool:
+    """For a file with no image: it has rows, or it is empty and lies where labels do."""
+    text = head(source.tree.path(file)).strip()
+    folders = Path(source.tree.path(file)).parts[-4:-1]
+    return bool(_ROW.search(text)) if text else any(part.lower() == "labels" for part in folders)
+
+
+def _config(draft: Draft) -> Config:
+    tree, config = draft.source.tree, Config()
+    named = tree.files[0] if tree.is_file and tree.files[0].lower().endswith(SUFFIXES) else None
+    if named:
+        draft.move_to(draft.source.at(Path(tree.name).parent))
+    with draft.record(named or next(iter(config_files(draft.source)), "")):
+        if file := named or choose_config(draft.source) or _config_above(draft.source):
+            config = read_config(draft.source, file)
+            source = draft.source
+            if file.startswith(".."):
+                config.splits = {}
+            elif not any(_is_label_file(source, each) for each in _candidates(source)):
+                move_to_data(draft, config)
+    return config
+
+
+def _config_above(source: Source) -> str | None:
+    """The `data.yaml` of the dataset whose `train` or `labels` folder is the source."""
+    folder, prefix = Path(source.tree.root), ""
+    while is_layout(folder.name) and len(prefix) < 6:
+        folder, prefix = folder.parent, prefix + "../"
+        if (folder / "data.yaml").is_file():
+            return prefix + "data.yaml"
+    return None
+
+
+def _place(draft: Draft, image: ImageRecord, splits: SplitMap) -> None:
+    found = splits.splits_of(image.file)
+    if found:
+        image.split = found[0]
+    if len(found) > 1:
+        draft.note(TWO_SPLITS, image.label_file, detail=image.path)
+
+
+def _add_background(draft: Draft, splits: SplitMap) -> None:
+    """Images without a label file are background in a split, or among labelled images."""
+    tree = draft.source.tree
+    labelled = {posixpath.dirname(image.file or "") for image in draft.images}
+    for file in draft.images.unclaimed():
+        in_split = splits.splits_of(file.path) or tree.split_of_folder(file.relative)
+        known = bool(in_split) or posixpath.dirname(file.path) in labelled
+        with draft.record(file.relative):
+            _place(draft, draft.images.add_unclaimed(file, labelled=known), splits)
+            draft.note(BACKGROUND, file.relative, count=int(known))
+
+
+class _Classes:
+    """Class names by index. labelImg keeps a list in each folder, and they need not agree."""
+
+    def __init__(self, draft: Draft, config: Config) -> None:
+        self._draft, self._config = draft, config
+        self._fixed = config.names
+        if draft.options.classes is not None:
+            self._fixed = class_lists.given_classes(draft.options.classes)
+        self._unnamed: set[int] = set()
+        self._listed = 0
+        self._ids_for = cache(self._find_ids)
+        if self._fixed is not None:
+            self._ids_for("")
+
+    def _find_ids(self, folder: str) -> Ints:
+        draft, names = self._draft, self._fixed
+        if names is None and (file := class_lists.nearest_class_list(draft.source.tree, folder)):
+            with draft.record(file):
+                names = class_lists.read_class_list(draft.source.tree.path(file))
+        if names is None and draft.source.reference is not None:
+            names = list(without_parent_class(draft.source.reference).class_names)
+        ids = []
+        for index, name in enumerate(names or ()):
+            key = draft.declare(
+                Category(name, keypoint_names=self._config.keypoint_names.get(index))
+            )
+            if key < len(ids) and key in ids:
+                draft.notes.add(SAME_NAME, detail=name)
+            ids.append(key)
+        self._listed = max(self._listed, len(ids))
+        return np.array(ids, dtype=np.int64)
+
+    def ids(self, images: Ints, indices: Ints) -> Ints:
+        draft, result = self._draft, np.full(len(images), -1)
+        groups: dict[str, list[int]] = {}
+        for row in np.unique(images).tolist():
+            folder = (
+                "" if self._fixed is not None else posixpath.dirname(draft.images[row].label_file)
+            )
+            groups.setdefault(folder, []).append(row)
+        for folder, members in groups.items():
+            known, here = self._ids_for(folder), np.isin(images, members)
+            listed = here & (indices < len(known))
+            result[listed] = known[indices[listed]]
+            for index in np.unique(indices[here & ~listed]).tolist():
+                rows = here & (indices == index)
+                result[rows] = draft.class_id(class_lists.unnamed_class(index))
+                self._unnamed.add(index)
+                file = draft.images[images[rows][0]].label_file
+                note = PAST_THE_LIST if len(known) else NO_LIST
+                draft.note(note, file, detail=f"class {index}", count=int(rows.sum()))
+        return result
+
+    def declare_unnamed(self) -> None:
+        """Keep every index up to the highest, so that writing YOLO again gives the same numbers."""
+        highest = max(self._unnamed, default=-1)
+        for index in sorted({*range(self._listed, min(highest, 10_000)), *self._unnamed}):
+            self._draft.declare(class_lists.unnamed_class(index))

@@ -1,0 +1,43 @@
+"""Choosing the kind of YOLO row to write. One dataset has one kind."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from annot.converters.common.fit import NEAR, clear, polygon_gaps, present
+from annot.converters.common.job import Job
+from annot.converters.spec import Feature
+from annot.schema.dataset import Dataset
+
+_SHAPES = {"segment": Feature.POLYGONS, "pose": Feature.KEYPOINTS, "obb": Feature.ROTATION}
+
+
+def prepare(job: Job) -> None:
+    dataset = job.dataset.select_annotations(~present(job.dataset, "crowd"))
+    task = job.options.yolo_task or _task_for(dataset)
+    job.holds -= {feature for name, feature in _SHAPES.items() if name != task}
+    # Ultralytics skips an image that has a score column, so only predictions get one.
+    if not present(dataset, "score").all():
+        job.holds -= {Feature.SCORES}
+    if Feature.KEYPOINTS in job.holds and present(dataset, "keypoints").any():
+        lengths = np.asarray(
+            pc.list_value_length(job.dataset.annotations["keypoints"]).fill_null(0)
+        )
+        single = ~present(job.dataset, "crowd")
+        usual = np.bincount(lengths[single & (lengths > 0)]).argmax()
+        clear(job, Feature.KEYPOINTS, single & (lengths > 0) & (lengths != usual))
+    else:
+        job.holds -= {Feature.KEYPOINTS}
+
+
+def _task_for(dataset: Dataset) -> str:
+    """Segment rows only if every box has a polygon that spans it: training needs one on each."""
+    if present(dataset, "rotation").any():
+        return "obb"
+    posed = present(dataset, "keypoints")
+    if len(posed) and not posed.all() and (polygon_gaps(dataset) <= NEAR).all():
+        return "segment"
+    return "pose" if posed.any() else "detect"
+
+
+def task_of(job: Job) -> str:
+    return next((name for name, feature in _SHAPES.items() if feature in job.holds), "detect")

@@ -1,0 +1,139 @@
+"""Writing the Ultralytics and Darknet layouts."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import yaml
+
+from annot.converters.common.class_lists import CLASS_FILE
+from annot.converters.common.fit import loss, present
+from annot.converters.common.job import Job, in_batches, per_image, stems
+from annot.converters.common.notes import Note
+from annot.converters.common.values import number_texts
+from annot.converters.yolo.tasks import task_of
+from annot.media.names import split_folder
+from annot.schema import shapes
+from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
+from annot.schema.dataset import Dataset
+
+CLIPPED = loss(
+    "boxes-clipped", "box", "clipped to the image, which Ultralytics would otherwise skip"
+)
+OUTLINED = Note("boxes-as-polygons", "box", "without a polygon written as four corners", "info")
+NO_VAL = Note(
+    "no-validation-split",
+    "split",
+    "that Ultralytics needs missing; run `annot split` to make train and val",
+)
+_DECIMALS = 6
+_RESERVED = ("path", "names", "nc", "task", "download", "kpt_shape", "kpt_names", "flip_idx")
+
+
+def write(job: Job) -> None:
+    for name, part in job.splits():
+        _write_labels(job, part, f"labels/{name}")
+        job.place_images(part, f"images/{name}")
+    dataset, task = job.dataset, task_of(job)
+    # There is no `path`: Ultralytics would resolve it against the working directory.
+    config: dict[str, Any] = {}
+    for name in map(split_folder, dataset.splits):
+        config[f"{name}_images" if name.lower() in _RESERVED else name] = f"images/{name}"
+    config |= {"nc": len(dataset.categories), "names": dict(enumerate(dataset.class_names))}
+    if task != "detect":
+        config["task"] = task
+    if task == "pose":
+        count = _keypoint_count(dataset)
+        config["kpt_shape"] = [count, 3]
+        named = {i: c.keypoint_names for i, c in enumerate(dataset.classes) if c.keypoint_names}
+        config |= {"kpt_names": named} if named else {}
+    config |= {k: v for k, v in dataset.manifest.extras.get("yolo", {}).items() if k not in config}
+    job.write("data.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    for split in ("train", "val"):
+        if split not in dataset.splits and not present(dataset, "score").any():
+            job.notes.add(NO_VAL, detail=split)
+
+
+def write_darknet(job: Job) -> None:
+    """Labels lie beside the images with a class list, so labelImg opens each folder too."""
+    settings = [f"classes = {len(job.dataset.categories)}", "names = obj.names", "backup = backup/"]
+    for name, part in job.splits():
+        _write_labels(job, part, f"images/{name}")
+        job.place_images(part, f"images/{name}")
+        job.write_class_list(f"images/{name}/{CLASS_FILE}")
+        job.write_lines(
+            f"{name}.txt", [f"images/{name}/{p}" for p in part.images["path"].to_pylist()]
+        )
+        settings.append(f"{'valid' if name == 'val' else name} = {name}.txt")
+    job.write_class_list("obj.names")
+    job.write_lines("obj.data", settings)
+
+
+def _write_labels(job: Job, dataset: Dataset, folder: str) -> None:
+    for batch in in_batches(dataset, "Writing YOLO"):
+        for stem, text in zip(stems(batch), per_image(batch, _rows(job, batch))):
+            job.write(f"{folder}/{stem}.txt", text)
+
+
+def _keypoint_count(dataset: Dataset) -> int:
+    return int(pc.max(pc.list_value_length(dataset.annotations["keypoints"])).as_py() or 0) // 3
+
+
+def _rows(job: Job, dataset: Dataset) -> pa.Array:
+    if not len(dataset.annotations):
+        return pa.array([], pa.string())
+    task = task_of(job)
+    numbers, counts = (
+        _outlines(job, dataset) if task in ("segment", "obb") else _boxes(job, dataset)
+    )
+    nested = pa.ListArray.from_arrays(
+        np.append(0, counts.cumsum()), number_texts(numbers, _DECIMALS)
+    )
+    fields = [pa.array(dataset.category_ids).cast(pa.string()), pc.binary_join(nested, " ")]
+    fields.append(dataset.annotations["score"].combine_chunks().cast(pa.string()))
+    if dataset.annotations["extras"].null_count < len(dataset.annotations):
+        fields.append(
+            pa.array([e.get("track_id") for e in job.extras(dataset.annotations)], pa.string())
+        )
+    joined = pc.binary_join_element_wise(*fields, " ", null_handling="skip")
+    return pc.binary_join_element_wise(joined, "", "\n")
+
+
+def _outside(values: Floats) -> Any:
+    return (values.round(_DECIMALS) < 0) | (values.round(_DECIMALS) > 1)
+
+
+def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
+    numbers = dataset.boxes(BoxFormat.CXCYWH_NORMALIZED)
+    clipped = _outside(numbers).any(axis=1)
+    inside = dataset.boxes(BoxFormat.XYXY_NORMALIZED)[clipped].clip(0, 1)
+    numbers[clipped] = convert_boxes(inside, BoxFormat.XYXY_NORMALIZED, BoxFormat.CXCYWH_NORMALIZED)
+    if task_of(job) == "pose":
+        points = np.zeros((len(numbers), _keypoint_count(job.dataset), 3))
+        given = pc.list_flatten(dataset.annotations["keypoints"]).to_numpy()
+        points[present(dataset, "keypoints")] = given.reshape(-1, *points.shape[1:])
+        points[..., :2] /= dataset.sizes_wh[dataset.image_ids, None]
+        clipped |= _outside(points[..., :2]).any(axis=(1, 2))
+        points[..., :2] = points[..., :2].clip(0, 1)
+        numbers = np.hstack([numbers, points.reshape(len(numbers), -1)])
+    job.notes.add_boxes(CLIPPED, dataset, clipped)
+    return numbers.ravel(), np.full(len(numbers), numbers.shape[1])
+
+
+def _outlines(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
+    points, owners = shapes.vertices(dataset.annotations["polygons"].combine_chunks())
+    bare = ~present(dataset, "polygons")
+    if task_of(job) == "segment":
+        job.notes.add_boxes(OUTLINED, dataset, bare)
+    rotations = dataset.annotations["rotation"].filter(bare).to_pylist()
+    corners = map(shapes.corners_of, dataset.boxes(BoxFormat.XYXY)[bare].tolist(), rotations)
+    points, owners = (
+        np.vstack([points, *corners]),
+        np.append(owners, np.flatnonzero(bare).repeat(4)),
+    )
+    order = owners.argsort(kind="stable")
+    points, owners = points[order], owners[order]
+    points /= dataset.sizes_wh[dataset.image_ids[owners]]
+    job.notes.add_boxes(CLIPPED, dataset, np.bincount(owners, _outside(points).any(axis=1)) > 0)
+    return points.clip(0, 1).ravel(), 2 * np.bincount(owners)
