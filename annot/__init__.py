@@ -7,8 +7,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from annot.analysis.api import evaluate as evaluate
     from annot.analysis.evaluation import Evaluation as Evaluation
-    from annot.analysis.evaluation import evaluate as evaluate
+    from annot.analysis.runs import Run as Run
     from annot.analysis.summary import summarize as summarize
     from annot.converters.converting import convert as convert
     from annot.converters.huggingface.memory import from_hf as from_hf
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from annot.converters.registry import formats as formats
     from annot.converters.writing import Report as Report
     from annot.converters.writing import write as write
+    from annot.prepare.splitting import split as split
     from annot.render.grids import grid as grid
     from annot.schema.box_formats import BoxFormat as BoxFormat
     from annot.schema.box_formats import convert_boxes as convert_boxes
@@ -36,12 +38,17 @@ if TYPE_CHECKING:
     from annot.schema.rows import Rle as Rle
     from annot.schema.rows import Rotation as Rotation
     from annot.schema.rows import Sample as Sample
-    from annot.trainers.api import predict as predict
-    from annot.trainers.api import train as train
+    from annot.trainers.prediction import predict as predict
+    from annot.trainers.preview import augmented as augmented
+    from annot.trainers.range_test import find_learning_rate as find_learning_rate
+    from annot.trainers.training import train as train
     from annot.viewer.api import view as view
 
 _HOMES = {
-    "analysis.evaluation": "Evaluation evaluate",
+    "analysis.api": "evaluate",
+    "analysis.evaluation": "Evaluation",
+    "analysis.runs": "Run",
+    "prepare.splitting": "split",
     "analysis.summary": "summarize",
     "converters.converting": "convert",
     "converters.huggingface.memory": "from_hf to_hf",
@@ -55,7 +62,10 @@ _HOMES = {
     "SetupError UsageError",
     "schema.findings": "Finding",
     "schema.rows": "Annotation Box Category Rle Rotation Sample",
-    "trainers.api": "predict train",
+    "trainers.prediction": "predict",
+    "trainers.preview": "augmented",
+    "trainers.range_test": "find_learning_rate",
+    "trainers.training": "train",
     "viewer.api": "view",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
@@ -72,6 +82,8 @@ if not TYPE_CHECKING:
             return importlib.import_module("importlib.metadata").version("annot-toolkit")
         if name not in _MODULES:
             raise AttributeError(f"module 'annot' has no attribute {name!r}")
+        if extra := {"trainers": "train", "viewer": "view"}.get(_MODULES[name].partition(".")[0]):
+            importlib.import_module("annot.schema.errors").require_extra(extra)
         globals()[name] = getattr(importlib.import_module(f"annot.{_MODULES[name]}"), name)
         return globals()[name]
 else:

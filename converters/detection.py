@@ -24,6 +24,10 @@ AGREEING = Note("formats-agree", "other format", "in the folder with the same bo
 _TOLERANCE = 2.0
 
 
+class NothingFoundError(DataError):
+    """The source holds no labels."""
+
+
 def detect_formats(source: Source) -> list[tuple[Format, str]]:
     """The formats that the source holds, one of each family, with a file that shows it."""
     tree = source.tree
@@ -103,7 +107,7 @@ def nothing_found(source: Source, format: Format | None) -> DataError:
             parse_xml(tree.path(file))
         except RecordError as error:
             errors.append((file, error))
-    return DataError(
+    return NothingFoundError(
         message,
         [
             Finding("invalid-record", "error", e.message, tree.shown(f), e.line)

@@ -27,7 +27,7 @@ def _read(draft: Draft) -> None:
     for file in track(tree.with_suffix(".json"), "Reading Gemini boxes"):
         with draft.record(file):
             document = JsonFile(tree.path(file))
-            if "box_2d" not in document.keys() and document.top != []:
+            if "box_2d" not in document.names() and document.top != []:
                 continue
             image = draft.images.add_for(file, split=tree.split_of_folder(file))
             for raw, line in document.records().each():

@@ -79,7 +79,12 @@ def _located(draft: Draft, images: pa.Table, folder: str) -> pa.Table:
             file = match.file.path if match else None
         files.append(file)
     label_file = source.tree.shown(f"{folder}annotations.parquet")
-    return tables.with_columns(images, file=files, label_file=[label_file] * len(files))
+    return tables.with_columns(
+        images,
+        file=files,
+        label_file=[label_file] * len(files),
+        source_format=["annot"] * len(files),
+    )
 
 
 def _write(job: Job) -> None:

@@ -33,13 +33,16 @@ def read(path: str | os.PathLike[str], format: str | None = None, **options: Any
 
 def read_with(data: Data, options: ReadOptions) -> Dataset:
     """A dataset that is given in place of a path is only narrowed to `options.split`."""
-    if isinstance(data, Dataset):
-        dataset = data
-    else:
-        with paused_gc():
-            dataset = _read(open_source(os.fspath(data), options))
-        log_findings(dataset.findings)
+    dataset = data if isinstance(data, Dataset) else read_whole(data, options)
     return dataset if options.split is None else dataset.select_split(options.split)
+
+
+def read_whole(path: str | Path, options: ReadOptions) -> Dataset:
+    """Every split. `options.split` only says which one a bare results list is for."""
+    with paused_gc():
+        dataset = _read(open_source(os.fspath(path), options))
+    log_findings(dataset.findings)
+    return dataset
 
 
 def open_source(path: str, options: ReadOptions) -> Source:

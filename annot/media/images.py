@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from annot.schema.errors import DataError
 from annot.schema.rle import MAX_PIXELS
@@ -21,6 +21,8 @@ _DECODERS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "P
 # Pillow refuses at twice this value. Its own limit would turn aerial images away.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+_SIGNATURE = "Drawn by annot"
 
 ImageSource = str | Path | IO[bytes]
 
@@ -40,6 +42,7 @@ class Header(NamedTuple):
     height: int
     sideways: bool
     suffix: str
+    drawn_by_annot: bool
 
 
 @contextmanager
@@ -63,8 +66,23 @@ def read_header(source: ImageSource) -> Header:
         sideways = turned in (5, 6, 7, 8)
         width, height = image.size[::-1] if sideways else image.size
         kind = (image.format or "").lower()
+        drawn = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
     suffix = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}.get(kind, kind)
-    return Header(width, height, sideways, f".{suffix}")
+    return Header(width, height, sideways, f".{suffix}", drawn)
+
+
+def save_drawing(image: Image.Image, path: Path) -> None:
+    """Signed, so that a grid saved inside a dataset is never taken for one of its images."""
+    info = PngImagePlugin.PngInfo()
+    info.add_text("comment", _SIGNATURE)
+    image.save(path, pnginfo=info, comment=_SIGNATURE, quality=90, compress_level=3)
+
+
+def is_drawing(path: str | Path) -> bool:
+    try:
+        return read_header(path).drawn_by_annot
+    except ImageError:
+        return False
 
 
 def load_upright(source: ImageSource, at_least: int | None = None) -> Image.Image:

@@ -25,3 +25,10 @@ def read_marker(folder: Path) -> Marker | None:
 
 def write_marker(folder: Path, marker: Marker) -> None:
     (folder / MARKER).write_bytes(msgspec.json.encode(marker))
+
+
+def adopt_folder(output: Path, name: str) -> None:
+    """Count a sub-folder that is about to be written as part of an output."""
+    if marker := read_marker(output):
+        marker.folders.append(name)
+        write_marker(output, marker)

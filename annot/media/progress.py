@@ -2,13 +2,18 @@
 
 import sys
 import time
-from collections.abc import Collection, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
+from typing import Protocol, TypeVar
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", covariant=True)
 
 
-def track(items: Collection[Item], description: str) -> Iterator[Item]:
+class Countable(Protocol[Item]):
+    def __iter__(self) -> Iterator[Item]: ...
+    def __len__(self) -> int: ...
+
+
+def track(items: Countable[Item], description: str) -> Iterator[Item]:
     remaining = iter(items)
     if sys.stderr.isatty():
         deadline = time.monotonic() + 1

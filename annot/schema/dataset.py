@@ -82,6 +82,11 @@ class Dataset:
         return row_tables.categories_from(self.categories)
 
     @property
+    def format(self) -> str | None:
+        """The format that the dataset was last read from."""
+        return self.images["source_format"][0].as_py() if len(self) else None
+
+    @property
     def splits(self) -> list[str | None]:
         """The splits that have images; None stands for the images outside any."""
         return ordered_splits(self.images["split"].unique().to_pylist())

@@ -75,7 +75,9 @@ def _image_table(draft: Draft, images: list[ImageRecord]) -> pa.Table:
     columns = {name: [getattr(image, name) for image in images] for name in plain}
     columns["width"] = [image.size and image.size[0] for image in images]
     columns["height"] = [image.size and image.size[1] for image in images]
-    columns["source_format"] = [draft.format.name] * len(images)
+    columns["source_format"] = [None if draft.format.name == "images" else draft.format.name] * len(
+        images
+    )
     columns["label_file"] = [draft.source.tree.shown(image.label_file) for image in images]
     columns["extras"] = [draft.pack(image.extras) for image in images]
     return tables.build_table(tables.IMAGES, columns)

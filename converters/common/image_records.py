@@ -16,7 +16,7 @@ from annot.converters.common.source import Source
 from annot.converters.common.values import RecordError
 from annot.media import urls
 from annot.media.finder import ImageFile, Match, stem_key
-from annot.media.images import ImageError, ImageTooLargeError, read_header
+from annot.media.images import ImageError, ImageTooLargeError, is_drawing, read_header
 from annot.media.names import dataset_path, split_suffix
 from annot.media.scratch import scratch_file
 from annot.schema.box_formats import Floats, Ints
@@ -229,6 +229,7 @@ class ImageRecords:
             file
             for file in files
             if file.path not in claimed
+            and not is_drawing(file.path)
             and (
                 posixpath.dirname(file.relative) in folders
                 or (inside and not _DERIVED.search(posixpath.dirname(file.relative) + "/"))

@@ -66,7 +66,7 @@ class JsonFile:
         top = self.top if isinstance(self.top, dict) else {}
         return {key: loads(raw) for key, raw in top.items() if key not in skipped}
 
-    def keys(self) -> frozenset[str]:
+    def names(self) -> frozenset[str]:
         """The keys of the document, or of the first records of a list."""
         if isinstance(self.top, dict):
             return frozenset(self.top)

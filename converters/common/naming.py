@@ -13,6 +13,7 @@ from annot.converters.common.job import Job
 from annot.converters.common.notes import Note
 from annot.media.names import is_layout, portable, split_folder, split_suffix
 from annot.schema import tables
+from annot.schema.dataset import Dataset
 from annot.schema.splits import split_name
 
 CLASS_RENAMED = loss("class-renamed", "class", "renamed to suit the format")
@@ -69,6 +70,15 @@ def _image_paths(job: Job, paths: list[str], splits: list[str | None]) -> list[s
         return split, _folded(path if label_files == "per split" else split_suffix(path)[0])
 
     return _distinct(paths, list(map(cleaned, paths)), key, _numbered)
+
+
+def distinct_stems(dataset: Dataset) -> list[str]:
+    """A portable name of its own for each image, without a suffix, whatever its split."""
+    stems = [
+        "/".join(map(portable, split_suffix(p)[0].split("/")))
+        for p in dataset.images["path"].to_pylist()
+    ]
+    return _distinct(stems, stems, lambda row, stem: _folded(stem), "{}_{}".format)
 
 
 def _numbered(path: str, number: int) -> str:

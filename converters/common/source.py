@@ -42,7 +42,7 @@ class Source:
         if file not in self._outlines:
             try:
                 document = JsonFile(self.tree.path(file))
-                self._outlines[file] = Outline(isinstance(document.top, list), document.keys())
+                self._outlines[file] = Outline(isinstance(document.top, list), document.names())
             except RecordError as error:
                 self._outlines[file] = Outline(error=error)
             except OSError as error:

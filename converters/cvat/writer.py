@@ -31,7 +31,7 @@ def write(job: Job) -> None:
             out.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
             out.write(to_xml("version", "1.1", 1) + to_xml("meta", meta, 1))
             given = part.images["source_id"].to_pylist()
-            from_cvat = part.images["source_format"].unique().to_pylist() == ["cvat"]
+            from_cvat = all(source.format == "cvat" for source in part.manifest.sources)
             keys = (
                 given if from_cvat and len(set(given) - {None}) == len(given) else range(len(part))
             )

@@ -1,0 +1,79 @@
+"""The layout of a run folder, and reading one without torch."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from annot.converters.reading import read
+from annot.media.output import staged_file
+from annot.schema.dataset import Dataset
+from annot.schema.errors import DataError, UsageError
+from annot.schema.splits import split_name
+
+VERSION = 1
+RECORD = "run.json"
+MODEL, DATA, PREDICTIONS = "model", "data", "predictions"
+
+
+class Run(msgspec.Struct, kw_only=True):
+    """What `run.json` holds. `metrics` is of the test split if there is one, else of val."""
+
+    version: int = VERSION
+    run: str = ""
+    finished: bool = False
+    model: str
+    requested_model: str
+    device: str = ""
+    image_size_wh: tuple[int, int] = (0, 0)
+    settings: dict[str, Any] = {}
+    epochs: float = 0.0
+    minutes: float = 0.0
+    images_per_second: float = 0.0
+    best_epoch: float | None = None
+    threshold: float | None = None
+    metrics: dict[str, float] = {}
+    split_metrics: dict[str, dict[str, float]] = {}
+
+    @property
+    def path(self) -> Path:
+        return Path(self.run)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+    def save(self) -> None:
+        stored = {key: value for key, value in self.to_dict().items() if key != "run"}
+        with staged_file(self.path / RECORD) as file:
+            file.write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
+
+
+def is_run(path: object) -> bool:
+    return (
+        isinstance(path, str | Path) and Path(path, RECORD).is_file() and Path(path, DATA).is_dir()
+    )
+
+
+def open_run(path: str | Path) -> Run:
+    if not is_run(path):
+        raise DataError(f"{path} is not a run: it has no {RECORD}.")
+    try:
+        run = msgspec.json.decode(Path(path, RECORD).read_bytes(), type=Run)
+    except ValueError as error:
+        raise DataError(f"{Path(path, RECORD)}: {error}") from None
+    if run.version != VERSION:
+        raise DataError(f"{path} is a run of version {run.version}; upgrade annot to open it.")
+    run.run = str(path)
+    return run
+
+
+def run_datasets(run: Run, split: str | None = None) -> tuple[Dataset, Dataset]:
+    """A run's ground truth and its predictions for one split: by default test, else val."""
+    if not run.finished:
+        raise DataError(f"{run.run} has not finished. Continue it with `annot train --resume`.")
+    name = split_name(split) or ("test" if "test" in run.split_metrics else "val")
+    if name not in run.split_metrics:
+        raise UsageError(
+            f"The run has predictions for {' and '.join(run.split_metrics)}, not {name}."
+        )
+    return read(run.path / DATA, "annot", split=name), read(run.path / PREDICTIONS / name, "annot")

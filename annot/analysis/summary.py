@@ -1,0 +1,69 @@
+"""What a dataset holds, in numbers."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from annot.schema.box_formats import BoxFormat, box_areas
+from annot.schema.dataset import Dataset
+from annot.schema.splits import NO_SPLIT
+from annot.schema.tables import FLAGS
+
+# COCO's bounds between small, medium and large, as areas in square pixels.
+_SIZE_BOUNDS = (32**2, 96**2)
+
+
+def summarize(dataset: Dataset) -> dict[str, Any]:
+    """Splits, classes, sizes and provenance, as plain values."""
+    per_image, labelled = np.diff(dataset.offsets), np.asarray(dataset.images["labelled"])
+    count = len(dataset.categories)
+    splits, class_boxes = {}, {}
+    for split in dataset.splits:
+        rows = dataset.in_split(split)
+        splits[split or NO_SPLIT] = {
+            "images": int(rows.sum()),
+            "boxes": int(per_image[rows].sum()),
+            "empty": int((rows & labelled & (per_image == 0)).sum()),
+            "unlabelled": int((rows & ~labelled).sum()),
+        }
+        class_boxes[split or NO_SPLIT] = np.bincount(
+            dataset.category_ids[rows[dataset.image_ids]], minlength=count
+        )
+
+    xyxy = dataset.boxes(BoxFormat.XYXY)
+    order = dataset.category_ids.argsort(kind="stable")
+    bounds = np.searchsorted(dataset.category_ids[order], np.arange(1, count))
+    classes = [
+        {
+            "name": name,
+            "boxes": len(rows),
+            "images": int(np.count_nonzero(np.diff(dataset.image_ids[rows], prepend=-1))),
+            "splits": {split: int(boxes[index]) for split, boxes in class_boxes.items()},
+            "median_size_wh": _median(xyxy[rows, 2:] - xyxy[rows, :2]),
+        }
+        for index, (name, rows) in enumerate(zip(dataset.class_names, np.split(order, bounds)))
+    ]
+    sizes = np.bincount(np.searchsorted(_SIZE_BOUNDS, box_areas(xyxy), side="right"), minlength=3)
+    table, image_sizes = dataset.annotations, dataset.sizes_wh
+    optional = {
+        name: len(table) - table[name].null_count
+        for name in ("score", "polygons", "rle", "keypoints", "rotation")
+    }
+    optional |= {name: int(np.asarray(table[name]).sum()) for name in FLAGS}
+    return {
+        "images": len(dataset),
+        "boxes": len(table),
+        "splits": splits,
+        "classes": classes,
+        "median_image_size_wh": _median(image_sizes[~np.isnan(image_sizes[:, 0])]),
+        "box_sizes": dict(zip(("small", "medium", "large"), sizes.tolist())),
+        "boxes_with": {name: number for name, number in optional.items() if number},
+        "sources": [asdict(each) for each in dataset.manifest.sources],
+        "operations": [asdict(each) for each in dataset.manifest.operations],
+        "findings": [finding.to_dict() for finding in dataset.findings],
+    }
+
+
+def _median(sizes_wh: Any) -> list[int] | None:
+    return np.median(sizes_wh, axis=0).round().astype(int).tolist() if len(sizes_wh) else None

@@ -1,0 +1,157 @@
+"""What every command shares: flags made from settings classes, `--json`, and clean failure."""
+
+import dataclasses
+import inspect
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import Annotated, Any, NamedTuple, get_args
+
+import typer
+
+from annot.logs import logger
+from annot.schema.errors import AnnotError, UsageError
+from annot.schema.findings import Finding
+from annot.settings import Settings
+
+Given = dict[str, Any]
+"""The flags from a settings class that the user gave, as keyword arguments."""
+
+Data = Annotated[
+    str, typer.Argument(help="A folder, file or zip in any format, or hf://owner/name.")
+]
+
+
+class Flags:
+    """Marks a `Given` parameter, which stands for one flag for each field of a settings class."""
+
+    def __init__(self, settings: type[Settings], panel: str, without: str = "") -> None:
+        self.fields = [f for f in dataclasses.fields(settings) if f.name not in without.split()]
+        self.panel = panel
+
+    def parameters(self) -> Iterator[inspect.Parameter]:
+        for field in self.fields:
+            kind, text = get_args(field.type)
+            flag = field.name.replace("_", "-")
+            names = f"--{flag}/--no-{flag}" if field.default is True else f"--{flag}"
+            option = typer.Option(names, help=text, rich_help_panel=self.panel)
+            yield _keyword(field.name, field.default, Annotated[kind, option])
+
+
+class Result(NamedTuple):
+    """What a command gives back: its JSON document, how to show it, and what to do afterwards."""
+
+    document: Mapping[str, Any]
+    show: Callable[[], None]
+    then: Callable[[], None] | None = None
+
+
+def _keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def command(function: Callable[..., Result]) -> Callable[..., None]:
+    groups: dict[str, Flags] = {}
+    parameters: dict[str, inspect.Parameter] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if isinstance(flags := get_args(parameter.annotation)[-1], Flags):
+            groups[name] = flags
+            parameters |= {
+                each.name: each for each in flags.parameters() if each.name not in parameters
+            }
+        else:
+            parameters[name] = parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+    as_json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+    def run(context: typer.Context, as_json: bool, **values: Any) -> None:
+        def given(name: str) -> bool:
+            return getattr(context.get_parameter_source(name), "name", None) != "DEFAULT"
+
+        grouped = {
+            name: {f.name: values[f.name] for f in flags.fields if given(f.name)}
+            for name, flags in groups.items()
+        }
+        own = {
+            name: values[name]
+            for name in inspect.signature(function).parameters
+            if name not in groups
+        }
+        _execute(lambda: function(**own, **grouped), as_json)
+
+    extra = [
+        _keyword("as_json", False, as_json),
+        _keyword("context", inspect.Parameter.empty, typer.Context),
+    ]
+    every = [*parameters.values(), *extra]
+    vars(run)["__signature__"] = inspect.Signature(every)
+    run.__annotations__ = {each.name: each.annotation for each in every}
+    run.__name__, run.__doc__ = function.__name__, function.__doc__
+    return run
+
+
+def _execute(call: Callable[[], Result], as_json: bool) -> None:
+    from annot.cli import terminal
+
+    speaks = os.environ.get("RANK", "0") == "0"
+    _keep_pandas_out_of_arrow()
+    try:
+        # Standard output is for the result alone, whatever a library prints.
+        with (
+            redirect_stdout(sys.stderr),
+            _logging_to(terminal.LogHandler() if speaks else logging.NullHandler()),
+        ):
+            result = call()
+    except (AnnotError, OSError) as caught:
+        error = caught if isinstance(caught, AnnotError) else AnnotError(str(caught))
+        terminal.show_error(error)
+        if as_json and speaks:
+            findings = error.findings or (Finding(error.code, "error", error.message),)
+            print(
+                json.dumps(
+                    {"error": error.message, "findings": [each.to_dict() for each in findings]}
+                )
+            )
+        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+    if speaks and as_json:
+        print(json.dumps(result.document, default=str), flush=True)
+    elif speaks:
+        result.show()
+    if result.then:
+        result.then()
+
+
+@contextmanager
+def _logging_to(handler: logging.Handler) -> Iterator[None]:
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
+def _keep_pandas_out_of_arrow() -> None:
+    """pyarrow imports pandas to check its first array, which doubles the time of a small job.
+
+    Finding none that once, it imports pandas only when a DataFrame is asked for.
+    """
+    if "pandas" not in sys.modules:
+        import pyarrow
+
+        sys.meta_path.insert(0, refusal := _NoPandas())
+        try:
+            pyarrow.array([])
+        finally:
+            sys.meta_path.remove(refusal)

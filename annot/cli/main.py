@@ -1,0 +1,49 @@
+"""The `annot` program."""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import annot
+from annot.cli import convert, demo, inspect, review, train
+from annot.cli.command import command
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+for name, function in {
+    "convert": command(convert.convert),
+    "formats": command(convert.formats),
+    "inspect": command(inspect.inspect),
+    "split": command(convert.split),
+    "train": command(train.train),
+    "predict": command(train.predict),
+    "eval": command(review.evaluate),
+    "view": command(review.view),
+    "demo": command(demo.demo),
+}.items():
+    app.command(name)(function)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"annot {annot.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Convert, inspect, train on and review object-detection datasets. Start with `annot demo`."""
+
+
+def main() -> None:
+    # As an interrupt, a polite kill still removes partial output and stops the database.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="annot")

@@ -1,0 +1,26 @@
+"""Every image of a dataset with its boxes drawn on it."""
+
+from pathlib import Path
+
+from annot.converters.common.naming import distinct_stems
+from annot.media.images import save_drawing
+from annot.media.marker import Marker
+from annot.media.output import staged_folder
+from annot.media.progress import track
+from annot.render.colors import class_colors
+from annot.render.drawing import draw_objects, picture_of
+from annot.schema.dataset import Dataset
+
+
+def save_drawn(dataset: Dataset, folder: Path) -> None:
+    """Write JPEGs into a folder whose destination the caller has checked."""
+    colors = class_colors(dataset.class_names)
+    with staged_folder(folder, Marker("drawings")) as root:
+        for sample, stem in zip(track(dataset, "Drawing"), distinct_stems(dataset)):
+            if sample.width and sample.height:
+                size = sample.width, sample.height
+                picture = picture_of(sample, None if max(size) <= 2400 else (2400, 2400))
+                (root / stem).parent.mkdir(parents=True, exist_ok=True)
+                save_drawing(
+                    draw_objects(picture, size, sample.annotations, colors), root / f"{stem}.jpg"
+                )

@@ -1,0 +1,33 @@
+"""Options of sample grids."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+from annot.schema.errors import UsageError
+from annot.settings import Settings
+
+if TYPE_CHECKING:
+    Palette: TypeAlias = str | Sequence[str] | Mapping[str, str]
+else:
+    Palette: TypeAlias = str
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridOptions(Settings):
+    samples: Annotated[int | None, "How many images, or crops of each class, to show."] = None
+    columns: Annotated[int | None, "Images in a row."] = None
+    seed: Annotated[int, "Another seed shows other samples."] = 0
+    crops: Annotated[bool, "Show the objects of each class side by side."] = False
+    palette: Annotated[
+        Palette | None, "Colours in class order (red,#0072b2) or by name (dog=red,cat=blue)."
+    ] = None
+    threshold: Annotated[
+        float | None, "Show predictions from this score up. Default: the best F1's."
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("samples", "columns"):
+            if (value := getattr(self, name)) is not None and not 1 <= value <= 400:
+                raise UsageError(f"{name} must be from 1 to 400; got {value}")

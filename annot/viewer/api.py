@@ -1,0 +1,77 @@
+"""Opening a run, a dataset, or a dataset with predictions in the FiftyOne App."""
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from annot.analysis.api import evaluation_of
+from annot.analysis.runs import Run
+from annot.analysis.sides import load_sides
+from annot.converters.options import Data, ReadOptions
+from annot.logs import logger
+from annot.schema.errors import DataError
+from annot.schema.findings import counted
+from annot.viewer.database import LOOPBACK, connect, free_port
+from annot.viewer.loading import load
+
+_USUAL_PORT = 5151
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """FiftyOne's own dataset and session. `session` and `url` are None without the App."""
+
+    dataset: Any
+    session: Any = None
+    url: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.dataset.name, "images": len(self.dataset), "url": self.url}
+
+
+def view(
+    data: Data | Run,
+    predictions: Data | None = None,
+    *,
+    name: str | None = None,
+    app: bool = True,
+    browser: bool = True,
+    port: int | None = None,
+    threshold: float | None = None,
+    **options: Any,
+) -> Viewer:
+    """Load the data, worst images first, and serve the App on loopback until the process ends.
+
+    The same data opens the same FiftyOne dataset, with its tags. `options` are `ReadOptions`.
+    """
+    reading = ReadOptions(**options)
+    truth, found = load_sides(data, predictions, reading)
+    evaluation = None if found is None else evaluation_of(truth, found, reading.split, threshold)
+    truth = evaluation.paired.truth if evaluation else truth
+    absent = np.asarray(truth.images["file"].is_null()) | np.isnan(truth.sizes_wh[:, 0])
+    if absent.all():
+        raise DataError("None of the image files was found. --image-dir says where they are.")
+    if absent.any():
+        logger.warning(
+            "%s not shown, for want of a readable file", counted(int(absent.sum()), "image")
+        )
+        truth = truth.with_images(
+            file=np.where(absent, None, truth.images["file"].to_pylist()).tolist()
+        )  # type: ignore[call-overload]
+    location = data.run if isinstance(data, Run) else data
+    stem = Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
+    connect()
+    dataset = load(truth, evaluation, name, stem)
+    if not app:
+        return Viewer(dataset)
+    import fiftyone as fo
+    from fiftyone.core.utils import SuppressLogging
+
+    port = port or free_port(_USUAL_PORT)
+    with SuppressLogging(), contextlib.redirect_stdout(sys.stderr):
+        session = fo.launch_app(dataset, address=LOOPBACK, port=port, remote=not browser)
+    return Viewer(dataset, session, f"http://{LOOPBACK}:{port}")

@@ -1,0 +1,123 @@
+"""The MongoDB behind FiftyOne: the user's, FiftyOne's own, or a `mongod` that annot runs."""
+
+import atexit
+import importlib.util
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+from annot.schema.errors import SetupError
+
+URI = "FIFTYONE_DATABASE_URI"
+LOOPBACK = "127.0.0.1"
+_START_SECONDS = 60
+
+
+class NoDatabaseError(SetupError):
+    """There is no MongoDB to use."""
+
+
+def home() -> Path:
+    """Where annot keeps its database, and images that have no file of their own."""
+    return Path(os.environ.get("ANNOT_HOME") or Path.home() / ".annot")
+
+
+def find_mongod() -> str | None:
+    """On the PATH, or beside this Python, where an environment that is not activated has it."""
+    return shutil.which("mongod") or shutil.which("mongod", path=os.path.dirname(sys.executable))
+
+
+def fiftyone_has_mongod() -> bool:
+    spec = importlib.util.find_spec("fiftyone")
+    folders = spec.submodule_search_locations if spec else None
+    return any(any(Path(folder, "db", "bin").glob("mongod*")) for folder in folders or ())
+
+
+def _configured_uri() -> str | None:
+    config = Path(
+        os.environ.get("FIFTYONE_CONFIG_PATH") or Path.home() / ".fiftyone" / "config.json"
+    )
+    stored = json.loads(config.read_bytes()) if config.is_file() else {}
+    return os.environ.get(URI) or stored.get("database_uri")
+
+
+@cache
+def connect() -> None:
+    """Import FiftyOne with a database, and with tracking off. A `mongod` started here ends at exit."""
+    os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
+    uri = _configured_uri()
+    if uri and not _answers(uri, 5):
+        raise SetupError(f"No MongoDB answers at the address in {URI}, or in FiftyOne's config.")
+    if not uri and not fiftyone_has_mongod():
+        uri = os.environ[URI] = _own_database()
+    import fiftyone
+
+    fiftyone.config.do_not_track = True
+    fiftyone.config.database_uri = uri
+
+
+def _answers(uri: str, seconds: float) -> bool:
+    import pymongo
+
+    try:
+        with pymongo.MongoClient[dict[str, object]](
+            uri, serverSelectionTimeoutMS=seconds * 1000
+        ) as client:
+            return bool(client.admin.command("ping")["ok"])
+    except (pymongo.errors.PyMongoError, ValueError):
+        return False
+
+
+def free_port(preferred: int = 0) -> int:
+    with socket.socket() as probe:
+        try:
+            probe.bind((LOOPBACK, preferred))
+        except OSError:
+            probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+def _own_database() -> str:
+    mongod = find_mongod()
+    if mongod is None:
+        raise NoDatabaseError(
+            "The viewer needs MongoDB 6 or later, and FiftyOne was installed without its own. Put "
+            "`mongod` on the PATH (for one: conda install -c conda-forge mongodb), or set "
+            f"{URI} to a running server."
+        )
+    folder = home() / "mongodb"
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    address, log = folder / "address", folder / "mongod.log"
+    if address.is_file() and _answers(uri := address.read_text(encoding="utf-8"), 0.3):
+        return uri  # another annot is serving this folder, and a folder has one server
+    port = free_port()
+    uri = f"mongodb://{LOOPBACK}:{port}"
+    command = [mongod, "--dbpath", str(folder), "--bind_ip", LOOPBACK, "--port", str(port)]
+    command += [] if os.name == "nt" else ["--nounixsocket"]
+    with open(log, "wb") as output:
+        # Its own process group keeps Ctrl-C from stopping it before FiftyOne has finished with it.
+        server = subprocess.Popen(
+            command, stdout=output, stderr=output, stdin=subprocess.DEVNULL, process_group=0
+        )
+    atexit.register(_stop, server, address)
+    deadline = time.monotonic() + _START_SECONDS
+    while not _answers(uri, 0.2):
+        if server.poll() is not None or time.monotonic() > deadline:
+            lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+            grave = [line for line in lines if '"s":"E"' in line or '"s":"F"' in line] or lines
+            raise SetupError("\n".join([f"{mongod} did not start. From {log}:", *grave[-5:]]))
+    address.write_text(uri, encoding="utf-8")
+    return uri
+
+
+def _stop(server: subprocess.Popen[bytes], address: Path) -> None:
+    if server.poll() is None:
+        address.unlink(missing_ok=True)
+        server.terminate()
+        server.wait()

@@ -1,0 +1,80 @@
+"""A backbone that does not learn: run as cheaply as it can be, and only once for each view."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+CACHE_BYTES = 4 * 1024**3
+
+
+class FrozenBackbone:
+    """Stands in for a backbone's `forward`, and leaves its weights as they are.
+
+    Set `keys` to name the images of the next call, and their features are kept while there is
+    room. Feature maps that the model does not read are not kept, and come back as one pixel.
+    """
+
+    def __init__(self, backbone: nn.Module, dtype: torch.dtype, features_used: int | None) -> None:
+        self.keys: Sequence[Hashable] | None = None
+        self.view_bytes = 0
+        self._backbone, self._dtype, self._used = backbone, dtype, features_used
+        self._fast = _folded(backbone).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._cache: dict[Hashable, list[Tensor]] = {}
+        self._structure: Any = None
+        backbone.forward = self
+
+    def release(self) -> None:
+        del self._backbone.forward
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor, **options: Any) -> Any:
+        keys, self.keys = self.keys, None
+        features = [self._cache.get(key) for key in keys] if keys else [None] * len(images)
+        if missing := [row for row, found in enumerate(features) if found is None]:
+            batch = images[missing].to(self._dtype, memory_format=torch.channels_last)
+            maps, self._structure = tree_flatten(self._fast(batch, **options))
+            unread = len(maps) - (self._used or len(maps))
+            maps = [
+                each[..., :1, :1] if level < unread else each for level, each in enumerate(maps)
+            ]
+            for position, row in enumerate(missing):
+                view = features[row] = [each[position : position + 1].clone() for each in maps]
+                self.view_bytes = sum(each.nbytes for each in view)
+                if keys and (len(self._cache) + 1) * self.view_bytes <= CACHE_BYTES:
+                    self._cache[keys[row]] = view
+        return tree_unflatten(
+            [torch.cat(level) for level in zip(*filter(None, features))], self._structure
+        )
+
+
+@torch.no_grad()
+def _folded(backbone: nn.Module) -> nn.Module:
+    """A copy with each batch norm folded into the convolution before it, if that changes nothing."""
+    plain = copy.deepcopy(backbone).eval()
+    folded = copy.deepcopy(plain)
+    for parent in list(folded.modules()):
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+            is_norm = hasattr(norm, "running_var") and not list(norm.children())
+            if (
+                type(conv) is nn.Conv2d
+                and is_norm
+                and len(norm.get_buffer("running_var")) == conv.out_channels
+            ):
+                zeros = conv.weight.new_zeros(1, conv.out_channels, 1, 1)
+                shift = norm(zeros).flatten()
+                scale = norm(zeros + 1).flatten() - shift
+                conv.weight *= scale.view(-1, 1, 1, 1)
+                conv.bias = nn.Parameter(shift if conv.bias is None else shift + scale * conv.bias)
+                setattr(parent, name, nn.Identity())
+    if str(folded) == str(plain):
+        return plain
+    probe = torch.linspace(-2, 2, 3 * 64 * 64, device=next(plain.parameters()).device).view(
+        1, 3, 64, 64
+    )
+    pairs = zip(tree_leaves(plain(probe)), tree_leaves(folded(probe)))
+    return folded if all((a - b).norm() <= 1e-3 * a.norm() for a, b in pairs) else plain

@@ -1,0 +1,95 @@
+"""Running a detector over a dataset's images, on every rank that there is."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice, product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from accelerate.utils import gather_object
+from PIL import Image
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from annot.media.images import load_upright
+from annot.media.progress import track
+from annot.schema.dataset import Dataset
+from annot.trainers.data import stretched
+from annot.trainers.devices import processes
+from annot.trainers.models.base import Found, Predictor
+from annot.trainers.settings import PredictSettings
+
+_TILE_OVERLAP = 0.25
+_TILE_NMS = 0.5
+_EDGE = 0.01
+
+
+class _Piece(NamedTuple):
+    """An image or a tile of it. `window` is xyxy, from 0 to 1 of the image."""
+
+    image: int
+    window: Tensor
+    pixels: Tensor
+
+
+def detect_all(detector: Predictor, dataset: Dataset, settings: PredictSettings) -> list[Found]:
+    ranks, files = processes(), dataset.images["file"].to_pylist()
+    # Images of one shape share a batch.
+    mine = np.lexsort(dataset.sizes_wh.T)[ranks.process_index :: ranks.num_processes].tolist()
+    images = ((row, load_upright(files[row])) for row in track(mine, "Predicting"))
+    found = gather_object(list(detect_images(detector.to(ranks.device), images, settings).items()))
+    return [each for _, each in sorted(found, key=lambda item: item[0])]
+
+
+@torch.no_grad()
+def detect_images(
+    detector: Predictor, images: Iterator[tuple[int, Image.Image]], settings: PredictSettings
+) -> dict[int, Found]:
+    device = next(detector.parameters()).device
+    pieces = (piece for row, image in images for piece in _pieces(detector, row, image, settings))
+    parts: dict[int, list[Found]] = {}
+    for _, alike in groupby(pieces, lambda piece: piece.pixels.shape):
+        while batch := list(islice(alike, settings.batch_size)):
+            results = detector.detect(torch.stack([piece.pixels for piece in batch]).to(device))
+            for piece, result in zip(batch, results):
+                parts.setdefault(piece.image, []).append(
+                    _placed(Found(*(t.cpu() for t in result)), piece.window)
+                )
+    return {row: _merged(each, settings.nms or detector.default_nms) for row, each in parts.items()}
+
+
+def _pieces(
+    detector: Predictor, row: int, image: Image.Image, settings: PredictSettings
+) -> Iterator[_Piece]:
+    windows = [(0, 0, *image.size)]
+    if settings.tile and max(image.size) > settings.tile:
+        spans = [_spans(side, settings.tile) for side in image.size]
+        windows += [(left, top, right, bottom) for (left, right), (top, bottom) in product(*spans)]
+    for window in windows:
+        tile = image if window == windows[0] else image.crop(window)
+        pixels = stretched(tile, detector.input_size(tile.size, settings.image_size))
+        yield _Piece(row, torch.tensor(window) / torch.tensor(image.size * 2), pixels)
+
+
+def _spans(side: int, tile: int) -> list[tuple[int, int]]:
+    count = int(np.ceil(max(side - tile, 0) / (tile * (1 - _TILE_OVERLAP)))) + 1
+    starts = np.linspace(0, max(side - tile, 0), count).round().astype(int).tolist()
+    return [(start, min(start + tile, side)) for start in starts]
+
+
+def _placed(found: Found, window: Tensor) -> Found:
+    """In the image's frame. A box that a tile's inner edge cuts is left to a tile that has all of it."""
+    inner = torch.cat([window[:2] > 0, window[2:] < 1])
+    cut = torch.cat([found.boxes[:, :2] < _EDGE, found.boxes[:, 2:] > 1 - _EDGE], dim=1)
+    whole = ~(cut & inner).any(dim=1)
+    boxes = found.boxes * (window[2:] - window[:2]).repeat(2) + window[:2].repeat(2)
+    return Found(boxes[whole], found.labels[whole], found.scores[whole])
+
+
+def _merged(parts: list[Found], nms: float | None) -> Found:
+    found = Found(*map(torch.cat, zip(*parts)))
+    overlap = nms or (_TILE_NMS if len(parts) > 1 else None)
+    if overlap is None:
+        return found
+    keep = batched_nms(found.boxes, found.scores, found.labels, overlap)
+    return Found(*(column[keep] for column in found))

@@ -1,0 +1,195 @@
+"""The one training loop: the schedule, validation, and stopping and resuming."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any
+
+import torch
+
+from annot.schema.dataset import Dataset
+from annot.trainers.data import Views, epoch_batches
+from annot.trainers.detections import scored
+from annot.trainers.devices import loader_workers
+from annot.trainers.engine import Engine
+from annot.trainers.frozen import CACHE_BYTES
+from annot.trainers.optimising import rate_factor
+from annot.trainers.progress import Display
+from annot.trainers.run_folder import RunFolder
+
+# With a frozen backbone on a CPU, each image gets this many views, whose features are then reused.
+CACHED_DRAWS = 8
+_VALIDATION_SHARE = 0.08
+_CHECKPOINT_SECONDS = 300
+
+
+@dataclass
+class Position:
+    """How far a run has come. With the engine's state, this is all that resuming needs."""
+
+    seconds: float = 0.0
+    training_seconds: float = 0.0
+    validation_seconds: float = 0.0
+    last_validation: float = 0.0
+    best: float = -2.0
+    best_epoch: float = 0.0
+    stale: int = 0
+    losses: list[float] = field(default_factory=list)
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Loop:
+    def __init__(
+        self, engine: Engine, train: Dataset, val: Dataset, folder: RunFolder, started: float
+    ) -> None:
+        self.engine, self.settings, self.folder, self.val = engine, engine.settings, folder, val
+        size, seed = engine.detector.input_size((1, 1)), self.settings.seed
+        self.train_views = Views(train, size, self.settings.augment, seed)
+        self.val_views = Views(val, size, "none", seed)
+        self.batch_size = self.settings.batch_size or 1
+        self.images_per_step = self.batch_size * engine.accelerator.num_processes
+        self.steps_per_epoch = -(-len(train) // self.images_per_step)
+        self.position = Position()
+        self._started, self._saved = started, time.monotonic()
+
+    @property
+    def epoch(self) -> float:
+        return self.engine.steps / self.steps_per_epoch
+
+    def resume(self, checkpoint: dict[str, Any]) -> None:
+        self.engine.restore(checkpoint["engine"])
+        self.position = Position(**checkpoint["position"])
+        self._started -= self.position.seconds
+
+    def run(self) -> None:
+        if loader_workers(self.engine.device):
+            self.train_views.preload()
+            self.val_views.preload()
+        with Display(self.folder.writes) as display, _deferred_interrupt() as interrupted:
+            while self._epoch(display, interrupted):
+                pass
+            if self.position.losses or not self.position.history:
+                self._validate(display)
+        self.position.seconds = self._elapsed()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _agreed(self, *values: float) -> list[float]:
+        """The highest of each value on any rank, so that all ranks decide alike."""
+        if self.engine.accelerator.num_processes == 1:
+            return list(values)
+        shared = torch.tensor(values, device=self.engine.device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return shared.tolist()
+
+    def _progress(self) -> float:
+        """The share of the schedule that is spent, by steps or by the clock, whichever is more."""
+        epochs, minutes, position = self.settings.epochs, self.settings.max_minutes, self.position
+        by_steps = self.epoch / epochs if epochs else 0.0
+        if not minutes or not self.engine.steps:
+            return by_steps
+        step = position.training_seconds / self.engine.steps
+        last = position.last_validation or step * (len(self.val_views) / self.images_per_step + 2)
+        return max(by_steps, self._elapsed() / max(minutes * 60 - 1.2 * last - step, minutes * 30))
+
+    def _draws(self) -> int | None:
+        frozen = self.engine.frozen
+        if frozen is None or self.engine.device.type != "cpu":
+            return None
+        draws = 1 if self.settings.augment == "none" else CACHED_DRAWS
+        return draws if len(self.train_views) * draws * frozen.view_bytes <= CACHE_BYTES else None
+
+    def _epoch(self, display: Display, interrupted: Callable[[], bool]) -> bool:
+        """Train to the end of the epoch, and say whether the run goes on."""
+        engine, position, accelerator = self.engine, self.position, self.engine.accelerator
+        epoch, done = divmod(engine.steps, self.steps_per_epoch)
+        ranks = accelerator.process_index, accelerator.num_processes
+        plan = epoch_batches(
+            len(self.train_views), epoch, self.batch_size, self.settings.seed, self._draws(), *ranks
+        )
+        engine.set_training()
+        mark = time.monotonic()
+        for batch in engine.batches(self.train_views, islice(plan, done, None)):
+            progress, stop = self._agreed(self._progress(), interrupted())
+            if stop or time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+                self._checkpoint()
+            if stop:
+                raise KeyboardInterrupt
+            if progress >= 1:
+                return False
+            # Seeding each step makes a resumed run draw what an unbroken one would.
+            torch.manual_seed(hash((self.settings.seed, engine.steps, *ranks)) % 2**63)
+            position.losses.append(engine.step(batch, rate_factor(progress, self.settings.warmup)))
+            position.training_seconds += time.monotonic() - mark
+            mark = time.monotonic()
+            display.step(progress, self.epoch, position.losses, self.images_per_second)
+        spent = position.validation_seconds + position.last_validation
+        (hurried,) = self._agreed(
+            bool(self.settings.max_minutes)
+            and spent > _VALIDATION_SHARE * position.training_seconds
+        )
+        if not hurried:
+            self._validate(display)
+        return not 0 < self.settings.patience <= position.stale
+
+    @property
+    def images_per_second(self) -> float:
+        return self.engine.steps * self.images_per_step / max(self.position.training_seconds, 1e-9)
+
+    def _validate(self, display: Display) -> None:
+        engine, position, began = self.engine, self.position, time.monotonic()
+        with engine.averaged():
+            _, metrics = scored(
+                self.val, engine.detect(self.val_views, self.batch_size), engine.detector
+            )
+            own = [metrics[name] for name in ("accuracy", "IoU") if name in metrics]
+            merit = sum(own) if own else metrics["AP"]
+            # A model that has not started to find anything has not stopped improving.
+            position.stale = 0 if merit > position.best or merit <= 0 else position.stale + 1
+            if merit >= position.best:
+                position.best, position.best_epoch = merit, self.epoch
+                self.folder.save_model(engine.detector)
+        loss = sum(position.losses) / max(len(position.losses), 1)
+        row = {"epoch": self.epoch, "seconds": self._elapsed(), "loss": loss, **metrics}
+        position.history.append(row)
+        position.losses = []
+        self.folder.log(position.history)
+        display.validated(row)
+        self._checkpoint()
+        position.last_validation = time.monotonic() - began
+        position.validation_seconds += position.last_validation
+
+    def _checkpoint(self) -> None:
+        self.position.seconds = self._elapsed()
+        self.folder.save_checkpoint(
+            {"engine": self.engine.state(), "position": asdict(self.position)}
+        )
+        self._saved = time.monotonic()
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C and SIGTERM wait for the end of a step, where the state is whole. A second does not."""
+    pressed = threading.Event()
+
+    def defer(number: int, frame: object) -> None:
+        if pressed.is_set():
+            raise KeyboardInterrupt
+        pressed.set()
+
+    numbers = (
+        (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
+    before = {number: signal.signal(number, defer) for number in numbers}
+    try:
+        yield pressed.is_set
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,79 @@
+"""The learning-rate range test: raise the rate step by step, and see where the loss turns."""
+
+import os
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading import read_with
+from annot.converters.writing import files_of
+from annot.media.marker import Marker
+from annot.media.output import check_destination, staged_folder
+from annot.media.progress import track
+from annot.render.curves import save_range_test
+from annot.settings import check_keywords
+from annot.trainers.data import Views, epoch_batches, with_training_splits
+from annot.trainers.engine import DivergedError
+from annot.trainers.settings import TrainSettings, settings_file
+from annot.trainers.starting import start_engine
+
+PLOT = "range_test.png"
+RANGE_TEST = "range test"
+_RATES = np.geomspace(1e-6, 3e-2, 80)
+_SMOOTHING = 7
+
+
+@dataclass(frozen=True)
+class RangeTest:
+    """`suggested` is a tenth of the rate at which the smoothed loss was lowest."""
+
+    suggested: float
+    plot: Path
+    rates: list[float]
+    losses: list[float]
+
+
+def find_learning_rate(
+    data: Data,
+    out: str | os.PathLike[str] = "run",
+    *,
+    config: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    **options: Any,
+) -> RangeTest:
+    """Draw the test into the folder `out`. `options` are those of `train`."""
+    check_keywords(options, TrainSettings, ReadOptions)
+    settings = TrainSettings.pick(settings_file(config) | options)
+    dataset = with_training_splits(read_with(data, ReadOptions.pick(options)), settings.seed)
+    check_destination(Path(out), force, files_of(dataset))
+    engine = start_engine(settings, dataset)[0]
+    settings, train = engine.settings, dataset.select_split("train")
+    views = Views(train, engine.detector.input_size((1, 1)), settings.augment, settings.seed)
+    epochs = (
+        epoch_batches(len(train), epoch, settings.batch_size or 1, settings.seed, None, 0, 1)
+        for epoch in count()
+    )
+    batches = engine.batches(views, islice(chain.from_iterable(epochs), len(_RATES)))
+    engine.set_training()
+    losses: list[float] = []
+    for rate, batch in zip(track(_RATES.tolist(), "Trying learning rates"), batches):
+        try:
+            losses.append(engine.step(batch, rate / (settings.learning_rate or 1)))
+        except DivergedError:
+            if not losses:
+                raise
+            break
+    padded = np.pad(losses, _SMOOTHING // 2, mode="reflect")
+    smoothed = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid")
+    suggested = float(f"{_RATES[smoothed.argmin()] / 10:.1g}")
+    result = RangeTest(
+        suggested, Path(out, PLOT), _RATES[: len(losses)].tolist(), smoothed.tolist()
+    )
+    if engine.accelerator.is_main_process:
+        with staged_folder(Path(out), Marker(RANGE_TEST)) as folder:
+            save_range_test(result.rates, result.losses, suggested, folder / PLOT)
+    return result

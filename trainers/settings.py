@@ -1,0 +1,113 @@
+"""The settings of training and prediction, defined here once for flags, files and Python."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annot.schema.errors import UsageError
+from annot.settings import Settings
+
+Augment = Literal["none", "light", "strong", "overhead"]
+
+DEFAULT_MODEL = "PekingU/rtdetr_v2_r50vd"
+FALLBACK_MODEL = "facebook/detr-resnet-50"
+PRESETS = {
+    "rtdetr": DEFAULT_MODEL,
+    "rtdetr-small": "PekingU/rtdetr_v2_r18vd",
+    "dfine": "ustc-community/dfine-medium-coco",
+    "dfine-small": "ustc-community/dfine-small-coco",
+    "rfdetr": "Roboflow/rf-detr-medium",
+    "detr": FALLBACK_MODEL,
+}
+
+
+def _check_positive(settings: Settings, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        if value is not None and not value > 0:
+            raise UsageError(f"{name} must be above 0; got {value}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(Settings):
+    """None means that annot chooses, by the device and the model. The run records the choice."""
+
+    model: Annotated[
+        str | None,
+        f"A transformers detection checkpoint by name or folder; a preset ({', '.join(PRESETS)}); "
+        "fasterrcnn; or largest-object, -class or -box. Default: $ANNOT_MODEL, else rtdetr.",
+    ] = None
+    backbone: Annotated[str | None, "A timm backbone for fasterrcnn or largest-object."] = None
+    epochs: Annotated[int | None, "Passes over the training images. Default: 30."] = None
+    max_minutes: Annotated[
+        float | None, "Fit the schedule to this time, caching and validation included."
+    ] = None
+    image_size: Annotated[int | None, "The longer side of the model's input, in pixels."] = None
+    batch_size: Annotated[int | None, "Images in a step, on each device."] = None
+    learning_rate: Annotated[
+        float | None, "The rate of the model's body. A new head gets 10x, the backbone 0.1x."
+    ] = None
+    weight_decay: Annotated[float, "AdamW's weight decay."] = 1e-4
+    warmup: Annotated[float, "The share of the schedule over which the rates rise."] = 0.03
+    clip: Annotated[float, "The largest norm of a gradient."] = 0.1
+    freeze: Annotated[
+        Literal["none", "backbone", "body"] | None,
+        "What keeps its weights: nothing, the backbone, or all but the head.",
+    ] = None
+    augment: Annotated[
+        Augment, "How much images are varied. overhead also flips them upside down."
+    ] = "light"
+    average: Annotated[bool, "Validate and keep a moving average of the weights."] = True
+    patience: Annotated[int, "Stop after this many validations without gain; 0 never stops."] = 15
+    precision: Annotated[
+        Literal["fp32", "bf16"] | None, "Default: bf16 where the hardware has it."
+    ] = None
+    compile: Annotated[bool, "Run the backbone through torch.compile."] = False
+    seed: Annotated[int, "Seeds the split, the order of images and their augmentation."] = 0
+    tensorboard: Annotated[bool, "Also log to RUN/tensorboard."] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_positive(
+            self, "epochs", "max_minutes", "image_size", "batch_size", "learning_rate", "clip"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(Settings):
+    threshold: Annotated[
+        float | None, "Keep boxes from this score up. Default: a run's best on val, else 0.3."
+    ] = None
+    nms: Annotated[float | None, "Suppress same-class boxes that overlap by this IoU."] = None
+    tile: Annotated[int | None, "Also look at overlapping tiles of this many pixels."] = None
+    prompt: Annotated[str | None, "What a zero-shot checkpoint looks for: 'bin, hand'."] = None
+    image_size: Annotated[int | None, "The longer side of the input. Default: the model's."] = None
+    batch_size: Annotated[int, "Images in one pass."] = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_positive(self, "nms", "tile", "image_size", "batch_size")
+        if not 0 <= (self.threshold or 0) <= 1:
+            raise UsageError(f"threshold must be from 0 to 1; got {self.threshold}")
+
+
+def settings_file(path: str | os.PathLike[str] | None) -> dict[str, object]:
+    """Training settings from YAML or JSON, such as a run's own `settings.yaml`."""
+    if path is None:
+        return {}
+    import msgspec
+
+    from annot.converters.common.values import RecordError
+    from annot.converters.common.yaml_files import load_yaml
+    from annot.schema.findings import place
+    from annot.settings import check_keywords
+
+    try:
+        given = {str(key).replace("-", "_"): value for key, value in load_yaml(str(path)).items()}
+        check_keywords(given, TrainSettings)
+        typed = msgspec.convert(given, TrainSettings, strict=False)
+    except RecordError as error:
+        raise UsageError(f"{place(str(path), error.line)}: {error.message}") from None
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return {key: getattr(typed, key) for key in given}

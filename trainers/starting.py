@@ -1,0 +1,62 @@
+"""From settings and data to an engine that is ready to train."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from annot.schema.classes import class_counts
+from annot.schema.dataset import Dataset
+from annot.trainers import recipe
+from annot.trainers.data import View, Views
+from annot.trainers.devices import processes
+from annot.trainers.engine import Engine
+from annot.trainers.models import loading
+from annot.trainers.models.base import Detector
+from annot.trainers.settings import TrainSettings
+
+
+def new_detector(settings: TrainSettings, dataset: Dataset) -> tuple[Detector, str, str]:
+    torch.manual_seed(settings.seed)
+    with processes().local_main_process_first():
+        detector, name, wanted = loading.for_training(settings, dataset.classes)
+    detector.expect_classes(torch.tensor(class_counts(dataset.select_split("train"))))
+    return detector, name, wanted
+
+
+def sized(settings: TrainSettings, dataset: Dataset) -> tuple[Detector, TrainSettings, str, str]:
+    """The detector with its input size set, the completed settings, and the model's two names."""
+    detector, name, wanted = new_detector(settings, dataset)
+    sizes = dataset.sizes_wh
+    settings = recipe.completed(settings, detector, float(np.median(sizes.max(axis=1))))
+    aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
+    detector.card.size_wh = detector.input_size((round(1000 * aspect), 1000), settings.image_size)
+    return detector, settings, name, wanted
+
+
+def start_engine(settings: TrainSettings, dataset: Dataset) -> tuple[Engine, str, str]:
+    detector, completed, name, wanted = sized(settings, dataset)
+    engine = Engine(detector, completed)
+    if settings.batch_size is None and engine.device.type == "cuda":
+        engine.settings = replace(
+            completed, batch_size=_fitting_batch(engine, dataset.select_split("train"))
+        )
+    return engine, name, wanted
+
+
+def _fitting_batch(engine: Engine, dataset: Dataset) -> int:
+    """Halve the batch until the images with the most boxes fit, with room for the optimiser."""
+    views = Views(dataset, engine.detector.input_size((1, 1)), "none", 0)
+    busiest, size = np.argsort(-np.diff(dataset.offsets)).tolist(), engine.settings.batch_size or 1
+    engine.set_training()
+    while size > 1:
+        try:
+            moments = [torch.empty_like(each) for each in (*engine.detector.parameters(),) * 2]
+            engine.backward(views[[View(image, 0) for image in np.resize(busiest, size).tolist()]])
+            del moments
+            break
+        except torch.OutOfMemoryError:
+            size //= 2
+        finally:
+            engine.optimizer.zero_grad()
+    return size
