@@ -34,8 +34,9 @@ def _read(draft: Draft) -> None:
         folders = [part.lower() for part in file.split("/")[:-1]]
         if is_class_list(file) or "calib" in folders or "imagesets" in folders:
             continue
-        among_labels = "label_2" in folders or draft.source.finder.has_stem(file[:-4])
-        if among_labels or _ROW.search(head(tree.path(file))):
+        paired = draft.source.finder.has_stem(file[:-4])
+        start = "" if paired else head(tree.path(file)).strip()
+        if paired or _ROW.search(start) or ("label_2" in folders and not start):
             with draft.record(file):
                 lines = read_lines(tree.path(file))
                 image = draft.images.add_for(file, split=tree.split_of_folder(file))

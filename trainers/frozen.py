@@ -22,14 +22,11 @@ class FrozenBackbone:
     def __init__(self, backbone: nn.Module, dtype: torch.dtype, features_used: int | None) -> None:
         self.keys: Sequence[Hashable] | None = None
         self.view_bytes = 0
-        self._backbone, self._dtype, self._used = backbone, dtype, features_used
+        self._dtype, self._used = dtype, features_used
         self._fast = _folded(backbone).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._cache: dict[Hashable, list[Tensor]] = {}
         self._structure: Any = None
         backbone.forward = self
-
-    def release(self) -> None:
-        del self._backbone.forward
 
     @torch.no_grad()
     def __call__(self, images: Tensor, **options: Any) -> Any:

@@ -38,6 +38,7 @@ class Position:
     best: float = -2.0
     best_epoch: float = 0.0
     stale: int = 0
+    view_bytes: int = 0
     losses: list[float] = field(default_factory=list)
     history: list[dict[str, float]] = field(default_factory=list)
 
@@ -98,11 +99,14 @@ class Loop:
         return max(by_steps, self._elapsed() / max(minutes * 60 - 1.2 * last - step, minutes * 30))
 
     def _draws(self) -> int | None:
-        frozen = self.engine.frozen
-        if frozen is None or self.engine.device.type != "cpu":
+        if self.engine.frozen is None or self.engine.device.type != "cpu":
             return None
         draws = 1 if self.settings.augment == "none" else CACHED_DRAWS
-        return draws if len(self.train_views) * draws * frozen.view_bytes <= CACHE_BYTES else None
+        return (
+            draws
+            if len(self.train_views) * draws * self.position.view_bytes <= CACHE_BYTES
+            else None
+        )
 
     def _epoch(self, display: Display, interrupted: Callable[[], bool]) -> bool:
         """Train to the end of the epoch, and say whether the run goes on."""
@@ -125,6 +129,7 @@ class Loop:
             # Seeding each step makes a resumed run draw what an unbroken one would.
             torch.manual_seed(hash((self.settings.seed, engine.steps, *ranks)) % 2**63)
             position.losses.append(engine.step(batch, rate_factor(progress, self.settings.warmup)))
+            position.view_bytes = engine.frozen.view_bytes if engine.frozen else 0
             position.training_seconds += time.monotonic() - mark
             mark = time.monotonic()
             display.step(progress, self.epoch, position.losses, self.images_per_second)

@@ -2,21 +2,25 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from annot.schema.box_formats import BoxFormat, box_areas
+from annot.schema.dataset import Dataset
 from annot.trainers.devices import has_bf16, processes
 from annot.trainers.models.base import Detector
 from annot.trainers.settings import TrainSettings
 
 DEFAULT_EPOCHS = 30
-CPU_IMAGE_SIZE = 512
+_CPU_SIZES = 384, 640
+# The side, in input pixels, from which an object spans more than a cell of a stride-32 backbone.
+_EASY_SIDE = 48
 
 
-def completed(settings: TrainSettings, detector: Detector, longer_side: float) -> TrainSettings:
-    """Every setting decided. `longer_side` is that of the data's typical image."""
+def completed(settings: TrainSettings, detector: Detector, train: Dataset) -> TrainSettings:
+    """Every setting decided."""
     device = processes().device
     on_cpu = device.type == "cpu"
-    size = detector.native_size
-    if on_cpu:  # where time is short, pixels that the image does not have are not worth making up
-        size = min(size, CPU_IMAGE_SIZE, max(int(longer_side), CPU_IMAGE_SIZE // 2))
+    size = min(detector.native_size, _cpu_image_size(train)) if on_cpu else detector.native_size
     return replace(
         settings,
         epochs=settings.epochs or (None if settings.max_minutes else DEFAULT_EPOCHS),
@@ -26,3 +30,15 @@ def completed(settings: TrainSettings, detector: Detector, longer_side: float) -
         freeze=settings.freeze or ("backbone" if on_cpu and detector.backbone() else "none"),
         precision=settings.precision or ("bf16" if has_bf16(device) else "fp32"),
     )
+
+
+def _cpu_image_size(train: Dataset) -> int:
+    """Pixels cost time, so only as many as the class with the smallest objects needs."""
+    longer_sides = train.sizes_wh.max(axis=1)
+    shares = np.sqrt(box_areas(train.boxes(BoxFormat.XYXY))) / longer_sides[train.image_ids]
+    typical = [
+        np.median(shares[train.category_ids == each]) for each in np.unique(train.category_ids)
+    ]
+    needed = _EASY_SIDE / max(min(typical, default=1), 1e-3)
+    least = min(_CPU_SIZES[0], max(np.median(longer_sides), 224))
+    return int(np.clip(needed, least, _CPU_SIZES[1]))

@@ -28,7 +28,7 @@ def sized(settings: TrainSettings, dataset: Dataset) -> tuple[Detector, TrainSet
     """The detector with its input size set, the completed settings, and the model's two names."""
     detector, name, wanted = new_detector(settings, dataset)
     sizes = dataset.sizes_wh
-    settings = recipe.completed(settings, detector, float(np.median(sizes.max(axis=1))))
+    settings = recipe.completed(settings, detector, dataset.select_split("train"))
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
     detector.card.size_wh = detector.input_size((round(1000 * aspect), 1000), settings.image_size)
     return detector, settings, name, wanted

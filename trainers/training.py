@@ -11,6 +11,7 @@ from annot.analysis.runs import DATA, MODEL, Run, open_run
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read, read_with
 from annot.converters.writing import files_of
+from annot.logs import unlogged
 from annot.media.marker import read_marker
 from annot.media.output import check_destination
 from annot.schema.errors import SetupError, UsageError
@@ -91,7 +92,8 @@ def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
 
 
 def _fit(engine: Engine, folder: RunFolder, started: float) -> Run:
-    run, dataset = folder.run, read(folder.path / DATA, "annot")
+    with unlogged():
+        run, dataset = folder.run, read(folder.path / DATA, "annot")
     loop = Loop(engine, dataset.select_split("train"), dataset.select_split("val"), folder, started)
     if checkpoint := folder.load_checkpoint():
         loop.resume(checkpoint)

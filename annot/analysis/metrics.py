@@ -8,8 +8,10 @@ import hotcoco
 import numpy as np
 
 from annot.analysis.pairing import Pair
-from annot.schema.box_formats import BoxFormat, box_areas
+from annot.converters.common.values import is_integer
+from annot.schema.box_formats import BoxFormat, Ints, box_areas
 from annot.schema.classes import class_counts
+from annot.schema.dataset import Dataset
 
 CAP = 100
 
@@ -60,21 +62,29 @@ def _mean(values: Any) -> float:
     return float(defined.mean()) if defined.size else -1.0
 
 
+def _image_numbers(truth: Dataset) -> Ints:
+    """Each image's rank by its source id, from 1: pycocotools breaks ties in score that way."""
+    ids = truth.images["source_id"].fill_null("").to_pylist()
+    keys = list(map(int, ids)) if all(map(is_integer, ids)) else ids
+    return np.argsort(np.argsort(keys, kind="stable")) + 1
+
+
 def _accumulated(paired: Pair, cap: int) -> tuple[Any, Any]:
     """Precision by IoU, recall level, class, size and cap; recall by IoU, class, size and cap."""
     truth, predictions = paired.truth, paired.predictions
+    numbers = _image_numbers(truth)
     areas = truth.annotations["area"].to_numpy()
     known = hotcoco.COCO.from_arrays(
         [{"id": row + 1, "width": 1, "height": 1} for row in range(len(truth))],
         [{"id": row + 1, "name": name} for row, name in enumerate(truth.class_names)],
-        truth.image_ids + 1,
+        numbers[truth.image_ids],
         truth.category_ids + 1,
         truth.boxes(BoxFormat.XYWH),
         area=np.where(np.isnan(areas), box_areas(truth.boxes(BoxFormat.XYXY)), areas),
         iscrowd=np.asarray(truth.annotations["crowd"]),
     )
     columns = (
-        predictions.image_ids + 1,
+        numbers[predictions.image_ids],
         predictions.boxes(BoxFormat.XYWH),
         predictions.annotations["score"],
     )

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from annot.converters.reading import read
+from annot.logs import unlogged
 from annot.media.output import staged_file
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
@@ -76,4 +77,7 @@ def run_datasets(run: Run, split: str | None = None) -> tuple[Dataset, Dataset]:
         raise UsageError(
             f"The run has predictions for {' and '.join(run.split_metrics)}, not {name}."
         )
-    return read(run.path / DATA, "annot", split=name), read(run.path / PREDICTIONS / name, "annot")
+    with unlogged():  # training has told of the data's oddities
+        return read(run.path / DATA, "annot", split=name), read(
+            run.path / PREDICTIONS / name, "annot"
+        )

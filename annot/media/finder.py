@@ -130,7 +130,7 @@ class ImageFinder:
         return (
             1,
             _shared_run(folders[::-1], named_folders[::-1]),
-            0 if own_split is None or split is None else 1 if own_split == split else -1,
+            1 if own_split == split else 0 if None in (own_split, split) else -1,
             -len(set(_own_folders(folders)) ^ set(_own_folders(label_folders))),
             (base == named_base) + (_folded(base) == _folded(named_base)),
             folders == label_folders or any(part.lower() in IMAGE_FOLDERS for part in folders),

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from annot.media.images import SUFFIXES
-from annot.media.marker import MARKER, read_marker
+from annot.media.marker import MARKER, Marker, read_marker
 from annot.media.names import IMAGE_FOLDERS, LABEL_FOLDERS, file_split, folder_split
 from annot.schema.errors import DataError
 from annot.schema.splits import NO_SPLIT, split_name
@@ -83,12 +83,15 @@ class Tree:
         return file if self._shown_root == "." else f"{self._shown_root}/{file}"
 
     @cached_property
+    def marker(self) -> Marker | None:
+        """The marker of the output of annot that this source is, or is a part of."""
+        folders = (Path(self.root), *Path(self.root).parents[:2])
+        return next((each for each in map(read_marker, folders) if each and each.splits), None)
+
+    @cached_property
     def own_splits(self) -> frozenset[str]:
-        """Split names that only annot's marker can tell from other folder names."""
-        for folder in (Path(self.root), *Path(self.root).parents[:2]):
-            if marker := read_marker(folder):
-                return frozenset(marker.splits)
-        return frozenset()
+        """annot's names for split folders. Only its marker tells unusual ones from other folders."""
+        return frozenset([NO_SPLIT, *(self.marker.splits if self.marker else ())])
 
     def split_of_folder(self, file: str) -> str | None:
         """The split that the folders above a file state, the source folder included."""
@@ -111,6 +114,6 @@ class Tree:
     def split_of_file(self, file: str) -> str | None:
         """The split of a file that labels many images: from its name, else from its folders."""
         stem = Path(file).stem
-        if stem in self.own_splits or stem == NO_SPLIT:
+        if stem in self.own_splits:
             return split_name(stem)
         return file_split(stem) or self.split_of_folder(file)

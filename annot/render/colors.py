@@ -53,4 +53,4 @@ def ink_on(color: Rgb) -> Rgb:
     luminance = sum(
         share * (part / 255) ** 2.2 for share, part in zip((0.2126, 0.7152, 0.0722), color)
     )
-    return (0, 0, 0) if luminance > 0.2 else (255, 255, 255)
+    return (0, 0, 0) if luminance > 0.26 else (255, 255, 255)

@@ -57,10 +57,10 @@ def draw_objects(
     for each in objects:
         color = colors[each.label]
         for ring in each.polygons or ():
-            canvas.polygon(placed(ring), (*color, 70), (*color, 200))
+            canvas.polygon(placed(ring), (*color, 50), (*color, 200))
         if each.rle:
             mask = pixels_of(runs_of(**asdict(each.rle))).reshape(each.rle.width, each.rle.height).T
-            picture.paste(color, mask=Image.fromarray(mask * np.uint8(90)).resize(picture.size))
+            picture.paste(color, mask=Image.fromarray(mask * np.uint8(70)).resize(picture.size))
     for each in objects:
         color = colors[each.label]
         corners = placed(corners_of(each.box.xyxy, each.rotation and asdict(each.rotation)))

@@ -30,8 +30,16 @@ def detect(source: Source) -> str | None:
 
 
 def detect_results(source: Source) -> str | None:
+    """A lone empty list is a model's that found nothing."""
+    tree = source.tree
+    outlines = ((file, source.outline(file)) for file in tree.sample(".json"))
     return next(
-        (f for f in source.tree.sample(".json") if is_results_list(source.outline(f))), None
+        (
+            f
+            for f, o in outlines
+            if is_results_list(o) or (tree.is_file and o == Outline(is_list=True))
+        ),
+        None,
     )
 
 

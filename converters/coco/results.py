@@ -20,6 +20,7 @@ from annot.schema.findings import listed
 from annot.schema.splits import NO_SPLIT, split_name
 
 TRUTH_FOUND = Note("reference-found", "results list", "named by the ground truth beside it", "info")
+_JSON = "[!.]*.[jJ][sS][oO][nN]"
 
 
 def read_results(draft: Draft, lists: list[str]) -> None:
@@ -90,7 +91,7 @@ def _truth_for(
 def _truths_beside(draft: Draft, file: str) -> dict[str, Dataset]:
     folder = Path(draft.source.tree.path(file)).parent
     truths = {}
-    for path in sorted([*folder.glob("[!.]*.json"), *folder.glob("[!.]*/[!.]*.json")]):
+    for path in sorted([*folder.glob(_JSON), *folder.glob(f"[!.]*/{_JSON}")]):
         source = Source(Tree(path), draft.options, confined=draft.source.confined)
         kind = files.kind_and_split(source, path.name)[0]
         if kind in ("", "instances", "image_info") and files.is_image_info(

@@ -142,6 +142,8 @@ class ImageRecords:
         if match is None and named:
             match = finder.find(named, label_file, split)
             name = name if agrees else named
+            if match and not agrees:  # a label file of the image's own name has the better claim
+                match = match._replace(claim=(0,))
         if match is None and content:
             match = Match(ImageFile(scratch_file(content()), name), ())
         return self.add_matched(match.file.relative if match else name, match, label_file, **fields)

@@ -20,6 +20,13 @@ _FENCED = re.compile(rb"[^`\[{]*```[A-Za-z]*(.*)```[^`]*", re.DOTALL)
 _Top = dict[str, Raw] | list[Raw]
 
 
+def _without_nan(content: bytes) -> bytes:
+    """Python's json module writes NaN, which is no JSON. As text it fails only its own record."""
+    if b"NaN" not in content and b"Infinity" not in content:
+        return content
+    return _NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], content)
+
+
 def loads(content: bytes | Raw | str, kind: Any = Any) -> Any:
     """Decode, or raise a `RecordError` that has the line within `content`."""
     try:
@@ -31,11 +38,6 @@ def loads(content: bytes | Raw | str, kind: Any = Any) -> Any:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         text = content.encode() if isinstance(content, str) else bytes(content)
         decode(text)
-        # Python's json module writes NaN. As text it fails its own record, not the whole file.
-        if b"NaN" in text or b"Infinity" in text:
-            quoted = _NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], text)
-            if quoted != text:
-                return loads(quoted, kind)
         position = re.search(r" \(byte (\d+)\)", str(error))
         line = text.count(b"\n", 0, int(position[1]) if position else len(text.rstrip())) + 1
         reason = str(error).removesuffix(position[0]) if position else "the JSON is cut off"
@@ -56,7 +58,7 @@ class JsonFile:
     """A document, decoded one level deep. `top` is a dict or list of undecoded parts."""
 
     def __init__(self, path: str) -> None:
-        content = read_bytes(path).removeprefix(BOM_UTF8)
+        content = _without_nan(read_bytes(path).removeprefix(BOM_UTF8))
         if b"```" in content[:500] and (fenced := _FENCED.fullmatch(content)):
             content = b"\n" * content.count(b"\n", 0, fenced.start(1)) + fenced[1]
         self._content = content
@@ -108,7 +110,7 @@ def json_lines(path: str) -> Iterator[tuple[bytes, int]]:
             if number == 1 and not line.lstrip().startswith(b"{"):
                 line = decode(line).encode()
             if line := line.strip():
-                yield line, number
+                yield _without_nan(line), number
 
 
 def load_object(content: bytes | Raw) -> dict[str, Any]:

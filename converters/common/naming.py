@@ -50,7 +50,7 @@ def fit_names(job: Job) -> None:
 
 
 def _image_paths(job: Job, paths: list[str], splits: list[str | None]) -> list[str]:
-    label_files, own_splits = job.format.label_files, set(map(split_folder, set(splits)))
+    label_files, own_splits = job.format.label_files, set(map(split_folder, {None, *splits}))
 
     @cache
     def folder(name: str) -> str:

@@ -174,7 +174,7 @@ class RowReader:
         draft = self._draft
         if draft.options.box_format:
             draft.box_format = BoxFormat(draft.options.box_format)
-        elif self._boxes and not draft.source.tree.own_splits:
+        elif self._boxes and not draft.source.tree.marker:
             draft.box_format = guess_box_format(
                 values.quadruples([box for _, _, box, _ in self._boxes]),
                 draft.images.sizes_wh(np.array([image.row for image, _, _, _ in self._boxes])),

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -45,12 +46,13 @@ def read(draft: Draft) -> None:
         tasks += _tasks(draft, file)
     # Predictions are the content only where nothing has been annotated.
     predicted = not any(task["annotations"] for task, _, _ in tasks)
+    uploads = Counter(map(_bare_name, {_location(task)[1] for task, _, _ in tasks}))
     referee = Referee(draft)
     for task, file, line in track(tasks, "Reading Label Studio"):
         with draft.record(file, line):
             given = (task.pop("predictions", None) or []) if predicted else task["annotations"]
             answers = [_answer(each, file, line) for each in given if isinstance(each, dict)]
-            image = _add_image(draft, task, answers, file, line)
+            image = _add_image(draft, task, answers, file, line, uploads)
             if chosen := referee.settle(answers, image.path):
                 image.labelled = True
                 if about := values.others(chosen.record, "result"):
@@ -119,13 +121,11 @@ def _answer(record: dict[str, Any], file: str, line: int) -> Answer:
 
 
 def _add_image(
-    draft: Draft, task: Task, answers: list[Answer], file: str, line: int
+    draft: Draft, task: Task, answers: list[Answer], file: str, line: int, uploads: Counter[str]
 ) -> ImageRecord:
     data = values.expect(task["data"], dict, "data")
-    texts = {key: value for key, value in data.items() if isinstance(value, str)}
-    pictures = (key for key, value in texts.items() if split_suffix(value.partition("?")[0])[1])
-    key = "image" if "image" in texts else next(pictures, None) or next(iter(texts), "image")
-    location = values.label(data.get(key), "data.image")
+    key, location = _location(task)
+    values.label(location, f"data.{key}")
     results = (each for answer in answers for each in answer.record.get("result") or ())
     sizes = (
         values.declared_size(*map(each.get, SIZE_KEYS))
@@ -148,15 +148,27 @@ def _add_image(
         return draft.images.add(name, file, line, content=decode_base64(location), **fields)
     if urls.is_url(location):
         fields["url"] = location
-    return draft.images.add(_file_name(draft, location), file, line, **fields)
+    return draft.images.add(_file_name(draft, location, uploads), file, line, **fields)
 
 
-def _file_name(draft: Draft, location: str) -> str:
-    """The exact name if there is such an image; else the one without the upload's prefix."""
-    parts = urlsplit(location) if urls.is_url(location) or location.startswith("/data/") else None
-    if parts is None:
+def _location(task: Task) -> tuple[str, str]:
+    """The key in `data` that holds the image, and its value."""
+    data = task.get("data")
+    texts = {k: v for k, v in data.items() if isinstance(v, str)} if isinstance(data, dict) else {}
+    pictures = (key for key, value in texts.items() if split_suffix(value.partition("?")[0])[1])
+    key = "image" if "image" in texts else next(pictures, None) or next(iter(texts), "image")
+    return key, texts.get(key, "")
+
+
+def _bare_name(location: str) -> str:
+    return _UPLOAD_PREFIX.sub("", posixpath.basename(unquote(location.partition("?")[0])))
+
+
+def _file_name(draft: Draft, location: str, uploads: Counter[str]) -> str:
+    """The exact name if there is such an image; else without the upload's prefix, if that is clear."""
+    if not urls.is_url(location) and not location.startswith("/data/"):
         name = location
-    elif "/data/local-files" in parts.path:
+    elif "/data/local-files" in (parts := urlsplit(location)).path:
         name = parse_qs(parts.query).get("d", [parts.path])[0]
     else:
         name = posixpath.basename(unquote(parts.path))
@@ -164,6 +176,5 @@ def _file_name(draft: Draft, location: str) -> str:
     if finder.has_stem(base) or not (prefix := _UPLOAD_PREFIX.match(base)):
         return name
     bare = base[prefix.end() :]
-    return next(
-        (n for n in (f"{base[:8]}__{bare}", f"{base[:8]}-{bare}", bare) if finder.has_stem(n)), name
-    )
+    others = [f"{base[:8]}__{bare}", f"{base[:8]}-{bare}", *([bare] if uploads[bare] <= 1 else [])]
+    return next(filter(finder.has_stem, others), name)

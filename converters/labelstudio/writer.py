@@ -95,9 +95,8 @@ def _flattened(task: Task) -> dict[str, Any]:
     record = {**task["data"], "id": task["id"]}
     for result in answer.get("result", ()):
         kept = {key: result[key] for key in (*SIZE_KEYS, "score") if key in result}
-        record.setdefault(result.get("from_name", "label"), []).append(
-            result.get("value", {}) | kept
-        )
+        control = "label" if result.get("type") in _CONTROLS else result.get("from_name", "other")
+        record.setdefault(control, []).append(result.get("value", {}) | kept)
     about = {key: answer[key] for key in ("created_at", "updated_at", "lead_time") if key in answer}
     key = (answer.get("id") or task["id"]) if answer else None
     return record | {"annotator": answer.get("completed_by"), "annotation_id": key, **about}

@@ -101,6 +101,7 @@ class _Table:
     def __init__(self, draft: Draft, file: str, header: Header) -> None:
         self.draft, self.file, self.header = draft, file, header
         self.images: dict[tuple[str, str], ImageRecord | None] = {}
+        self.split = draft.source.tree.split_of_file(file.replace("-annotations-bbox", ""))
         self.box_format = BoxFormat(draft.options.box_format) if draft.options.box_format else None
         self.descriptions = _class_descriptions(draft) if header.is_open_images else {}
         if header.is_open_images:
@@ -149,9 +150,7 @@ class _Table:
         columns, draft = self.header.columns, self.draft
         key = cells[columns["file"]], cells[columns["split"]] if "split" in columns else ""
         if key not in self.images:
-            fields: dict[str, Any] = {
-                "split": split_name(unguarded(key[1])) or draft.source.tree.split_of_file(self.file)
-            }
+            fields: dict[str, Any] = {"split": split_name(unguarded(key[1])) or self.split}
             if "width" in columns and "height" in columns:
                 fields["declared_size"] = values.declared_size(
                     cells[columns["width"]], cells[columns["height"]]
@@ -222,7 +221,7 @@ class _Table:
             sizes = self.draft.images.sizes_wh(np.array(images))
             shown = self.draft.source.tree.shown(self.file)
             return guess_box_format(numbers, sizes, np.full(len(numbers), np.nan), shown)
-        if looks_normalized(numbers) and not self.draft.source.tree.own_splits:
+        if looks_normalized(numbers) and not self.draft.source.tree.marker:
             self.draft.note(NORMALIZED, self.file)
             return BoxFormat(f"{self.header.order}_normalized")
         return BoxFormat(self.header.order)

@@ -4,9 +4,9 @@ import os
 import posixpath
 from pathlib import Path
 
-from annot.converters.common.assemble import TWO_SPLITS
 from annot.converters.common.draft import Draft
 from annot.converters.common.notes import Note
+from annot.converters.common.repeats import TWO_SPLITS
 from annot.converters.common.text_files import read_lines
 from annot.converters.yolo.config import Config, locate
 from annot.media.finder import AmbiguousImageError

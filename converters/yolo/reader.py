@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from annot.converters.common import class_lists
-from annot.converters.common.assemble import TWO_SPLITS
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import Note
+from annot.converters.common.repeats import TWO_SPLITS
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_text
 from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config_files, read_config

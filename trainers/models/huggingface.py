@@ -31,6 +31,8 @@ class TransformersDetector(Detector):
         self._fixed = (size["width"], size["height"]) if "height" in size else None
         self._longest = max(size.values())
         self.native_size = self._shorter_side or self._longest
+        if model.config.model_type in _SOFTMAX:
+            self.learning_rate = 2.5e-4
         vision = getattr(model.config, "backbone_config", None) or model.config
         patch = getattr(vision, "patch_size", None)
         self._square = isinstance(patch, int) and hasattr(vision, "num_windows")

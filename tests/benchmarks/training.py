@@ -1,0 +1,154 @@
+"""`annot train` beside the usual transformers recipe, on one model and one image size.
+
+    python -m tests.benchmarks.training cpu DATA   # ten minutes each, scored on the test split
+    python -m tests.benchmarks.training gpu DATA   # RT-DETRv2-R50 at 640 px, random weights
+
+The plain recipe is Trainer with AdamW at 1e-4, clipping at 0.1, batch 16 and a fresh head.
+"""
+
+import argparse
+import csv
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import transformers as tf
+
+import annot
+from annot.media.images import load_upright
+from annot.trainers.settings import FALLBACK_MODEL
+
+
+class Examples(torch.utils.data.Dataset):
+    def __init__(self, dataset, processor):
+        self.samples, self.processor, self.names = list(dataset), processor, dataset.class_names
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __getitem__(self, index):
+        sample = self.samples[index]
+        objects = [
+            {
+                "bbox": a.box.to_format("xywh"),
+                "category_id": self.names.index(a.label),
+                "area": a.box.width * a.box.height,
+            }
+            for a in sample.annotations
+        ]
+        target = {"image_id": index, "annotations": objects}
+        encoded = self.processor(load_upright(sample.file), annotations=target, return_tensors="pt")
+        return {"pixel_values": encoded["pixel_values"][0], "labels": dict(encoded["labels"][0])}
+
+
+def collate(rows):
+    return {
+        "pixel_values": torch.stack([r["pixel_values"] for r in rows]),
+        "labels": [r["labels"] for r in rows],
+    }
+
+
+class Clock(tf.TrainerCallback):
+    def __init__(self, minutes):
+        self.limit, self.began = minutes * 60, None
+
+    def on_train_begin(self, *_, **__):
+        self.began = time.monotonic()
+
+    def on_step_end(self, args, state, control, **_):
+        control.should_training_stop = time.monotonic() - self.began > self.limit
+
+
+def plain(dataset, model, size_wh, minutes, folder):
+    labels = dict(enumerate(dataset.class_names))
+    size = {"width": size_wh[0], "height": size_wh[1]}
+    processor = tf.AutoImageProcessor.from_pretrained(model, size=size, do_pad=False)
+    network = tf.AutoModelForObjectDetection.from_pretrained(
+        model, id2label=labels, ignore_mismatched_sizes=True
+    )
+    on_gpu, examples = torch.cuda.is_available(), Examples(dataset.select_split("train"), processor)
+    arguments = tf.TrainingArguments(
+        folder,
+        learning_rate=1e-4,
+        lr_scheduler_type="constant",
+        max_grad_norm=0.1,
+        per_device_train_batch_size=16,
+        num_train_epochs=10_000,
+        dataloader_num_workers=4 * on_gpu,
+        remove_unused_columns=False,
+        save_strategy="no",
+        logging_strategy="epoch",
+        disable_tqdm=True,
+        report_to="none",
+    )
+    clock = Clock(minutes)
+    trainer = tf.Trainer(network, arguments, collate, examples, callbacks=[clock])
+    trainer.train()
+    speed = trainer.state.epoch * len(examples) / (time.monotonic() - clock.began)
+    network.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    result = {
+        "images_per_second": speed,
+        "losses": [row["loss"] for row in trainer.state.log_history if "loss" in row],
+    }
+    for split in ("val", "test"):
+        found = annot.predict(folder, dataset, split=split, threshold=0)
+        result[split] = {
+            name: annot.evaluate(dataset, found).metrics[name] for name in ("AP", "AP50")
+        }
+    return result
+
+
+def ours(dataset, model, minutes, folder, **settings):
+    run = annot.train(dataset, folder, model=model, max_minutes=minutes, **settings)
+    with open(run.path / "metrics.csv", encoding="utf-8") as file:
+        history = [
+            {name: round(float(row[name]), 3) for name in ("seconds", "loss", "AP50")}
+            for row in csv.DictReader(file)
+        ]
+    scores = {
+        split: {name: metrics[name] for name in ("AP", "AP50")}
+        for split, metrics in run.split_metrics.items()
+    }
+    return {
+        "images_per_second": run.images_per_second,
+        "size_wh": run.image_size_wh,
+        "minutes": run.minutes,
+        **scores,
+        "history": history,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("device", choices=["cpu", "gpu"])
+    parser.add_argument("data", help="A dataset with train, val and test splits.")
+    parser.add_argument("--minutes", type=float)
+    arguments = parser.parse_args()
+    if (arguments.device == "gpu") != torch.cuda.is_available():
+        parser.error(f"this machine would not train on its {arguments.device}")
+    dataset, model, settings = annot.read(arguments.data), FALLBACK_MODEL, {}
+    minutes = arguments.minutes or (10 if arguments.device == "cpu" else 1.5)
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.device == "gpu":
+            model, settings = (
+                f"{scratch}/rtdetr",
+                {"image_size": 640, "batch_size": 16, "freeze": "none", "patience": 0},
+            )
+            tf.RTDetrV2ForObjectDetection(tf.RTDetrV2Config(num_labels=80)).save_pretrained(model)
+            tf.RTDetrImageProcessor().save_pretrained(model)
+        mine = ours(dataset, model, minutes, Path(scratch, "run"), **settings)
+        print(json.dumps({"annot": mine}), flush=True)
+        print(
+            json.dumps(
+                {"plain": plain(dataset, model, mine["size_wh"], minutes, f"{scratch}/plain")}
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import SHARED, small_dataset, unavailable
+
+os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("ANNOT_EXAMPLES", "30")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with `data/` (public datasets) and `quirks/`."""
+    if SHARED is None:
+        pytest.skip("ANNOT_TEST_DATA is not set")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    return small_dataset(tmp_path_factory.mktemp("pictures"))
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def fiftyone(tmp_path_factory):
+    """FiftyOne on a database of the tests' own, never the user's."""
+    from annot.viewer import database
+
+    home = tmp_path_factory.mktemp("annot-home")
+    os.environ.pop(database.URI, None)
+    os.environ["ANNOT_HOME"] = str(home)
+    os.environ["FIFTYONE_DATABASE_DIR"] = str(home / "fiftyone")
+    os.environ["FIFTYONE_CONFIG_PATH"] = str(home / "none.json")
+    try:
+        database.connect()
+    except database.NoDatabaseError:
+        unavailable("MongoDB")
+    import fiftyone
+
+    return fiftyone
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium that reaches loopback alone."""
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if program is None:
+        unavailable("Chromium")
+    flags = [
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=flags)
+        yield browser.new_page(viewport={"width": 1500, "height": 950})
+        browser.close()
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """The name of a real checkpoint, fetched."""
+    from huggingface_hub import hf_hub_download
+
+    name = "facebook/detr-resnet-50"
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except Exception:
+        unavailable(name)
+    return name

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import annot
+from annot import Annotation, Box, Dataset, Sample
+from annot.render.colors import class_colors, ink_on
+from annot.render.text import typeset
+from tests.support import cli, cli_json, one_image, picture
+
+
+def where(grid, color):
+    return np.argwhere((np.abs(np.asarray(grid.image).astype(int) - color) < 12).all(axis=2))
+
+
+def test_a_box_lies_on_its_object_in_a_turned_image():
+    upright = Image.new("RGB", (100, 200), "black")
+    upright.paste((0, 0, 255), (10, 120, 50, 180))
+    exif = Image.Exif()
+    exif[274] = 6
+    upright.rotate(90, expand=True).save("a.png", exif=exif)
+    sample = Sample("a.png", 100, 200, [Annotation("fox", Box(10, 120, 50, 180))], file="a.png")
+    grid = annot.grid(Dataset.from_samples([sample]), palette="fox=red")
+    inside, drawn = where(grid, (0, 0, 255)), where(grid, (255, 0, 0))
+    assert np.abs(drawn.max(axis=0) - inside.max(axis=0)).max() <= 5
+    assert np.ptp(inside, axis=0).tolist() == pytest.approx([60 * 2.2, 40 * 2.2], abs=8)
+
+
+def test_samples_cover_the_classes_and_follow_the_seed():
+    labels = ["common"] * 60 + ["rare", "rarer"]
+    dataset = Dataset.from_samples(
+        Sample(f"{i}.jpg", 9, 9, [Annotation(n, Box(1, 1, 5, 5))]) for i, n in enumerate(labels)
+    )
+    first, again, other = (annot.grid(dataset, samples=4, seed=seed).paths for seed in (0, 0, 1))
+    assert first == again != other
+    assert {"60.jpg", "61.jpg"} <= set(first) & set(other)
+    assert annot.grid(dataset, classes="RARE").paths == ("60.jpg",)
+
+
+def test_colours_do_not_depend_on_the_order_of_classes():
+    assert class_colors(["a", "b", "c"]) == class_colors(["c", "a", "b"])
+    assert len(set(class_colors(list(map(str, range(80)))).values())) == 80
+    assert (ink_on((255, 225, 77)), ink_on((42, 63, 184))) == ((0, 0, 0), (255, 255, 255))
+
+
+def test_a_letter_is_drawn_in_a_font_that_has_it_or_by_its_code():
+    from matplotlib.ft2font import FT2Font
+
+    for name in ("café", "猫", "\U00016a40"):
+        text = typeset(name, 14)
+        assert all(FT2Font(text.font.path).get_char_index(ord(letter)) for letter in text.content)
+    assert typeset("x" * 200, 14, 100).width <= 100
+
+
+def test_crops_and_predictions(small):
+    assert sorted(annot.grid(small, crops=True).paths) == ["a.jpg", "a.jpg", "c.jpg"]
+    truth = one_image(Annotation("fox", Box(20, 30, 80, 70)))
+    found = one_image(
+        Annotation("fox", Box(20, 30, 80, 70), score=0.9),
+        Annotation("owl", Box(120, 30, 180, 70), score=0.95),
+    )
+    grid = annot.grid(truth, found, palette="owl=lime")
+    drawn = where(grid, (0, 255, 0))
+    assert drawn[drawn[:, 0] > 50, 1].min() > grid.image.width / 2
+    assert grid._repr_png_().startswith(b"\x89PNG")
+
+
+def test_only_a_picture_that_annot_drew_is_replaced(small):
+    annot.write(small, "coco", "coco")
+    for _ in range(2):
+        assert cli_json("inspect", "coco", "-o", "grid.png", "--split", "val")["shown"] == ["c.jpg"]
+    picture("mine.png")
+    cli("inspect", "coco", "-o", "mine.png", status=1)
+    cli("inspect", "coco", "-o", "coco/images/val/c.jpg", "--force", status=1)
+    assert Image.open("mine.png").size == Image.open("coco/images/val/c.jpg").size == (200, 100)

@@ -1,0 +1,59 @@
+import ast
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import annot
+from tests.support import REPOSITORY, text
+
+LAYERS = {
+    **dict.fromkeys(["schema", "settings", "logs"], 0),
+    "media": 1,
+    **dict.fromkeys(["converters", "prepare", "analysis"], 2),
+    **dict.fromkeys(["render", "trainers", "viewer"], 3),
+    "cli": 4,
+}
+HEAVY = {"torch", "transformers", "matplotlib", "fiftyone", "datasets"}
+
+
+def sources():
+    for top in ("annot", "converters", "trainers"):
+        for file in (REPOSITORY / top).rglob("*.py"):
+            yield file, file.relative_to(REPOSITORY).with_suffix("").parts[top == "annot" :]
+
+
+def test_imports_run_one_way():
+    for file, (package, *_) in sources():
+        for node in ast.walk(ast.parse(text(file))) if package in LAYERS else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("annot."):
+                imported = node.module.split(".")[1]
+                assert LAYERS[imported] <= LAYERS[package], f"{file} imports {node.module}"
+                assert package != "schema" or imported == "schema", file
+
+
+def test_every_package_is_installed():
+    declared = tomllib.loads(text(REPOSITORY / "pyproject.toml"))["tool"]["setuptools"]["packages"]
+    assert {".".join(("annot", *parts[:-1])) for _, parts in sources()} == set(declared)
+
+
+@pytest.mark.parametrize("target", ["coco", "hf"])
+def test_convert_loads_nothing_heavy(small, target):
+    annot.write(small, "voc", "voc")
+    script = (
+        "import sys, annot; assert 'numpy' not in sys.modules\n"
+        "from annot.cli.main import app; assert 'numpy' not in sys.modules\n"
+        f"app(['convert', 'auto', '{target}', 'voc'], standalone_mode=False)\n"
+        "print(*sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], encoding="utf-8")
+    assert "3 boxes in, 3 out" in printed
+    assert HEAVY.isdisjoint(printed.split())
+
+
+def test_type_checkers_see_every_public_name():
+    tree = ast.parse(text(REPOSITORY / "annot/__init__.py"))
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    typed = {a.name: node.module for node in imports for a in node.names if node.module != "typing"}
+    assert typed == {name: getattr(annot, name).__module__ for name in dir(annot)}

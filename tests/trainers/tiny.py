@@ -1,0 +1,117 @@
+"""Small configurations of each family with random weights, and a dataset that they can learn."""
+
+from pathlib import Path
+
+import torch
+import transformers as tf
+from PIL import Image
+
+from annot import Annotation, Box, Category, Dataset, Sample
+
+COLORS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
+SCENES = [
+    ((160, 96), [("red", 10, 10, 70, 60), ("blue", 90, 40, 150, 90)]),
+    ((96, 160), [("blue", 20, 20, 80, 90)]),
+    ((128, 128), [("red", 50, 60, 120, 120)]),
+    ((200, 100), []),
+]
+
+
+def blocks(folder, splits=("train", "val")):
+    """Mixed aspect ratios and an empty image, the same in every split. Class ids are 10 and 20."""
+    samples = []
+    for index, (size, objects) in enumerate(SCENES):
+        image = Image.new("RGB", size, (200, 200, 200))
+        for name, *xyxy in objects:
+            image.paste(COLORS[name], xyxy)
+        for split in splits:
+            image.save(file := Path(folder, f"{split}{index}.png"))
+            held = [Annotation(name, Box(*xyxy)) for name, *xyxy in objects]
+            samples.append(Sample(file.name, *size, held, split=split, file=file))
+    return Dataset.from_samples(
+        samples, [Category("red", source_id="10"), Category("blue", source_id="20")]
+    )
+
+
+def _resnet(kind, stages):
+    return kind(
+        embedding_size=16,
+        hidden_sizes=[16, 32, 32, 32],
+        depths=[1] * 4,
+        layer_type="basic",
+        out_indices=stages,
+    )
+
+
+def _realtime(kind, backbone, **more):
+    return kind(
+        backbone_config=backbone,
+        encoder_in_channels=[32] * 3,
+        decoder_in_channels=[32] * 3,
+        encoder_hidden_dim=32,
+        d_model=32,
+        encoder_ffn_dim=64,
+        decoder_ffn_dim=64,
+        encoder_attention_heads=2,
+        decoder_attention_heads=2,
+        decoder_layers=2,
+        num_queries=12,
+        num_denoising=8,
+        **more,
+    )
+
+
+def config_and_processor(family):
+    square = {"height": 96, "width": 96}
+    if family == "detr":
+        config = tf.DetrConfig(
+            backbone_config=_resnet(tf.ResNetConfig, [4]),
+            d_model=32,
+            encoder_layers=1,
+            decoder_layers=2,
+            encoder_ffn_dim=64,
+            decoder_ffn_dim=64,
+            encoder_attention_heads=2,
+            decoder_attention_heads=2,
+            num_queries=6,
+            init_std=0.15,
+        )
+        return config, tf.DetrImageProcessor(size={"shortest_edge": 96, "longest_edge": 160})
+    if family == "rtdetr":
+        return _realtime(
+            tf.RTDetrV2Config, _resnet(tf.RTDetrResNetConfig, [2, 3, 4])
+        ), tf.RTDetrImageProcessor(size=square)
+    if family == "dfine":
+        return _realtime(
+            tf.DFineConfig, _resnet(tf.RTDetrResNetConfig, [2, 3, 4])
+        ), tf.RTDetrImageProcessor(size=square)
+    backbone = tf.RfDetrDinov2Config(
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        image_size=96,
+        patch_size=16,
+        num_windows=2,
+        out_indices=[1, 2],
+    )
+    config = tf.RfDetrConfig(
+        backbone_config=backbone,
+        d_model=32,
+        decoder_layers=2,
+        decoder_ffn_dim=64,
+        decoder_self_attention_heads=2,
+        decoder_cross_attention_heads=2,
+        num_queries=10,
+        group_detr=2,
+        c2f_num_blocks=1,
+    )
+    return config, tf.RfDetrImageProcessor(size=square)
+
+
+def checkpoint(family, folder, classes=("cat", "dog", "blue")):
+    config, processor = config_and_processor(family)
+    config.id2label = dict(enumerate(classes))
+    torch.manual_seed(0)
+    tf.AutoModelForObjectDetection.from_config(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return str(folder)

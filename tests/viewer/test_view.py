@@ -1,0 +1,115 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+import annot
+from annot import Annotation, Box, Dataset
+from annot.viewer import database
+from tests.support import PROGRAM
+
+
+@pytest.fixture
+def found(small):
+    """Right on a.jpg, two boxes on nothing in b.jpg, and only an unsure one for c.jpg."""
+    a, b, c = small
+    stray = [Annotation("fox", Box(x, 5, x + 30, 40), score=0.95) for x in (10, 90)]
+    sure = [replace(each, score=0.9) for each in a.annotations]
+    unsure = [Annotation("fox", Box(1, 1, 9, 9), score=0.1)]
+    return Dataset.from_samples(
+        replace(s, annotations=o) for s, o in ((a, sure), (b, stray), (c, unsure))
+    )
+
+
+def test_mistakes_come_first_with_a_verdict_on_every_box(fiftyone, small, found):
+    dataset = annot.view(small, found, app=False).dataset
+    assert dataset.values(["image", "mistakes"]) == (["b.jpg", "c.jpg", "a.jpg"], [2, 1, 0])
+    assert dataset.load_saved_view("missed").values("image") == ["c.jpg"]
+    assert dataset.count("below_threshold.detections") == 1
+    true, predicted = (
+        dataset.last()[field].detections[0] for field in ("ground_truth", "predictions")
+    )
+    assert (true.verdict, true.iou, true.partner) == ("correct", 1, predicted.id)
+    assert true.bounding_box == pytest.approx([0.1, 0.3, 0.3, 0.4])
+
+
+def test_the_same_data_keeps_its_tags_and_nothing_is_overwritten(fiftyone, small, found):
+    annot.view(small, name="mine", app=False).dataset.tag_samples("seen")
+    assert annot.view(small, name="mine", app=False).dataset.count_sample_tags()["seen"] == 3
+    with pytest.raises(annot.OutputError, match="your edits"):
+        annot.view(small, found, name="mine", app=False)
+    fiftyone.Dataset("theirs")
+    with pytest.raises(annot.OutputError, match="not made by annot"):
+        annot.view(small, name="theirs", app=False)
+
+
+def test_shapes_show_and_embedded_images_outlive_the_process(fiftyone, small):
+    shaped = small.with_annotations(
+        polygons=[[[20, 30, 80, 30, 50, 70]], None, None],
+        keypoints=[None, [110, 20, 2, 0, 0, 0], None],
+    )
+    annot.write(shaped, "packed", "hf")
+    first = annot.view("packed", app=False).dataset.first()
+    assert first.outlines.polylines[0].points == [[[0.1, 0.3], [0.4, 0.3], [0.25, 0.7]]]
+    assert first.keypoints.keypoints[0].points == [[0.55, 0.2]]
+    assert Path(first.filepath).is_relative_to(database.home())
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tmp_path):
+    import psutil
+
+    annot.write(small, "truth", "voc")
+    annot.write(found, "found", "coco")
+    env = {k: v for k, v in os.environ.items() if not k.startswith("FIFTYONE_")}
+    env |= {"ANNOT_HOME": str(tmp_path / "home"), "HOME": str(tmp_path)}
+    command = [*PROGRAM, "view", "truth", "found"]
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, encoding="utf-8"
+    ) as app:
+        try:
+            url = next(found[0] for line in app.stdout if (found := re.search(r"http://\S+", line)))
+            sockets = [
+                c
+                for child in psutil.Process(app.pid).children(True)
+                for c in child.net_connections()
+            ]
+            listening = [each.laddr for each in sockets if each.status == "LISTEN"]
+            assert {address.ip for address in listening} == {"127.0.0.1"}
+            hosts = set()
+            page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+            page.goto(url)
+            page.get_by_text("3 samples").first.wait_for(timeout=90_000)
+            page.locator("[data-cy=fo-grid] canvas").nth(2).wait_for()
+            assert not any("segment" in host or "analytics" in host for host in filter(None, hosts))
+            page.goto(f"{page.url.partition('?')[0]}?view=background")
+            page.get_by_text(re.compile(r"^1 (sample|of 3)")).first.wait_for()
+        finally:
+            app.send_signal(signal.SIGINT)
+            app.wait(60)
+    assert app.returncode == 0
+    assert not any(listens(address.port) for address in listening)
+
+
+@pytest.mark.skipif(database.fiftyone_has_mongod(), reason="FiftyOne has a database of its own")
+def test_without_a_database_the_message_says_how_to_get_one(monkeypatch, tmp_path):
+    monkeypatch.delenv(database.URI, raising=False)
+    monkeypatch.setenv("FIFTYONE_CONFIG_PATH", "none.json")
+    monkeypatch.setenv("ANNOT_HOME", str(tmp_path))
+    monkeypatch.setattr(database, "find_mongod", lambda: None)
+    with pytest.raises(annot.SetupError, match="conda-forge mongodb"):
+        database.connect.__wrapped__()
+    monkeypatch.setattr(database, "find_mongod", lambda: sys.executable)
+    with pytest.raises(annot.SetupError, match=r"(?s)did not start.*--dbpath"):
+        database.connect.__wrapped__()
