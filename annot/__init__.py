@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from annot.schema.rows import Rle as Rle
     from annot.schema.rows import Rotation as Rotation
     from annot.schema.rows import Sample as Sample
+    from annot.sharing.publishing import publish as publish
+    from annot.sharing.serving import serve as serve
     from annot.trainers.prediction import predict as predict
     from annot.trainers.preview import augmented as augmented
     from annot.trainers.range_test import find_learning_rate as find_learning_rate
@@ -62,6 +64,8 @@ _HOMES = {
     "SetupError UsageError",
     "schema.findings": "Finding",
     "schema.rows": "Annotation Box Category Rle Rotation Sample",
+    "sharing.publishing": "publish",
+    "sharing.serving": "serve",
     "trainers.prediction": "predict",
     "trainers.preview": "augmented",
     "trainers.range_test": "find_learning_rate",
@@ -69,6 +73,7 @@ _HOMES = {
     "viewer.api": "view",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
+_EXTRAS = {"trainers": "train", "viewer": "view", "serve": "serve", "publish": "hf"}
 
 
 def __dir__() -> list[str]:
@@ -82,7 +87,7 @@ if not TYPE_CHECKING:
             return importlib.import_module("importlib.metadata").version("annot-toolkit")
         if name not in _MODULES:
             raise AttributeError(f"module 'annot' has no attribute {name!r}")
-        if extra := {"trainers": "train", "viewer": "view"}.get(_MODULES[name].partition(".")[0]):
+        if extra := _EXTRAS.get(name) or _EXTRAS.get(_MODULES[name].partition(".")[0]):
             importlib.import_module("annot.schema.errors").require_extra(extra)
         globals()[name] = getattr(importlib.import_module(f"annot.{_MODULES[name]}"), name)
         return globals()[name]

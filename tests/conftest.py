@@ -79,14 +79,44 @@ def page():
         browser.close()
 
 
-@pytest.fixture(scope="session")
-def detr():
-    """The name of a real checkpoint, fetched."""
+def fetched(name):
     from huggingface_hub import hf_hub_download
 
-    name = "facebook/detr-resnet-50"
     try:
         hf_hub_download(name, "model.safetensors")
     except Exception:
         unavailable(name)
     return name
+
+
+@pytest.fixture(scope="session")
+def detr():
+    return fetched("facebook/detr-resnet-50")
+
+
+@pytest.fixture(scope="session")
+def timm_resnet():
+    return fetched("timm/resnet18.a1_in1k")
+
+
+@pytest.fixture(scope="session")
+def blocks(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.blocks(tmp_path_factory.mktemp("blocks"))
+
+
+@pytest.fixture(scope="session")
+def tiny_detr(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.checkpoint("detr", tmp_path_factory.mktemp("detr"))
+
+
+@pytest.fixture(scope="session")
+def run(blocks, tiny_detr, tmp_path_factory):
+    """A finished run whose model has learnt the blocks."""
+    import annot
+    from tests.tiny import OVERFIT
+
+    return annot.train(blocks, tmp_path_factory.mktemp("runs") / "run", model=tiny_detr, **OVERFIT)

@@ -12,7 +12,7 @@ LAYERS = {
     **dict.fromkeys(["schema", "settings", "logs"], 0),
     "media": 1,
     **dict.fromkeys(["converters", "prepare", "analysis"], 2),
-    **dict.fromkeys(["render", "trainers", "viewer"], 3),
+    **dict.fromkeys(["render", "trainers", "viewer", "sharing"], 3),
     "cli": 4,
 }
 HEAVY = {"torch", "transformers", "matplotlib", "fiftyone", "datasets"}

@@ -14,6 +14,10 @@ from annot.schema.manifest import Manifest
 from annot.trainers.data import targets_of
 from annot.trainers.models.base import Card, Detector, Found
 
+USUAL_THRESHOLD = 0.3
+SCORE_FLOOR = 0.001
+"""Metrics need nearly every prediction; below this they no longer change."""
+
 
 def as_dataset(images: Dataset, found: Sequence[Found], card: Card, threshold: float) -> Dataset:
     """The detections on these images, clipped to them. Unused slots of a class list are left out."""
@@ -39,10 +43,6 @@ def as_dataset(images: Dataset, found: Sequence[Found], card: Card, threshold: f
         tables.build_table(tables.CATEGORIES, {"name": names, "source_id": ids}),
         Manifest(images.manifest.sources, images.manifest.operations),
     )
-
-
-SCORE_FLOOR = 0.001
-"""Metrics need nearly every prediction; below this they no longer change."""
 
 
 def scored(

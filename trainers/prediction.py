@@ -19,12 +19,10 @@ from annot.schema.errors import DataError
 from annot.schema.findings import counted
 from annot.schema.join import class_partners
 from annot.settings import check_keywords
-from annot.trainers.detections import as_dataset
+from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
 from annot.trainers.inference import detect_all
 from annot.trainers.models import loading
 from annot.trainers.settings import PredictSettings
-
-_USUAL_THRESHOLD = 0.3
 
 
 def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> Dataset:
@@ -48,7 +46,7 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     )
     found, card = detect_all(predictor, images, settings), predictor.card
     threshold = next(
-        t for t in (settings.threshold, card.threshold, _USUAL_THRESHOLD) if t is not None
+        t for t in (settings.threshold, card.threshold, USUAL_THRESHOLD) if t is not None
     )
     predictions = _with_ids_of(images, as_dataset(images, found, card, threshold))
     record = {key: value for key, value in asdict(settings).items() if value} | {

@@ -16,7 +16,7 @@ PRESETS = {
     "rtdetr-small": "PekingU/rtdetr_v2_r18vd",
     "dfine": "ustc-community/dfine-medium-coco",
     "dfine-small": "ustc-community/dfine-small-coco",
-    "rfdetr": "Roboflow/rf-detr-medium",
+    "rfdetr": "Roboflow/rf-detr-base",
     "detr": FALLBACK_MODEL,
 }
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from annot.logs import logger
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
+from annot.schema.findings import counted
 from annot.trainers import recipe
 from annot.trainers.data import View, Views
 from annot.trainers.devices import processes
@@ -36,15 +38,23 @@ def sized(settings: TrainSettings, dataset: Dataset) -> tuple[Detector, TrainSet
 
 def start_engine(settings: TrainSettings, dataset: Dataset) -> tuple[Engine, str, str]:
     detector, completed, name, wanted = sized(settings, dataset)
+    if detector.most_boxes and (
+        crowded := int((np.diff(dataset.offsets) > detector.most_boxes).sum())
+    ):
+        logger.warning(
+            "%s with more than the %d boxes that this model can find",
+            counted(crowded, "image"),
+            detector.most_boxes,
+        )
     engine = Engine(detector, completed)
     if settings.batch_size is None and engine.device.type == "cuda":
         engine.settings = replace(
-            completed, batch_size=_fitting_batch(engine, dataset.select_split("train"))
+            completed, batch_size=fitting_batch(engine, dataset.select_split("train"))
         )
     return engine, name, wanted
 
 
-def _fitting_batch(engine: Engine, dataset: Dataset) -> int:
+def fitting_batch(engine: Engine, dataset: Dataset) -> int:
     """Halve the batch until the images with the most boxes fit, with room for the optimiser."""
     views = Views(dataset, engine.detector.input_size((1, 1)), "none", 0)
     busiest, size = np.argsort(-np.diff(dataset.offsets)).tolist(), engine.settings.batch_size or 1

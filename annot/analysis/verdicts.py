@@ -83,7 +83,7 @@ def judge_truth(paired: Pair, predicted: Side, counted: Mask) -> Side:
 
 
 def best_threshold(paired: Pair, predicted: Side) -> float:
-    """The least score of the predictions that together have the highest F1."""
+    """The score with the highest F1: halfway between the last prediction it keeps and the next."""
     rows = np.flatnonzero(predicted.verdicts != Verdict.IGNORED)
     scores = paired.predictions.annotations["score"].to_numpy()[rows]
     order = np.argsort(-scores, kind="stable")
@@ -93,7 +93,8 @@ def best_threshold(paired: Pair, predicted: Side) -> float:
     true_boxes = (~np.asarray(paired.truth.annotations["crowd"])).sum()
     f1 = 2 * hits / (np.arange(1, len(hits) + 1) + true_boxes)
     last_of_a_tie = np.diff(scores[order], append=-1) != 0
-    return float(scores[order][(f1 * last_of_a_tie).argmax()])
+    last = int((f1 * last_of_a_tie).argmax())
+    return float(scores[order][last : last + 2].mean())
 
 
 def _overlaps(paired: Pair) -> tuple[Ints, Ints, Floats]:

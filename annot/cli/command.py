@@ -6,8 +6,9 @@ import json
 import logging
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
@@ -47,6 +48,13 @@ class Result(NamedTuple):
     document: Mapping[str, Any]
     show: Callable[[], None]
     then: Callable[[], None] | None = None
+
+
+def wait_for_interrupt(close: Callable[[], None]) -> None:
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(3600)
+    close()
 
 
 def _keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import annot
-from annot.cli import convert, demo, inspect, review, train
+from annot.cli import convert, demo, inspect, review, share, train
 from annot.cli.command import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -21,6 +21,8 @@ for name, function in {
     "predict": command(train.predict),
     "eval": command(review.evaluate),
     "view": command(review.view),
+    "serve": command(share.serve),
+    "publish": command(share.publish),
     "demo": command(demo.demo),
 }.items():
     app.command(name)(function)

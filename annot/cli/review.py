@@ -1,15 +1,13 @@
 """`annot eval` and `annot view`."""
 
-import contextlib
 import shlex
 import sys
-import threading
 from typing import Annotated
 
 import typer
 
 import annot
-from annot.cli.command import Flags, Given, Result
+from annot.cli.command import Flags, Given, Result, wait_for_interrupt
 from annot.converters.options import ReadOptions
 from annot.schema.findings import counted
 
@@ -92,9 +90,5 @@ def view(
         if viewer.url:
             say(f"The App is at {viewer.url} until you press Ctrl-C")
 
-    def serve() -> None:
-        with contextlib.suppress(KeyboardInterrupt):
-            threading.Event().wait()
-        viewer.session.close()
-
-    return Result(viewer.to_dict(), show, serve if viewer.url else None)
+    serve = (lambda: wait_for_interrupt(viewer.session.close)) if viewer.url else None
+    return Result(viewer.to_dict(), show, serve)

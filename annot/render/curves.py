@@ -15,7 +15,7 @@ def save_curves(history: Sequence[Mapping[str, float]], path: Path) -> None:
     for axes, (title, names) in zip(figure.subplots(1, 2), panels.items()):
         for name in (name for name in names if name in history[0]):
             axes.plot(epochs, [row[name] for row in history], marker="o", markersize=3, label=name)
-        axes.set(title=title, xlabel="epoch", ylim=(0, 1 if len(names) > 1 else None))
+        axes.set(title=title, xlabel="epoch", ylim=(0, 1.02 if len(names) > 1 else None))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

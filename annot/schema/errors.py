@@ -67,6 +67,7 @@ EXTRAS = {
     "train": ("torch", "torchvision", "transformers", "accelerate", "timm", "scipy"),
     "view": ("fiftyone",),
 }
+EXTRAS["serve"] = ("gradio", *EXTRAS["train"])
 
 
 def require_extra(extra: str) -> None:

@@ -13,9 +13,10 @@ from annot.analysis.runs import Run
 from annot.analysis.sides import load_sides
 from annot.converters.options import Data, ReadOptions
 from annot.logs import logger
+from annot.media.ports import LOOPBACK, free_port
 from annot.schema.errors import DataError
 from annot.schema.findings import counted
-from annot.viewer.database import LOOPBACK, connect, free_port
+from annot.viewer.database import connect
 from annot.viewer.loading import load
 
 _USUAL_PORT = 5151

@@ -5,17 +5,16 @@ import importlib.util
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 from functools import cache
 from pathlib import Path
 
+from annot.media.ports import LOOPBACK, free_port
 from annot.schema.errors import SetupError
 
 URI = "FIFTYONE_DATABASE_URI"
-LOOPBACK = "127.0.0.1"
 _START_SECONDS = 60
 
 
@@ -72,15 +71,6 @@ def _answers(uri: str, seconds: float) -> bool:
             return bool(client.admin.command("ping")["ok"])
     except (pymongo.errors.PyMongoError, ValueError):
         return False
-
-
-def free_port(preferred: int = 0) -> int:
-    with socket.socket() as probe:
-        try:
-            probe.bind((LOOPBACK, preferred))
-        except OSError:
-            probe.bind((LOOPBACK, 0))
-        return int(probe.getsockname()[1])
 
 
 def _own_database() -> str:

@@ -174,4 +174,4 @@ def test_the_threshold_is_the_one_with_the_best_f1():
         box("fox", 0, 0.9), box("fox", 900, 0.7), box("fox", 200, 0.6), box("fox", 700, 0.2)
     )
     result = annot.evaluate(dataset(box("fox", 0), box("fox", 200)), found)
-    assert (result.threshold, result.errors["background"]) == (0.6, 1)
+    assert (result.threshold, result.errors["background"]) == (pytest.approx(0.4), 1)

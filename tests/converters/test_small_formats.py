@@ -107,7 +107,8 @@ def test_a_track_box_marked_outside_is_no_object():
 
 
 def test_kitti_keeps_its_3d_fields_and_dont_care_is_a_crowd():
-    rows = "Car 0.25 2 -1.5 20 30 80 70 1.6 1.7 3.6 -0.6 1.7 46.7 -1.5\nDontCare -1 -1 -10 1 2 3 4 -1 -1 -1 -1000 -1000 -1000 -10\n"
+    rows = "Car 0.25 2 -1.5 20 30 80 70 1.6 1.7 3.6 -0.6 1.7 46.7 -1.5\n"
+    rows += "DontCare -1 -1 -10 1 2 3 4 -1 -1 -1 -1000 -1000 -1000 -10\n"
     put("data/label_2/a.txt", rows)
     picture("data/image_2/a.png")
     assert [(a.truncated, a.occluded, a.crowd) for a in annot.read("data")[0].annotations] == [

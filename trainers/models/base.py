@@ -81,6 +81,8 @@ class Detector(Predictor):
     """A predictor that can be trained."""
 
     learning_rate = 1e-4
+    most_boxes: int | None = 100
+    """How many objects it can find in an image; None where finding all is not its aim."""
 
     @abstractmethod
     def forward(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
+from annot.schema.errors import UsageError
 from annot.schema.rows import Category
 from annot.trainers.models.base import Card, Detector, Found, Target, normalized
 from annot.trainers.models.class_head import with_classes
@@ -33,6 +34,7 @@ class TransformersDetector(Detector):
         self.native_size = self._shorter_side or self._longest
         if model.config.model_type in _SOFTMAX:
             self.learning_rate = 2.5e-4
+        self.most_boxes = getattr(model.config, "num_queries", self.most_boxes)
         vision = getattr(model.config, "backbone_config", None) or model.config
         patch = getattr(vision, "patch_size", None)
         self._square = isinstance(patch, int) and hasattr(vision, "num_windows")
@@ -91,6 +93,12 @@ class TransformersDetector(Detector):
         ]
         try:
             loss: Tensor = self.model(pixel_values=self._inputs(pixels), labels=labels).loss
+        except RuntimeError as error:
+            if "index k out of range" not in str(error):
+                raise
+            raise UsageError(
+                "The input has too few pixels for the model's queries. Raise --image-size."
+            ) from None
         except ValueError as error:
             # NaN boxes surface in the matcher, as a complaint about their format or costs.
             if not any(sign in str(error) for sign in ("nan", "invalid numeric", "infeasible")):

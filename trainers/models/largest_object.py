@@ -23,6 +23,7 @@ class LargestObjectDetector(Detector):
 
     native_size = 224
     learning_rate = 3e-4
+    most_boxes = None
 
     def __init__(self, card: Card, *, download: bool) -> None:
         super().__init__()

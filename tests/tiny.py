@@ -9,6 +9,7 @@ from PIL import Image
 from annot import Annotation, Box, Category, Dataset, Sample
 
 COLORS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
+OVERFIT = {"epochs": 200, "learning_rate": 1e-3, "freeze": "none", "augment": "none", "patience": 0}
 SCENES = [
     ((160, 96), [("red", 10, 10, 70, 60), ("blue", 90, 40, 150, 90)]),
     ((96, 160), [("blue", 20, 20, 80, 90)]),

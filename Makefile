@@ -1,0 +1,40 @@
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && { echo $$p; break; }; done)
+BIN := .venv/bin
+CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint types install database
+
+demo: database
+	$(BIN)/annot demo
+
+test: lint types database
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy does not follow the mapping of converters/ and trainers/ into annot, so it gets a copy.
+types: install
+	rm -rf build/types && mkdir -p build/types
+	cp -Rp annot build/types && cp -Rp converters trainers build/types/annot
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache annot
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@test -n "$(PYTHON)" || { echo "annot needs Python 3.11 or later."; exit 1; }
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"
+	touch $@
+
+# FiftyOne can install without its mongod. Without one, the viewer and its tests are left out.
+database: install
+	@$(BIN)/python -c 'from annot.viewer.database import *; exit(not (fiftyone_has_mongod() or find_mongod()))' \
+	|| { test -n "$(CONDA)" \
+		&& $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/mongodb" --override-channels --channel conda-forge mongodb \
+		&& ln -sf ../mongodb/bin/mongod $(BIN)/mongod; } \
+	|| echo "No MongoDB: the viewer will not run. See docs/review.md."

@@ -1,0 +1,147 @@
+"""Publishing a model, a dataset or a demo to the Hugging Face Hub."""
+
+import importlib
+import json
+import re
+from dataclasses import dataclass
+from importlib.metadata import requires
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+from annot.analysis.runs import MODEL, Run, is_run, open_run
+from annot.converters.options import Data, ReadOptions, WriteOptions
+from annot.converters.reading import read, read_with
+from annot.converters.writing import write_with
+from annot.logs import unlogged
+from annot.media.scratch import scratch_path
+from annot.media.tree import walk
+from annot.schema.errors import DataError, OutputError, UsageError, require_extra
+from annot.sharing import cards
+
+Files = dict[str, str | bytes]
+_APP = b'from annot.sharing.serving import build_page\n\nbuild_page("model").launch()\n'
+
+
+@dataclass(frozen=True)
+class Publication:
+    url: str
+    kind: str
+    private: bool
+    files: list[str]
+
+
+def publish(
+    source: Data | Run,
+    repo: str,
+    *,
+    space: bool = False,
+    public: bool = False,
+    force: bool = False,
+    **options: Any,
+) -> Publication:
+    """Publish a run's model (or with `space`, its demo) or a dataset as `owner/name`.
+
+    The repository is private unless `public` is set. One that exists is written to only with
+    `force`. A run's data is never uploaded with it. `options` are the fields of `ReadOptions`.
+    """
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo):
+        raise UsageError(f"A repository is named owner/name; got {repo!r}.")
+    source = source.path if isinstance(source, Run) else source
+    if isinstance(source, str | Path) and is_run(source):
+        run = open_run(source)
+        if not run.finished:
+            raise DataError(f"{source} has not finished. Continue it with `annot train --resume`.")
+        kind, files = (
+            ("space", _space_files(run, repo)) if space else ("model", _model_files(run, repo))
+        )
+    elif space:
+        raise UsageError("--space publishes the demo of a run, and this is not a run.")
+    else:
+        kind, files = "dataset", _dataset_files(source, repo, ReadOptions(**options))
+    try:
+        return _upload(repo, kind, files, public, force)
+    except OutputError:
+        raise
+    except Exception as error:  # the Hub's client raises from several unrelated families
+        reason = str(error).strip().partition("\n")[0]
+        raise OutputError(
+            f"The Hub did not take {repo}: {reason} (`hf auth login` signs in.)"
+        ) from error
+
+
+def _folder_files(folder: Path, prefix: str = "") -> Files:
+    return {prefix + file: str(folder / file) for file in sorted(walk(str(folder)))}
+
+
+def _model_files(run: Run, repo: str) -> Files:
+    about = json.loads((run.path / MODEL / "detector.json").read_bytes())
+    card = cards.model_card(run, repo, about["classes"], about["family"] == "transformers")
+    metrics = json.dumps(run.split_metrics, indent=1).encode()
+    return _folder_files(run.path / MODEL) | {"README.md": card, "metrics.json": metrics}
+
+
+def _dataset_files(data: Data, repo: str, options: ReadOptions) -> Files:
+    folder = write_with(read_with(data, options), scratch_path(), "hf", WriteOptions()).path
+    with unlogged():
+        return _folder_files(folder) | {"README.md": cards.dataset_card(read(folder), repo)}
+
+
+def _space_files(run: Run, repo: str) -> Files:
+    """annot is not on PyPI, so its source travels with the Space."""
+    require_extra("serve")
+    files = _folder_files(run.path / MODEL, "model/")
+    for package in ("annot", "annot.converters", "annot.trainers"):
+        folder = Path(str(importlib.import_module(package).__file__)).parent
+        files |= {
+            k: v
+            for k, v in _folder_files(folder, f"{package.replace('.', '/')}/").items()
+            if k.endswith(".py")
+        }
+    parts = (line.partition(";") for line in requires("annot-toolkit") or ())
+    needed = "".join(f"{name}\n" for name, _, marker in parts if not marker or '"train"' in marker)
+    return files | {
+        "app.py": _APP,
+        "requirements.txt": needed.encode(),
+        "README.md": cards.space_card(repo),
+    }
+
+
+def _upload(repo: str, kind: str, files: Files, public: bool, force: bool) -> Publication:
+    api, stale = HfApi(), []
+    repo = repo if "/" in repo else f"{api.whoami()['name']}/{repo}"
+    if api.repo_exists(repo, repo_type=kind):
+        existing = api.repo_info(repo, repo_type=kind)
+        if not existing.private and not public:
+            raise OutputError(
+                f"{repo} exists and is public. Pass --public and --force to publish there."
+            )
+        if not force:
+            raise OutputError(f"{repo} exists. Pass --force to publish into it.")
+        public = not existing.private
+        # A shard left from the last upload would be loaded along with the new ones.
+        shards = (each.rfilename for each in existing.siblings or () if kind == "dataset")
+        stale = [
+            name
+            for name in shards
+            if re.fullmatch(r"data/.+-of-\d+\.parquet", name) and name not in files
+        ]
+    else:
+        api.create_repo(
+            repo,
+            repo_type=kind,
+            private=not public,
+            space_sdk="gradio" if kind == "space" else None,
+        )
+    operations = [
+        *(CommitOperationAdd(name, content) for name, content in files.items()),
+        *map(CommitOperationDelete, stale),
+    ]
+    api.create_commit(repo, operations, commit_message="Publish with annot", repo_type=kind)  # type: ignore[arg-type]
+    return Publication(
+        f"{api.endpoint}/{'' if kind == 'model' else f'{kind}s/'}{repo}",
+        kind,
+        not public,
+        sorted(files),
+    )

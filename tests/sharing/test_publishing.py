@@ -1,0 +1,146 @@
+"""Publishing, against a stand-in for the Hub on loopback."""
+
+import base64
+import json
+import re
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import datasets
+import pytest
+import transformers
+from huggingface_hub import HfApi
+
+import annot
+from annot import Annotation, Box
+from annot.sharing import publishing
+from tests.support import cli, cli_json, one_image, put, text
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """The repositories by name, each with its `private` flag. Their files land under hub/."""
+    repos = {}
+
+    class Hub(BaseHTTPRequestHandler):
+        def reply(self, body, status=200):
+            self.send_response(status)
+            if status == 404:
+                self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        def do_GET(self):
+            name = re.search(r"owner/[\w-]+", self.path)[0]
+            files = [
+                {"rfilename": f.relative_to(f"hub/{name}").as_posix()}
+                for f in Path("hub", name).rglob("*.*")
+            ]
+            self.reply(
+                {"id": name, "private": repos.get(name), "siblings": files},
+                200 if name in repos else 404,
+            )
+
+        def do_POST(self):
+            body, name = (
+                self.rfile.read(int(self.headers["Content-Length"])),
+                re.search(r"owner/[\w-]+|$", self.path)[0],
+            )
+            if self.path.endswith("/create"):
+                asked = json.loads(body)
+                name = f"{asked['organization']}/{asked['name']}"
+                repos[name] = asked["visibility"] == "private"
+                return self.reply({"url": f"{endpoint}/{name}"})
+            if "/preupload/" in self.path:
+                return self.reply(
+                    {
+                        "files": [
+                            {"path": f["path"], "uploadMode": "regular", "shouldIgnore": False}
+                            for f in json.loads(body)["files"]
+                        ]
+                    }
+                )
+            for line in map(json.loads, body.splitlines()) if "/commit/" in self.path else ():
+                if line["key"] == "file":
+                    put(
+                        Path("hub", name, line["value"]["path"]),
+                        base64.b64decode(line["value"]["content"]),
+                    )
+                elif line["key"] == "deletedFile":
+                    Path("hub", name, line["value"]["path"]).unlink()
+            return self.reply(
+                {"commitUrl": f"{endpoint}/{name}/commit/{'a' * 40}", "commitOid": "a" * 40}
+            )
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(
+            publishing, "HfApi", partial(HfApi, endpoint=endpoint, token="stand-in")
+        )
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", endpoint)
+        yield repos
+        server.shutdown()
+
+
+def test_a_model_goes_up_privately_with_its_card_and_nothing_else(hub, run, tmp_path):
+    result = cli_json("publish", run.path, "owner/model")
+    assert (hub, result["private"]) == ({"owner/model": True}, True)
+    assert result["files"] == [
+        "README.md",
+        "config.json",
+        "detector.json",
+        "metrics.json",
+        "model.safetensors",
+        "preprocessor_config.json",
+    ]
+    assert f"{run.metrics['AP50']:.3f}" in text("hub/owner/model/README.md")
+    assert not any(
+        str(tmp_path.parent).encode() in file.read_bytes() for file in Path("hub").rglob("*.*")
+    )
+    assert transformers.pipeline(
+        "object-detection", model="hub/owner/model"
+    ).model.config.id2label == {0: "red", 1: "blue"}
+
+
+def test_a_dataset_loads_and_a_second_upload_leaves_no_stale_shard(hub, small, tmp_path):
+    annot.publish(small, "owner/data")
+    assert datasets.load_dataset(
+        "./hub/owner/data", cache_dir=str(tmp_path / "cache")
+    ).num_rows == {"train": 2, "validation": 1}
+    with pytest.raises(annot.OutputError, match="--force"):
+        annot.publish(small, "owner/data")
+    annot.publish(
+        one_image(Annotation("<b>|[x](y)", Box(1, 2, 3, 4)), split="train"),
+        "owner/data",
+        force=True,
+    )
+    assert [file.name for file in Path("hub/owner/data/data").iterdir()] == [
+        "train-00000-of-00001.parquet"
+    ]
+    assert "<b>" not in text("hub/owner/data/README.md")
+
+
+def test_nothing_reaches_a_public_repository_unless_asked(hub, run):
+    hub["owner/open"] = False
+    assert "is public" in cli("publish", run.path, "owner/open", "--force", status=1).stderr
+    assert not Path("hub").exists()
+    annot.publish(run, "owner/new", public=True)
+    assert hub["owner/new"] is False
+
+
+def test_a_space_runs_from_its_own_files(hub, run):
+    annot.publish(run, "owner/demo", space=True)
+    assert "transformers" in text("hub/owner/demo/requirements.txt")
+    script = (
+        "import gradio, runpy, sys; gradio.Blocks.launch = lambda page: print(page.title); "
+        "runpy.run_path('app.py'); print(sys.modules['annot.trainers'].__file__)"
+    )
+    title, source = subprocess.check_output(
+        [sys.executable, "-c", script], cwd="hub/owner/demo", encoding="utf-8"
+    ).split()
+    assert (title, Path(source).is_relative_to(Path("hub").resolve())) == ("annot", True)

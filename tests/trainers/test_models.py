@@ -1,0 +1,188 @@
+"""Each family learns through the one loop, and its saved model gives the same boxes."""
+
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import annot
+from annot import Category
+from annot.trainers.frozen import FrozenBackbone
+from annot.trainers.models import loading
+from annot.trainers.models.base import Card, Target
+from annot.trainers.models.faster_rcnn import FasterRcnnDetector
+from annot.trainers.models.huggingface import TransformersDetector
+from annot.trainers.models.set_loss import SetLoss
+from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, TrainSettings
+from tests import tiny
+from tests.support import load, process
+
+
+def assert_plain_transformers_agrees(run, sample):
+    detect = transformers.pipeline("object-detection", model=str(run.path / "model"), device="cpu")
+    theirs = sorted(
+        detect(str(sample.file), threshold=run.threshold), key=lambda each: each["score"]
+    )
+    ours = sorted(annot.predict(run, sample.file)[0].annotations, key=lambda each: each.score)
+    assert ours
+    assert [each["label"] for each in theirs] == [each.label for each in ours]
+    assert [each["score"] for each in theirs] == pytest.approx(
+        [each.score for each in ours], abs=1e-3
+    )
+    inside = np.clip(
+        [list(each["box"].values()) for each in theirs], 0, [sample.width, sample.height] * 2
+    )
+    assert np.allclose(
+        inside, [each.box.xyxy for each in ours], atol=1.01
+    )  # the pipeline truncates
+
+
+def test_detr_overfits(run, blocks):
+    assert run.metrics["AP50"] >= 0.9
+    assert_plain_transformers_agrees(run, blocks[2])
+
+
+@pytest.mark.parametrize("family", ["rtdetr", "dfine", "rfdetr"])
+def test_other_families_overfit(family, blocks):
+    run = annot.train(blocks, model=tiny.checkpoint(family, "start"), **tiny.OVERFIT)
+    assert run.metrics["AP50"] >= 0.9
+    assert_plain_transformers_agrees(run, blocks[2])
+
+
+@pytest.mark.parametrize("family", ["rtdetr", "dfine", "rfdetr"])
+def test_other_families_train_with_the_defaults(family, blocks):
+    run = annot.train(blocks, model=tiny.checkpoint(family, "start"), epochs=2)
+    assert (run.finished, run.epochs) == (True, 2)
+
+
+def test_faster_rcnn_overfits_on_a_timm_backbone(blocks, timm_resnet):
+    run = annot.train(
+        blocks, model="fasterrcnn", backbone=timm_resnet, image_size=96, epochs=20, augment="none"
+    )
+    assert run.metrics["AP50"] >= 0.9
+
+
+def test_faster_rcnn_takes_the_layout_of_the_coco_weights():
+    from torchvision.models.detection import fasterrcnn_resnet50_fpn
+
+    ours = FasterRcnnDetector(Card.of("fasterrcnn", [Category("dog")]), download=False)
+    theirs = fasterrcnn_resnet50_fpn(
+        weights=None, weights_backbone=None, num_classes=2
+    ).state_dict()
+    expected = {key: value.shape for key, value in theirs.items() if "num_batches" not in key}
+    assert {key: value.shape for key, value in ours.model.state_dict().items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("variant", "reported"),
+    [("", {"accuracy", "IoU"}), ("-class", {"accuracy"}), ("-box", {"IoU"})],
+)
+def test_largest_object(blocks, timm_resnet, variant, reported):
+    run = annot.train(
+        blocks,
+        model=f"largest-object{variant}",
+        backbone=timm_resnet,
+        image_size=96,
+        epochs=25,
+        augment="none",
+    )
+    assert {name for name in ("accuracy", "IoU") if run.metrics.get(name, 0) > 0.8} == reported
+    assert len(annot.evaluate(run).paired.predictions.annotations) <= len(tiny.SCENES)
+
+
+@pytest.mark.parametrize("family", ["detr", "rtdetr"])
+def test_the_head_starts_from_the_checkpoint_by_name(family):
+    start = tiny.checkpoint(family, "start", classes=("cat", "dog", "traffic light"))
+    old = transformers.AutoModelForObjectDetection.from_pretrained(start).state_dict()
+    detector = TransformersDetector.for_training(
+        start, list(map(Category, ["Traffic_Light", "new", "cat"]))
+    )
+    head = {id(each) for each in detector.head_parameters()}
+    assert head
+    for name, value in detector.model.named_parameters():
+        if id(value) in head:
+            assert torch.equal(value[[0, 2]], old[name][[2, 0]])
+            assert torch.equal(value[3:], old[name][3:])  # the no-object row, where there is one
+        else:
+            assert torch.equal(value, old[name])
+
+
+def test_with_equal_weights_the_set_loss_is_that_of_transformers(tiny_detr):
+    detector = TransformersDetector.for_training(tiny_detr, [Category("a"), Category("b")]).eval()
+    torch.manual_seed(0)
+    pixels = torch.randint(256, (3, 3, 64, 64), dtype=torch.uint8)
+    boxes = torch.tensor([[0.1, 0.1, 0.5, 0.6], [0.4, 0.3, 0.9, 0.8], [0.2, 0.5, 0.3, 0.7]])
+    targets = [
+        Target(boxes[:2], torch.tensor([0, 1])),
+        Target(boxes[:0], torch.zeros(0).long()),
+        Target(boxes[2:], torch.tensor([1])),
+    ]
+    theirs = detector(pixels, targets).item()
+    detector.model.loss_function = SetLoss(torch.ones(2))
+    assert detector(pixels, targets).item() == pytest.approx(theirs, rel=1e-4)
+
+
+def test_a_frozen_backbone_gives_the_same_features_from_its_cache(detr):
+    backbone, images = loading.load(detr).backbone(), torch.randn(2, 3, 64, 96)
+    with torch.no_grad():
+        expected = backbone(images)[-1]
+    frozen = FrozenBackbone(backbone, torch.float32, 1)
+    frozen.keys = ["a", "b"]
+    assert torch.allclose(backbone(images)[-1], expected, atol=1e-2)
+    frozen.keys = ["b", "a"]
+    assert torch.allclose(backbone(torch.zeros_like(images))[-1], expected.flip(0), atol=1e-2)
+
+
+def test_real_weights_find_real_objects(detr, shared):
+    truth = annot.read(shared / "data/coco-val2017-50").select_images(range(4))
+    assert (
+        annot.evaluate(truth, annot.predict(detr, truth, threshold=0.05, image_size=512)).metrics[
+            "AP50"
+        ]
+        > 0.4
+    )
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_refused_default_falls_back_and_a_named_model_does_not(
+    status, blocks, tiny_detr, tmp_path
+):
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(status)
+
+        do_GET = do_HEAD
+
+    annot.write(blocks, "data", "coco")
+    (tmp_path / FALLBACK_MODEL).parent.mkdir()
+    (tmp_path / FALLBACK_MODEL).symlink_to(
+        tiny_detr
+    )  # a folder of that name stands in for the download
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = {
+            **os.environ,
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": "hub",
+            "ANNOT_MODEL": "",
+        }
+        result = process(
+            "train", "data", "--epochs", 1, *["--model", "rtdetr"] * (status == 404), env=env
+        )
+        server.shutdown()
+    assert f"The hub refused {DEFAULT_MODEL} (HTTP {status})" in result.stderr
+    assert result.returncode == (status == 404)
+    if status == 403:
+        assert (load("run/run.json")["model"], load("run/run.json")["requested_model"]) == (
+            FALLBACK_MODEL,
+            DEFAULT_MODEL,
+        )
+
+
+def test_the_environment_names_the_default(monkeypatch, tiny_detr):
+    monkeypatch.setenv("ANNOT_MODEL", tiny_detr)
+    assert loading.for_training(TrainSettings(), [Category("a")])[1] == tiny_detr
