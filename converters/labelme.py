@@ -107,7 +107,7 @@ def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: in
         box = (x - radius, y - radius, x + radius, y + radius)
         draft.note(ROUND_AS_BOX, image.label_file, line)
     elif kind == "mask":
-        patch = np.asarray(load_upright(io.BytesIO(decode_base64(shape["mask"])))).any(axis=2)
+        patch = np.asarray(load_upright(io.BytesIO(decode_base64(shape["mask"]))))[..., 0] > 0
         fields["rle"] = rle_from_patch(patch, int(points[0]), int(points[1]), image.known_size())
         box = mask_extent(fields["rle"])
     else:
@@ -122,7 +122,7 @@ def _write(job: Job) -> None:
         for sample in track(part, "Writing LabelMe"):
             if sample.labelled:
                 rest = job.own(sample)
-                document = {
+                document: dict[str, Any] = {
                     "flags": {},
                     "shapes": [
                         *(_shape(job, each) for each in sample.annotations),

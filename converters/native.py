@@ -63,7 +63,7 @@ def _read(draft: Draft) -> None:
                     stored.append(table)
             if not draft.errors:
                 images = _located(draft, tables.build_table(tables.IMAGES, stored[0]), folder)
-                draft.loaded = Dataset(images, stored[1], stored[2], manifest)
+                draft.loaded = Dataset(images, stored[1], stored[2], manifest, format=ANNOT.name)
 
 
 def _located(draft: Draft, images: pa.Table, folder: str) -> pa.Table:
@@ -83,14 +83,13 @@ def _located(draft: Draft, images: pa.Table, folder: str) -> pa.Table:
         images,
         file=files,
         label_file=[label_file] * len(files),
-        source_format=["annot"] * len(files),
     )
 
 
 def _write(job: Job) -> None:
     import pyarrow.parquet as pq
 
-    dataset, files = job.dataset, []
+    dataset, files = job.dataset, list[str | None]()
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
     columns = (dataset.images[name].to_pylist() for name in ("file", "path", "split"))

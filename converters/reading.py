@@ -104,4 +104,4 @@ def read_images(path: str | os.PathLike[str]) -> Dataset:
             draft.images.add_unclaimed(file, labelled=False)
     if not len(draft.images):
         raise DataError(f"Found no images in {path}.", draft.errors)
-    return assemble(draft)
+    return replace(assemble(draft), format=None)

@@ -42,6 +42,7 @@ def as_dataset(images: Dataset, found: Sequence[Found], card: Card, threshold: f
         tables.build_table(tables.ANNOTATIONS, annotations | dict(zip(tables.CORNERS, xyxy.T))),
         tables.build_table(tables.CATEGORIES, {"name": names, "source_id": ids}),
         Manifest(images.manifest.sources, images.manifest.operations),
+        format=images.format,
     )
 
 

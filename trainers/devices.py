@@ -19,7 +19,7 @@ def processes() -> PartialState:
 def has_bf16(device: torch.device) -> bool:
     """Without instructions for it, bf16 is slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 

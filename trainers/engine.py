@@ -34,7 +34,7 @@ class Engine:
         self.detector, self.settings = detector.to(self.device), settings
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-            detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            detector.to(memory_format=torch.channels_last)
         self.optimizer = build_optimizer(detector, settings)
         self._learning = [each for group in self.optimizer.param_groups for each in group["params"]]
         self._model = self.accelerator.prepare_model(detector)
@@ -91,6 +91,11 @@ class Engine:
         if self.average:
             self.average.update(self.steps)
         return loss
+
+    def unsynced(self) -> AbstractContextManager[None]:
+        """Passes that stay on this rank."""
+        context: AbstractContextManager[None] = self.accelerator.no_sync(self._model)
+        return context
 
     def averaged(self) -> AbstractContextManager[None]:
         return self.average.applied() if self.average else nullcontext()

@@ -31,7 +31,7 @@ class FrozenBackbone:
     @torch.no_grad()
     def __call__(self, images: Tensor, **options: Any) -> Any:
         keys, self.keys = self.keys, None
-        features = [self._cache.get(key) for key in keys] if keys else [None] * len(images)
+        features = [self._cache.get(key) for key in keys or [None] * len(images)]
         if missing := [row for row, found in enumerate(features) if found is None]:
             batch = images[missing].to(self._dtype, memory_format=torch.channels_last)
             maps, self._structure = tree_flatten(self._fast(batch, **options))

@@ -52,7 +52,7 @@ class Loop:
         self.train_views = Views(train, size, self.settings.augment, seed)
         self.val_views = Views(val, size, "none", seed)
         self.batch_size = self.settings.batch_size or 1
-        self.images_per_step = self.batch_size * engine.accelerator.num_processes
+        self.images_per_step: int = self.batch_size * engine.accelerator.num_processes
         self.steps_per_epoch = -(-len(train) // self.images_per_step)
         self.position = Position()
         self._started, self._saved = started, time.monotonic()
@@ -73,7 +73,8 @@ class Loop:
         with Display(self.folder.writes) as display, _deferred_interrupt() as interrupted:
             while self._epoch(display, interrupted):
                 pass
-            if self.position.losses or not self.position.history:
+            history = self.position.history
+            if self.position.losses or not history or "AP" not in history[-1]:
                 self._validate(display)
         self.position.seconds = self._elapsed()
 
@@ -138,7 +139,9 @@ class Loop:
             bool(self.settings.max_minutes)
             and spent > _VALIDATION_SHARE * position.training_seconds
         )
-        if not hurried:
+        if hurried:
+            self._log({})
+        else:
             self._validate(display)
         return not 0 < self.settings.patience <= position.stale
 
@@ -159,15 +162,20 @@ class Loop:
             if merit >= position.best:
                 position.best, position.best_epoch = merit, self.epoch
                 self.folder.save_model(engine.detector)
-        loss = sum(position.losses) / max(len(position.losses), 1)
-        row = {"epoch": self.epoch, "seconds": self._elapsed(), "loss": loss, **metrics}
-        position.history.append(row)
-        position.losses = []
-        self.folder.log(position.history)
-        display.validated(row)
+        display.validated(self._log(metrics))
         self._checkpoint()
         position.last_validation = time.monotonic() - began
         position.validation_seconds += position.last_validation
+
+    def _log(self, metrics: dict[str, float]) -> dict[str, float]:
+        """Add a row for the steps since the last one. With no such steps, complete the last."""
+        history, losses = self.position.history, self.position.losses
+        if losses or not history:
+            history.append({"epoch": self.epoch, "loss": sum(losses) / max(len(losses), 1)})
+        history[-1] |= {"seconds": self._elapsed(), **metrics}
+        losses.clear()
+        self.folder.log(history)
+        return history[-1]
 
     def _checkpoint(self) -> None:
         self.position.seconds = self._elapsed()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from accelerate.utils import gather_object
 
 from annot.logs import logger
 from annot.schema.classes import class_counts
@@ -62,11 +63,14 @@ def fitting_batch(engine: Engine, dataset: Dataset) -> int:
     while size > 1:
         try:
             moments = [torch.empty_like(each) for each in (*engine.detector.parameters(),) * 2]
-            engine.backward(views[[View(image, 0) for image in np.resize(busiest, size).tolist()]])
+            with engine.unsynced():
+                engine.backward(
+                    views[[View(image, 0) for image in np.resize(busiest, size).tolist()]]
+                )
             del moments
             break
         except torch.OutOfMemoryError:
             size //= 2
         finally:
             engine.optimizer.zero_grad()
-    return size
+    return int(min(gather_object([size])))

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from annot.analysis.evaluation import Evaluation
 from annot.analysis.runs import DATA, MODEL, Run, open_run
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read, read_with
@@ -102,7 +103,7 @@ def _fit(engine: Engine, folder: RunFolder, started: float) -> Run:
 
     # The saved model makes the final predictions, so they are what any later use of it gives.
     detector = loading.load(run.path / MODEL)
-    results = {}
+    results: dict[str, Evaluation] = {}
     for split in ("val", "test"):
         if split in dataset.splits:
             part = dataset.select_split(split)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from annot.schema.errors import DataError
 from annot.schema.rle import MAX_PIXELS
@@ -54,7 +54,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise ImageTooLargeError(f"{name} is over the limit of {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError) as error:
-        detail = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
+        detail = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise ImageError(f"{name} is not a readable image{detail}") from None
 
 
@@ -96,5 +96,5 @@ def load_upright(source: ImageSource, at_least: int | None = None) -> Image.Imag
             upright = upright.convert("F")
             low, high = upright.getextrema()
             scale = 255 / (high - low or 1)  # type: ignore[operator]
-            upright = upright.point(lambda value: (value - low) * scale)  # type: ignore[operator]
+            upright = upright.point(lambda value: (value - low) * scale)
         return upright.convert("RGB")

@@ -27,6 +27,8 @@ def download(url: str) -> str:
     import http.client
     import urllib.request
 
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise DataError(f"{public_part(url)} could not be downloaded: only http and https are")
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
             content = response.read(MAX_BYTES + 1)

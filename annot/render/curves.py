@@ -10,11 +10,11 @@ from annot.media.output import staged_file
 
 def save_curves(history: Sequence[Mapping[str, float]], path: Path) -> None:
     figure = Figure(figsize=(10, 3.8), layout="constrained")
-    epochs = [row["epoch"] for row in history]
     panels = {"Training loss": ["loss"], "Validation": ["AP", "AP50", "accuracy", "IoU"]}
     for axes, (title, names) in zip(figure.subplots(1, 2), panels.items()):
-        for name in (name for name in names if name in history[0]):
-            axes.plot(epochs, [row[name] for row in history], marker="o", markersize=3, label=name)
+        for name in (name for name in names if name in history[-1]):
+            points = [(row["epoch"], row[name]) for row in history if name in row]
+            axes.plot(*zip(*points), marker="o", markersize=3, label=name)
         axes.set(title=title, xlabel="epoch", ylim=(0, 1.02 if len(names) > 1 else None))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

@@ -63,7 +63,9 @@ def draw_objects(
             picture.paste(color, mask=Image.fromarray(mask * np.uint8(70)).resize(picture.size))
     for each in objects:
         color = colors[each.label]
-        corners = placed(corners_of(each.box.xyxy, each.rotation and asdict(each.rotation)))
+        corners = placed(
+            corners_of(each.box.xyxy, asdict(each.rotation) if each.rotation else None)
+        )
         # A dark rim sets the line off from a background of its own colour.
         for fill, width in (((0, 0, 0, 90), 4), ((*color, 255), 2)):
             canvas.line(corners + corners[:4], fill, round(width * unit), "curve")

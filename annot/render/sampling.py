@@ -12,7 +12,7 @@ def covering_images(dataset: Dataset, count: int, seed: int) -> list[int]:
     merit = random.random(len(dataset)) / 2 - 1e6 * absent - (np.diff(dataset.offsets) == 0) / 4
     pairs = np.unique(dataset.image_ids * len(dataset.categories) + dataset.category_ids)
     owners, classes = np.divmod(pairs, max(len(dataset.categories), 1))
-    unseen, chosen = np.ones(len(dataset.categories)), []
+    unseen, chosen = np.ones(len(dataset.categories)), list[int]()
     for _ in range(min(count, len(dataset))):
         # Capping the gain keeps the most crowded images from winning under every seed.
         gain = np.bincount(owners, unseen[classes], len(dataset))

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 class Dataset:
     """Images, annotations and categories as validated Arrow tables (see `schema.tables`).
 
-    Annotations are kept in image order. `findings` is what reading repaired or left out.
+    Annotations are kept in image order. `findings` is what reading repaired or left out, and
+    `format` what it was read from.
     Iterating or indexing builds `Sample` rows on demand.
     """
 
@@ -37,6 +38,7 @@ class Dataset:
     categories: pa.Table
     manifest: Manifest = field(default_factory=Manifest)
     findings: tuple[Finding, ...] = ()
+    format: str | None = None
 
     def __post_init__(self) -> None:
         images = tables.build_table(tables.IMAGES, self.images)
@@ -80,11 +82,6 @@ class Dataset:
     @property
     def classes(self) -> list[Category]:
         return row_tables.categories_from(self.categories)
-
-    @property
-    def format(self) -> str | None:
-        """The format that the dataset was last read from."""
-        return self.images["source_format"][0].as_py() if len(self) else None
 
     @property
     def splits(self) -> list[str | None]:

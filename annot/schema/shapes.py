@@ -65,13 +65,13 @@ def corners_of(xyxy: Sequence[float], rotation: Mapping[str, float] | None = Non
         return np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], dtype=np.float64)
     half = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
     offsets = turned(half * [rotation["width"], rotation["height"]], rotation["degrees"])
-    return np.round(offsets + np.array([x1 + x2, y1 + y2]) / 2, DECIMALS)
+    return np.asarray(offsets + np.array([x1 + x2, y1 + y2]) / 2).round(DECIMALS)
 
 
 def turned(offsets: ArrayLike, degrees: float) -> Floats:
     """Vectors of shape (..., 2), turned clockwise."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.asarray(offsets, dtype=np.float64) @ np.array([[cos, sin], [-sin, cos]])
+    return np.asarray(np.asarray(offsets) @ np.array([[cos, sin], [-sin, cos]]), dtype=np.float64)
 
 
 def rotated_box(

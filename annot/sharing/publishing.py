@@ -112,7 +112,7 @@ def _upload(repo: str, kind: str, files: Files, public: bool, force: bool) -> Pu
     api, stale = HfApi(), []
     repo = repo if "/" in repo else f"{api.whoami()['name']}/{repo}"
     if api.repo_exists(repo, repo_type=kind):
-        existing = api.repo_info(repo, repo_type=kind)
+        existing: Any = api.repo_info(repo, repo_type=kind)
         if not existing.private and not public:
             raise OutputError(
                 f"{repo} exists and is public. Pass --public and --force to publish there."

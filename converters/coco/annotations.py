@@ -95,9 +95,10 @@ def add_annotations(
             draft.error(file, lines[index], f"{field} {value} names no {kind}", 1)
         keys = set().union(*rows)
         shapes = _shapes(draft, file, rows, lines, categories, keys)
-        flags = {"crowd": _flags([row.get("iscrowd") for row in rows])}
+        columns: dict[str, Any] = {"crowd": _flags([row.get("iscrowd") for row in rows])}
+        columns |= {name: [row.get(name) for row in rows] for name in keys & {"score", "area"}}
         if keys - _MODELLED:
-            flags |= _unmodelled(draft, rows, keys)
+            columns |= _unmodelled(draft, rows, keys)
         draft.add_boxes(
             owners,
             categories,
@@ -105,9 +106,8 @@ def add_annotations(
             draft.box_format,
             lines,
             source_id=ids,
-            **{name: [row.get(name) for row in rows] for name in keys & {"score", "area"}},
             **shapes,
-            **flags,
+            **columns,
         )
 
 
@@ -121,7 +121,7 @@ def _identifiers(given: list[Any]) -> pa.Array:
 def _lookup(rows: list[Row], field: str, known: Mapping[str | None, int]) -> Ints:
     ids = _identifiers([row.get(field) for row in rows]).fill_null("").dictionary_encode()
     found = [known.get(key, -1) for key in ids.dictionary.to_pylist()]
-    return np.array(found, dtype=np.int64)[ids.indices.to_numpy()]
+    return np.array(found, dtype=np.int64).take(np.asarray(ids.indices))
 
 
 def _flags(given: list[Any]) -> list[bool]:

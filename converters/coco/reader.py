@@ -156,7 +156,7 @@ def _keypoints_beside(
 ) -> dict[str | None, Row]:
     """What another file of the split adds to the annotations that have these ids and images."""
     document = JsonFile(draft.source.tree.path(file))
-    additions = {}
+    additions: dict[str | None, Row] = {}
     for row, line in zip(*decoded(draft, file, document.records("annotations"))):
         key = values.identifier(row.get("id"))
         if (key, values.identifier(row.get("image_id"))) in own and "caption" not in row:

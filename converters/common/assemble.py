@@ -59,7 +59,9 @@ def _build(draft: Draft) -> Dataset:
     tree, format = draft.source.tree, draft.format
     origin = Source(tree.name, format.name, str(draft.box_format), draft.convention)
     manifest = Manifest((origin,), (), {format.family: draft.extras} if draft.extras else {})
-    return Dataset(_image_table(draft, images), boxes, category_table(categories), manifest)
+    return Dataset(
+        _image_table(draft, images), boxes, category_table(categories), manifest, format=format.name
+    )
 
 
 def _image_table(draft: Draft, images: list[ImageRecord]) -> pa.Table:
@@ -67,9 +69,7 @@ def _image_table(draft: Draft, images: list[ImageRecord]) -> pa.Table:
     columns = {name: [getattr(image, name) for image in images] for name in plain}
     columns["width"] = [image.size and image.size[0] for image in images]
     columns["height"] = [image.size and image.size[1] for image in images]
-    columns["source_format"] = [None if draft.format.name == "images" else draft.format.name] * len(
-        images
-    )
+    columns["source_format"] = [draft.format.name] * len(images)
     columns["label_file"] = [draft.source.tree.shown(image.label_file) for image in images]
     columns["extras"] = [draft.pack(image.extras) for image in images]
     return tables.build_table(tables.IMAGES, columns)

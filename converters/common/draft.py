@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from annot.converters.common import values
 from annot.converters.common.image_records import ImageRecord, ImageRecords
@@ -14,7 +15,7 @@ from annot.converters.common.notes import Note, Notes
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Format
 from annot.schema import extras, rules, tables
-from annot.schema.box_formats import DECIMALS, BoxFormat, Floats, Ints, Mask, convert_boxes
+from annot.schema.box_formats import DECIMALS, BoxFormat, Floats, Ints, convert_boxes
 from annot.schema.errors import AmbiguityError, AnnotError, UsageError
 from annot.schema.findings import Finding
 from annot.schema.rows import Category
@@ -161,7 +162,9 @@ class Draft:
         if self._pending:
             images, categories, boxes, formats, lines, fields = zip(*self._pending)
             self._pending = []
-            columns = {key: [row.get(key) for row in fields] for key in set().union(*fields)}
+            columns: dict[str, Any] = {
+                key: [row.get(key) for row in fields] for key in set().union(*fields)
+            }
             for name in set(tables.FLAGS) & set(columns):
                 columns[name] = list(map(bool, columns[name]))
             self.add_boxes(np.array(images), np.array(categories), boxes, formats, lines, **columns)
@@ -185,8 +188,8 @@ class Draft:
             return
         valid = (images >= 0) & (categories >= 0)
 
-        def reject(wrong: Mask, message: Callable[[int], str]) -> None:
-            for row in np.flatnonzero(wrong & valid).tolist():
+        def reject(wrong: ArrayLike, message: Callable[[int], str]) -> None:
+            for row in np.flatnonzero(np.asarray(wrong) & valid).tolist():
                 line = None if lines[row] is None else int(lines[row])  # type: ignore[arg-type]
                 self.error(self.images[images[row]].label_file, line, message(row), 1)
                 valid[row] = False
@@ -208,7 +211,7 @@ class Draft:
                 )
                 columns[name] = pa.array(parsed, mask=absent)
 
-        swapped = np.flatnonzero((xyxy[:, :2] > xyxy[:, 2:]).any(axis=1) & valid)
+        swapped = np.flatnonzero((xyxy[:, :2] > xyxy[:, 2:]).any(axis=1) & valid).tolist()
         shown = self.source.tree.shown
         places = (
             (shown(self.images[images[r]].label_file), _plain(lines[r]), None) for r in swapped

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -176,7 +177,10 @@ class ImageRecords:
         except ImageTooLargeError:
             raise
         except ImageError:
-            self._notes.add(UNREADABLE, *where, image.path)
+            if os.path.isfile(file.path):
+                self._notes.add(UNREADABLE, *where, image.path)
+            else:  # a dead link
+                image.file = None
             return
         stem, suffix = split_suffix(image.path)
         real_suffix = split_suffix(file.relative)[1]
@@ -215,7 +219,7 @@ class ImageRecords:
         image = ImageRecord(
             len(self.records), sample.path, label_file, None, size, size, sample.split
         )
-        image.file, image.source_id = sample.file and str(sample.file), sample.source_id
+        image.file, image.source_id = str(sample.file) if sample.file else None, sample.source_id
         self.records.append(image)
         return image
 

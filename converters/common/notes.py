@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from annot.schema.box_formats import Mask
 from annot.schema.dataset import Dataset
 from annot.schema.findings import EXAMPLES, Finding, Severity, grouped
 
@@ -48,7 +48,7 @@ class Notes:
             kept = self._places.setdefault(note, [])
             kept += [where for _, where in zip(range(EXAMPLES - len(kept)), places)]
 
-    def add_boxes(self, note: Note, dataset: Dataset, which: Mask) -> None:
+    def add_boxes(self, note: Note, dataset: Dataset, which: ArrayLike) -> None:
         rows = np.flatnonzero(which)
         places = (
             _place(dataset, int(dataset.image_ids[row]), dataset.annotations["line"][row].as_py())
@@ -56,7 +56,7 @@ class Notes:
         )
         self.add_many(note, len(rows), places)
 
-    def add_images(self, note: Note, dataset: Dataset, which: Mask) -> None:
+    def add_images(self, note: Note, dataset: Dataset, which: ArrayLike) -> None:
         rows = np.flatnonzero(which)
         places = ((None, None, dataset.images["path"][row].as_py()) for row in rows)
         self.add_many(note, len(rows), places)

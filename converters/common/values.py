@@ -17,7 +17,7 @@ Kind = TypeVar("Kind")
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
 _YES = frozenset({"1", "1.0", "true", "yes", "y"})
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text"}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
 class RecordError(DataError):

@@ -31,4 +31,5 @@ def _check_limits(text: str) -> None:
         aliases += isinstance(event, yaml.AliasEvent)
         if depth > MAX_NESTING or aliases > MAX_ALIASES:
             limits = f"{MAX_NESTING} levels or {MAX_ALIASES} aliases"
-            raise RecordError(f"the YAML is past the limit of {limits}", event.start_mark.line + 1)
+            line = event.start_mark.line + 1 if event.start_mark else None
+            raise RecordError(f"the YAML is past the limit of {limits}", line)

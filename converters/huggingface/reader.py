@@ -189,6 +189,7 @@ class RowReader:
 def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
     """The row's objects as a list of dicts, and the columns that they came from."""
     column = next((name for name in OBJECT_COLUMNS if name in row), None)
+    given: Any
     if column is None:
         used = [
             name

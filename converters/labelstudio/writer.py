@@ -85,7 +85,10 @@ def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
         result["value"] = value | own.get("value", {})
         results.append(result if annotation.score is None else result | {"score": annotation.score})
     about = rest.pop("annotation", None), rest.pop("prediction", None)
-    answer = {**(about[kind == "predictions"] or {}), "result": results + rest.pop(SHAPES, [])}
+    answer: dict[str, Any] = {
+        **(about[kind == "predictions"] or {}),
+        "result": results + rest.pop(SHAPES, []),
+    }
     data = {"image": location, **rest.pop("data", {})}
     return {"id": key, "data": data, **rest, kind: [answer] if sample.labelled else []}
 

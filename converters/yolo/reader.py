@@ -151,7 +151,7 @@ class _Classes:
                 names = class_lists.read_class_list(draft.source.tree.path(file))
         if names is None and draft.source.reference is not None:
             names = list(without_parent_class(draft.source.reference).class_names)
-        ids = []
+        ids: list[int] = []
         for index, name in enumerate(names or ()):
             key = draft.declare(
                 Category(name, keypoint_names=self._config.keypoint_names.get(index))

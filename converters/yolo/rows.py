@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from annot.converters.common import values
 from annot.converters.common.class_lists import MAX_CLASSES
@@ -93,8 +94,8 @@ def add_rows(
         return
     valid = np.ones(len(rows.starts), bool)
 
-    def reject(wrong: Mask, problem: str) -> None:
-        for row in np.flatnonzero(wrong & valid).tolist():
+    def reject(wrong: ArrayLike, problem: str) -> None:
+        for row in np.flatnonzero(np.asarray(wrong) & valid).tolist():
             image = draft.images[rows.images[row]]
             text = rules.shown(rows.texts[row].as_py())
             draft.error(image.label_file, int(rows.lines[row]), f"{problem}; got {text}", 1)

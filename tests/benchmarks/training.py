@@ -107,6 +107,7 @@ def ours(dataset, model, minutes, folder, **settings):
         history = [
             {name: round(float(row[name]), 3) for name in ("seconds", "loss", "AP50")}
             for row in csv.DictReader(file)
+            if row["AP50"]
         ]
     scores = {
         split: {name: metrics[name] for name in ("AP", "AP50")}

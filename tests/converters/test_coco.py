@@ -142,3 +142,15 @@ def test_two_names_that_fit_one_file_are_not_merged():
         ("cam1/f.jpg", None, 1),
         ("cam2/f.jpg", None, 1),
     ]
+
+
+def test_download_fetches_no_local_file():
+    url = picture("private/a.jpg").resolve().as_uri()
+    put("data/a.json", coco_json(images=[{"id": 1, "file_name": "a.jpg", "coco_url": url}]))
+    assert "only http and https" in errors_of("data", download=True)[0][2]
+
+
+def test_a_dead_link_is_a_missing_image(tmp_path):
+    put("data/a.json", coco_json({}))
+    (tmp_path / "data/a.jpg").symlink_to("gone.jpg")
+    assert codes(annot.convert("data", "out", "coco"))["missing-image"] == 1

@@ -55,7 +55,15 @@ class TransformersDetector(Detector):
                 module, "layers"
             ):
                 module.forward = in_float32(module.forward)
-        return cls(model, AutoImageProcessor.from_pretrained(name), Card.of(FAMILY, classes), head)
+        detector = cls(
+            model, AutoImageProcessor.from_pretrained(name), Card.of(FAMILY, classes), head
+        )
+        backbone = detector.backbone()
+        if backbone and not any(each.requires_grad for each in backbone.parameters()):
+            backbone.requires_grad_(
+                True
+            )  # DETR freezes a transformers ResNet whole, by a slip in names
+        return detector
 
     @classmethod
     def load(cls, name: str, card: Card | None) -> Self:

@@ -69,7 +69,7 @@ class LargestObjectDetector(Detector):
     def forward(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:
         (logits, boxes), (true_boxes, labels) = self._outputs(pixels), self._largest(targets)
         filled = labels < len(self.card.classes)
-        self.seen += labels[filled].bincount(minlength=len(self.seen))
+        self.seen.add_(labels[filled].bincount(minlength=len(self.seen)))
         misplaced = (boxes - true_boxes).abs().sum(dim=1) + generalized_box_iou_loss(
             boxes, true_boxes
         )
