@@ -67,7 +67,7 @@ def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
 
 
 def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: int) -> None:
-    kind = str(shape.get("shape_type") or "polygon").lower()
+    kind = str(shape.get("shape_type") or "polygon").strip().lower()
     points = values.coordinates(shape["points"], "points")
     if kind in ("point", "points", "line", "linestrip") or (kind == "polygon" and len(points) < 6):
         draft.add_shape_without_area(image, shape, line)

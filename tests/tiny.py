@@ -9,7 +9,14 @@ from PIL import Image
 from annot import Annotation, Box, Category, Dataset, Sample
 
 COLORS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
-OVERFIT = {"epochs": 200, "learning_rate": 1e-3, "freeze": "none", "augment": "none", "patience": 0}
+OVERFIT = {
+    "epochs": 140,
+    "precision": "fp32",
+    "learning_rate": 1.5e-3,
+    "freeze": "none",
+    "augment": "none",
+    "patience": 0,
+}
 SCENES = [
     ((160, 96), [("red", 10, 10, 70, 60), ("blue", 90, 40, 150, 90)]),
     ((96, 160), [("blue", 20, 20, 80, 90)]),
@@ -56,8 +63,9 @@ def _realtime(kind, backbone, **more):
         encoder_attention_heads=2,
         decoder_attention_heads=2,
         decoder_layers=2,
-        num_queries=12,
-        num_denoising=8,
+        num_queries=30,
+        num_denoising=20,
+        initializer_range=0.08,
         **more,
     )
 

@@ -4,7 +4,7 @@ import os
 import posixpath
 import unicodedata
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +42,7 @@ def _folded(name: str) -> str:
     return (name if name.isascii() else unicodedata.normalize("NFC", name)).casefold()
 
 
+@lru_cache(maxsize=4)  # pairing one label file asks several times
 def stem_key(name: str) -> str:
     """What an image and its label file have in common, whatever the case, accents and suffix."""
     return _folded(split_suffix(name.rpartition("/")[2])[0])
@@ -94,10 +95,17 @@ class ImageFinder:
     def find(self, name: str, label_file: str, split: str | None) -> Match | None:
         """The file that best fits a name, given the label file that names it."""
         name = name.replace("\\", "/")
-        files = self._by_stem.get(stem_key(name), [])
-        if ("/" in name or not files) and (literal := self._literal(name, label_file)):
-            known = (file for file in files if os.path.normpath(file.path) == literal)
+        if "/" in name and (literal := self._literal(name, label_file)):
+            known = (
+                f
+                for f in self._by_stem.get(stem_key(name), ())
+                if os.path.normpath(f.path) == literal
+            )
             return Match(next(known, ImageFile(literal, name)), (2,))
+        return self.find_by_stem(name, label_file, split)
+
+    def find_by_stem(self, name: str, label_file: str, split: str | None) -> Match | None:
+        files = self._by_stem.get(stem_key(name))
         if not files:
             return None
         ranked = sorted(

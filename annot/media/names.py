@@ -1,6 +1,5 @@
 """File names as data gives them, made safe to use under an output folder."""
 
-import posixpath
 import re
 from collections.abc import Collection
 from functools import lru_cache
@@ -72,5 +71,5 @@ def split_folder(split: str | None) -> str:
 
 def split_suffix(name: str) -> tuple[str, str]:
     """Stem and image suffix. The dots in `clip.v1.001` start no suffix."""
-    stem, suffix = posixpath.splitext(name)
-    return (stem, suffix) if suffix.lower() in SUFFIXES else (name, "")
+    dot = name.rfind(".")
+    return (name[:dot], name[dot:]) if dot > 0 and name[dot:].lower() in SUFFIXES else (name, "")

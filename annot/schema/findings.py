@@ -63,8 +63,14 @@ def grouped(
 ) -> Finding:
     """One finding for `count` cases. `places` gives file, line and detail of the first few."""
     first = [where for where, _ in zip(places, range(EXAMPLES))]
-    shown = (" ".join(filter(None, (place(file, line), detail))) for file, line, detail in first)
     file, line, _ = first[0] if first else (None, None, None)
+    folder = (file or "").rpartition("/")[0] + "/"
+    # The first example has the whole path, and its neighbours only their names.
+    names = [file, *(other and other.removeprefix(folder) for other, _, _ in first[1:])]
+    shown = (
+        " ".join(filter(None, (place(name, at), detail)))
+        for name, (_, at, detail) in zip(names, first)
+    )
     examples = tuple(dict.fromkeys(filter(None, shown)))
     text = f"{counted(count, noun)} {message}"
     return Finding(code, severity, text, file, line, count, examples, loss, boxes_dropped)

@@ -10,6 +10,7 @@ from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import Note
 from annot.converters.common.repeats import merge_repeats
+from annot.converters.common.text_files import head
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat, Ints, box_areas
 from annot.schema.dataset import Dataset
@@ -23,6 +24,7 @@ UNLABELLED = Note(
     "unlabelled-image", "image", "without labels read as unlabelled, not as empty", "info"
 )
 UNLISTED_CLASS = Note("class-not-listed", "class", "missing from the class list added at its end")
+EMPTY_FILE = Note("file-not-read", "empty JSONL file", "passed over")
 ZERO_AREA = Note("zero-area", "box", "with zero area kept")
 OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
 # COCO's two decimals put x + w up to 0.01 past the edge.
@@ -40,6 +42,8 @@ def assemble(draft: Draft) -> Dataset:
     notes.add_images(MISSING, dataset, absent & remote)
     notes.add_images(REMOTE, dataset, absent & ~remote)
     notes.add_images(UNLABELLED, dataset, ~np.asarray(dataset.images["labelled"]))
+    for file in draft.source.tree.with_suffix(".jsonl"):
+        draft.note(EMPTY_FILE, file, count=int(not head(draft.source.tree.path(file)).strip()))
     errors = sorted(draft.errors, key=lambda error: (error.file or "", error.line or 0))
     return dataset.with_findings([*errors, *notes.findings()])
 

@@ -14,7 +14,7 @@ from annot.schema.box_formats import BoxFormat, Floats, Mask, box_areas
 from annot.schema.classes import without_parent_class
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
-from annot.schema.findings import Finding, counted, listed
+from annot.schema.findings import Finding, counted
 from annot.schema.rle import mask_extent
 
 
@@ -237,7 +237,7 @@ def _count_extras(job: Job) -> None:
         "supercategories": any(dataset.categories["supercategory"].to_pylist()),
     }
     names = [*(name for name in has if has[name] and name not in kept), *metadata]
-    job.notes.add(METADATA, detail=listed(names, 8), count=len(names))
+    job.notes.add_many(METADATA, len(names), ((None, None, name) for name in names))
 
 
 def _is_blank(value: object) -> bool:

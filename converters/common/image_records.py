@@ -137,7 +137,7 @@ class ImageRecords:
         own_suffix = split_suffix(stem)[1]  # a.jpg.json
         agrees = not named or stem_key(named.replace("\\", "/")) == stem_key(stem)
         name = stem if own_suffix else stem + split_suffix(named or "")[1]
-        match = finder.find(name, label_file, split) if finder.has_stem(name) else None
+        match = finder.find_by_stem(name, label_file, split)
         if match and not agrees:
             self._notes.add(STALE_NAME, self.source.tree.shown(label_file), None, f"names {named}")
         if match is None and named:

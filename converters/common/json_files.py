@@ -109,6 +109,10 @@ def json_lines(path: str) -> Iterator[tuple[bytes, int]]:
                 raise RecordError(f"the line is over the limit of {MAX_JSON_LINE:,} bytes", number)
             if number == 1 and not line.lstrip().startswith(b"{"):
                 line = decode(line).encode()
+            if line.strip() == b"[" or (number == 1 and line.startswith(b"[{")):
+                raise RecordError(
+                    "this is one JSON list, not a record a line; name it .json", number
+                )
             if line := line.strip():
                 yield _without_nan(line), number
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -80,5 +81,6 @@ class Notes:
 def _place(dataset: Dataset, image: int, line: int | None) -> Place:
     file = dataset.images["label_file"][image].as_py()
     # In a file that is one long line, only the image's name leads to the box.
-    located = file is not None and line is not None and line > 1
-    return file, line, None if located else dataset.images["path"][image].as_py()
+    path = dataset.images["path"][image].as_py()
+    located = file is not None and ((line or 0) > 1 or Path(file).stem == Path(path).stem)
+    return file, line, None if located else path

@@ -18,11 +18,13 @@ def decode(content: bytes) -> str:
         raise RecordError("this is not UTF-8 text; save the file as UTF-8", line) from None
 
 
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_text(path: str) -> str:
     """The text, with every line end as \\n."""
-    text = decode(read_bytes(path))
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = _with_newlines(decode(read_bytes(path)))
     if len(text) > MAX_LINE:
         for number, line in enumerate(text.split("\n"), 1):
             if len(line) > MAX_LINE:
@@ -39,6 +41,7 @@ def read_lines(path: str) -> list[tuple[int, str]]:
 def head(path: str, size: int = 8192) -> str:
     """The start of a file, to tell its kind. Whatever is wrong with it is left to its reader."""
     try:
-        return read_bytes(path, size).decode("utf-8-sig", "ignore").replace("\0", "")
+        text = read_bytes(path, size).decode("utf-8-sig", "ignore")
     except OSError:
         return ""
+    return _with_newlines(text.replace("\0", ""))

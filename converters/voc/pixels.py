@@ -10,6 +10,8 @@ OFFSETS = {"plain": (0, 0, 0, 0), "devkit": (1, 1, 0, 0), "shifted": (1, 1, 1, 1
 STATED = "@pixels"
 """The root attribute in which annot states a convention that the header would not imply."""
 
+_ORIGINAL = re.compile(r"The VOC20\d\d Database")
+
 
 def convention_of(header: Mapping[str, Any]) -> str:
     stated = header.get(STATED)
@@ -19,7 +21,7 @@ def convention_of(header: Mapping[str, Any]) -> str:
 def implied_convention(header: Mapping[str, Any]) -> str:
     source = header.get("source")
     database = str(source.get("database", "")) if isinstance(source, dict) else ""
-    if re.fullmatch(r"The VOC20\d\d Database", database):
+    if _ORIGINAL.fullmatch(database):
         return "devkit"
     if database.startswith("roboflow."):
         by_supervision = header.get("folder") == "VOC" and "path" not in header

@@ -112,7 +112,7 @@ def _read_object(draft: Draft, element: Element, convention: str) -> tuple[Any, 
     if "occluded" in fields and not values.flag(fields["occluded"]):
         rest["occluded"] = False  # so that it is written again
     return (
-        draft.class_id(values.label((fields.get("name") or "").strip(), "<name>")),
+        draft.class_id((fields.get("name") or "").strip() or values.label("", "<name>")),
         box,
         element.sourceline,
         polygons,

@@ -27,6 +27,7 @@ PAST_THE_LIST = Note(
     "class-unnamed", "box", "with a class index past the list named after the index"
 )
 NO_LIST = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
+NAMELESS = Note("class-unnamed", "class", "without a name in the list named after the index")
 SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
 BACKGROUND = Note("background-image", "image", "without a label file read as background", "info")
 _ROW = re.compile(r"(?m)^[ \t]*\d+([.,]\d*(e[+-]?\d+)?)?([ \t,;\xa0]+[-+.\d][-+.\deE]*){4}")
@@ -158,6 +159,9 @@ class _Classes:
             )
             if key < len(ids) and key in ids:
                 draft.notes.add(SAME_NAME, detail=name)
+            draft.notes.add(
+                NAMELESS, detail=name, count=int(name == class_lists.unnamed_class(index))
+            )
             ids.append(key)
         self._listed = max(self._listed, len(ids))
         return np.array(ids, dtype=np.int64)

@@ -25,7 +25,7 @@ OUTLINED = Note("boxes-as-polygons", "box", "without a polygon written as four c
 NO_VAL = Note(
     "no-validation-split",
     "split",
-    "that Ultralytics needs missing; run `annot split` to make train and val",
+    "missing without which Ultralytics cannot train; run `annot split`",
 )
 _DECIMALS = 6
 _RESERVED = ("path", "names", "nc", "task", "download", "kpt_shape", "kpt_names", "flip_idx")

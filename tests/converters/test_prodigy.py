@@ -135,3 +135,11 @@ def test_written_tasks_are_pre_annotated_and_unanswered():
 def test_bad_lines_are_listed():
     put("a.jsonl", '{"image": "a.jpg", "spans": []}\n\n{"image": \n{"spans": []}\n')
     assert [line for _, line, _ in errors_of("a.jsonl")] == [3, 4]
+
+
+def test_an_empty_split_is_told_of_and_a_list_is_named_as_one():
+    export({"image": "a.jpg", "spans": [RECT]})
+    put("data/val.jsonl", "")
+    assert codes(annot.read("data"))["file-not-read"] == 1
+    put("data/val.jsonl", [{"image": "b.jpg", "spans": []}])
+    assert "name it .json" in errors_of("data")[0][2]

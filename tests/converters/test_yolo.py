@@ -133,3 +133,10 @@ def test_val_never_points_at_the_training_images():
     report = annot.write(one_image(split="train"), "out", "yolo")
     assert "val" not in text("out/data.yaml")
     assert any("annot split" in finding.message for finding in report.findings)
+
+
+def test_a_config_with_old_mac_line_ends_and_a_blank_name():
+    dataset_with("0 0.25 0.5 0.3 0.4")
+    put("data/data.yaml", "train: images/train\rnames:\r  0: fox\r  1:\r")
+    dataset = annot.read("data")
+    assert (dataset.class_names, codes(dataset)) == (("fox", "class_1"), {"class-unnamed": 1})
