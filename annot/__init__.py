@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from annot.analysis.api import evaluate as evaluate
+    from annot.analysis.auditing import Audit as Audit
+    from annot.analysis.auditing import audit as audit
+    from annot.analysis.comparison import compare as compare
     from annot.analysis.evaluation import Evaluation as Evaluation
     from annot.analysis.runs import Run as Run
     from annot.analysis.summary import summarize as summarize
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
     from annot.converters.registry import formats as formats
     from annot.converters.writing import Report as Report
     from annot.converters.writing import write as write
+    from annot.prepare.merging import merge as merge
     from annot.prepare.splitting import split as split
     from annot.render.grids import grid as grid
+    from annot.render.report import report as report
     from annot.schema.box_formats import BoxFormat as BoxFormat
     from annot.schema.box_formats import convert_boxes as convert_boxes
     from annot.schema.dataset import Dataset as Dataset
@@ -40,24 +45,30 @@ if TYPE_CHECKING:
     from annot.schema.rows import Sample as Sample
     from annot.sharing.publishing import publish as publish
     from annot.sharing.serving import serve as serve
+    from annot.trainers.folds import cross_validate as cross_validate
     from annot.trainers.prediction import predict as predict
     from annot.trainers.preview import augmented as augmented
     from annot.trainers.range_test import find_learning_rate as find_learning_rate
     from annot.trainers.training import train as train
     from annot.viewer.api import view as view
+    from annot.viewer.pulling import pull as pull
 
 _HOMES = {
     "analysis.api": "evaluate",
+    "analysis.auditing": "Audit audit",
+    "analysis.comparison": "compare",
     "analysis.evaluation": "Evaluation",
     "analysis.runs": "Run",
-    "prepare.splitting": "split",
     "analysis.summary": "summarize",
     "converters.converting": "convert",
     "converters.huggingface.memory": "from_hf to_hf",
     "converters.reading": "read",
     "converters.registry": "formats",
     "converters.writing": "Report write",
+    "prepare.merging": "merge",
+    "prepare.splitting": "split",
     "render.grids": "grid",
+    "render.report": "report",
     "schema.box_formats": "BoxFormat convert_boxes",
     "schema.dataset": "Dataset",
     "schema.errors": "AmbiguityError AnnotError DataError LossError OutputError SchemaError "
@@ -66,11 +77,13 @@ _HOMES = {
     "schema.rows": "Annotation Box Category Rle Rotation Sample",
     "sharing.publishing": "publish",
     "sharing.serving": "serve",
+    "trainers.folds": "cross_validate",
     "trainers.prediction": "predict",
     "trainers.preview": "augmented",
     "trainers.range_test": "find_learning_rate",
     "trainers.training": "train",
     "viewer.api": "view",
+    "viewer.pulling": "pull",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 _EXTRAS = {"trainers": "train", "viewer": "view", "serve": "serve", "publish": "hf"}

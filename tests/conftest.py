@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import faults
 from tests.support import SHARED, small_dataset, unavailable
 
 os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
@@ -120,3 +121,8 @@ def run(blocks, tiny_detr, tmp_path_factory):
     from tests.tiny import OVERFIT
 
     return annot.train(blocks, tmp_path_factory.mktemp("runs") / "run", model=tiny_detr, **OVERFIT)
+
+
+@pytest.fixture
+def faulty_labels():
+    return faults.sides()

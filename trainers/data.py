@@ -30,8 +30,7 @@ DRAWN = Note("split-drawn", "image", "dealt into splits by a seeded draw, as the
 OTHER_SPLIT = Note("split-not-used", "image", "outside train, val and test not used")
 
 
-def with_training_splits(dataset: Dataset, seed: int) -> Dataset:
-    """The usable images, in train, val and perhaps test. Nothing is ever drawn from test."""
+def usable_images(dataset: Dataset) -> Dataset:
     notes = Notes()
     unlabelled = ~np.asarray(dataset.images["labelled"])
     absent = np.asarray(dataset.images["file"].is_null()) | np.isnan(dataset.sizes_wh[:, 0])
@@ -42,7 +41,13 @@ def with_training_splits(dataset: Dataset, seed: int) -> Dataset:
         raise DataError(
             "There is no box on an image that was found, so nothing to train on.", notes.findings()
         )
+    log_findings(notes.findings())
+    return dataset
 
+
+def with_training_splits(dataset: Dataset, seed: int) -> Dataset:
+    """The usable images, in train, val and perhaps test. Nothing is ever drawn from test."""
+    dataset, notes = usable_images(dataset), Notes()
     val, test = dataset.in_split("val"), dataset.in_split("test")
     pool = dataset.in_split("train") if "train" in dataset.splits else ~val & ~test
     if not pool.any():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from annot.analysis.runs import Run
+from annot.analysis.runs import Run, is_run, open_run, run_truth
 from annot.converters.detection import NothingFoundError
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_images, read_with
@@ -17,7 +17,7 @@ from annot.schema import tables
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import counted
-from annot.schema.join import class_partners
+from annot.schema.join import class_partners, image_partners
 from annot.settings import check_keywords
 from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
 from annot.trainers.inference import detect_all
@@ -52,7 +52,16 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     record = {key: value for key, value in asdict(settings).items() if value} | {
         "threshold": threshold
     }
+    if is_run(name) and (seen := _training_images(name, images)):
+        record["training_images"] = seen
     return predictions.with_manifest(predictions.manifest.after("predict", model=name, **record))
+
+
+def _training_images(run: str, images: Dataset) -> int:
+    """How many of these images, by name, the run trained on."""
+    trained = run_truth(open_run(run))
+    rows = image_partners(images, trained)
+    return int(trained.in_split("train")[rows[rows >= 0]].sum())
 
 
 def images_of(data: Data, options: ReadOptions) -> Dataset:

@@ -1,22 +1,27 @@
 """Scoring predictions against their ground truth."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from annot.analysis.metrics import ClassMetrics, coco_metrics
+from annot.analysis.gains import gains
+from annot.analysis.metrics import SIZES, ClassMetrics, coco_metrics, object_areas, size_classes
 from annot.analysis.pairing import Pair
+from annot.analysis.ranking import Curve, class_curves
 from annot.analysis.verdicts import (
     MISTAKES,
+    Overlaps,
     Side,
     Verdict,
-    best_threshold,
     judge_predictions,
     judge_truth,
+    overlaps_of,
 )
-from annot.schema.box_formats import Ints, Mask
+from annot.analysis.voc_metric import voc_ap50
+from annot.schema.box_formats import Floats, Ints, Mask
 from annot.schema.splits import NO_SPLIT
 
 
@@ -44,14 +49,45 @@ class Evaluation:
         return [name or NO_SPLIT for name in self.paired.truth.splits]
 
     @cached_property
-    def predicted(self) -> Side:
-        return judge_predictions(self.paired)
+    def overlaps(self) -> Overlaps:
+        return overlaps_of(self.paired)
 
     @cached_property
+    def predicted(self) -> Side:
+        return judge_predictions(self.paired, self.overlaps)
+
+    def _ranked(self) -> tuple[Ints, Floats, Mask, Ints]:
+        """Class, score and success of the predictions that count, and each class's true boxes."""
+        truth, predictions = self.paired.truth, self.paired.predictions
+        kept, single = (
+            self.predicted.verdicts != Verdict.IGNORED,
+            ~np.asarray(truth.annotations["crowd"]),
+        )
+        return (
+            predictions.category_ids[kept],
+            predictions.annotations["score"].to_numpy()[kept],
+            self.predicted.verdicts[kept] == Verdict.CORRECT,
+            np.bincount(truth.category_ids[single], minlength=len(truth.categories)),
+        )
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """Precision and recall at IoU 0.5, for each class."""
+        return list(class_curves(*self._ranked()))
+
+    @cached_property
+    def best_f1(self) -> tuple[float, float]:
+        """The best F1 over all classes together, and its threshold."""
+        _, scores, hits, true_boxes = self._ranked()
+        return Curve.of(scores, hits, int(true_boxes.sum())).best_f1()
+
+    @property
     def threshold(self) -> float:
-        """The given score, or the one with the best F1."""
-        given = self.given_threshold
-        return best_threshold(self.paired, self.predicted) if given is None else given
+        return self.best_f1[1] if self.given_threshold is None else self.given_threshold
+
+    @cached_property
+    def gains(self) -> dict[Verdict, float]:
+        return gains(self.paired, self.predicted)
 
     @cached_property
     def counted(self) -> Mask:
@@ -75,14 +111,83 @@ class Evaluation:
     def errors(self) -> dict[str, int]:
         return {kind.name.lower(): int(self.mistakes_per_image(kind).sum()) for kind in MISTAKES}
 
+    @cached_property
+    def confusion_matrix(self) -> Ints:
+        """True class by predicted class, with a last row and column for none.
+
+        Each true box and each counted prediction stands in exactly one cell.
+        """
+        truth, predictions, none = (
+            self.paired.truth,
+            self.paired.predictions,
+            len(self.paired.truth.categories),
+        )
+        matrix = np.zeros((none + 1, none + 1), np.int64)
+        met = np.isin(self.true.verdicts, (Verdict.CORRECT, Verdict.WRONG_CLASS))
+        partners, single = (
+            np.where(met, self.true.partners, -1),
+            self.true.verdicts != Verdict.IGNORED,
+        )
+        np.add.at(
+            matrix,
+            (
+                truth.category_ids[single],
+                np.append(predictions.category_ids, none)[partners[single]],
+            ),
+            1,
+        )
+        spare = self.counted & (self.predicted.verdicts != Verdict.IGNORED)
+        spare[partners[met]] = False
+        matrix[none] = np.bincount(predictions.category_ids[spare], minlength=none + 1)
+        return matrix
+
+    @cached_property
+    def confusions(self) -> list[tuple[str, str, int]]:
+        """True class, predicted class and count of the wrong-class predictions, commonest first."""
+        truth, rows = (
+            self.paired.truth,
+            self.counted & (self.predicted.verdicts == Verdict.WRONG_CLASS),
+        )
+        pairs = zip(
+            truth.category_ids[self.predicted.partners[rows]],
+            self.paired.predictions.category_ids[rows],
+        )
+        return [
+            (truth.class_names[a], truth.class_names[b], n)
+            for (a, b), n in Counter(pairs).most_common()
+        ]
+
+    @property
+    def sizes(self) -> dict[str, dict[str, float]]:
+        classes, verdicts = size_classes(object_areas(self.paired.truth)), self.true.verdicts
+        return {
+            name: {
+                "boxes": int(((classes == index) & (verdicts != Verdict.IGNORED)).sum()),
+                "found": int(((classes == index) & (verdicts == Verdict.CORRECT)).sum()),
+                "AP": self.metrics[f"AP{name[0]}"],
+                "AR": self.metrics[f"AR{name[0]}"],
+            }
+            for index, name in enumerate(SIZES)
+        }
+
     def to_dict(self) -> dict[str, Any]:
+        by_voc = voc_ap50(self.paired, self.overlaps)
+        defined = [value for value in by_voc if value is not None]
         return {
             "splits": self.splits,
             "images": len(self.paired.truth),
             "metrics": self.metrics,
-            "classes": [asdict(each) for each in self.classes],
+            "voc_AP50": float(np.mean(defined)) if defined else None,
+            "F1": self.best_f1[0],
             "threshold": self.threshold,
+            "classes": [
+                asdict(each) | {"voc_AP50": value} | dict(zip(("F1", "threshold"), curve.best_f1()))
+                for each, value, curve in zip(self.classes, by_voc, self.curves)
+            ],
+            "sizes": self.sizes,
             "errors": self.errors,
+            "gains": {kind.name.lower(): gain for kind, gain in self.gains.items()},
+            "confusion_matrix": self.confusion_matrix.tolist(),
             "findings": [finding.to_dict() for finding in self.paired.findings],
         }
 

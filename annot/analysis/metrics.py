@@ -9,11 +9,12 @@ import numpy as np
 
 from annot.analysis.pairing import Pair
 from annot.converters.common.values import is_integer
-from annot.schema.box_formats import BoxFormat, Ints, box_areas
+from annot.schema.box_formats import BoxFormat, Floats, Ints, box_areas
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
 CAP = 100
+SIZES = ("small", "medium", "large")
 
 
 @dataclass(frozen=True)
@@ -57,30 +58,39 @@ def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
     return metrics, classes
 
 
+def object_areas(dataset: Dataset) -> Floats:
+    """The stated area, such as a mask's, else the box's."""
+    areas = dataset.annotations["area"].to_numpy()
+    return np.where(np.isnan(areas), box_areas(dataset.boxes(BoxFormat.XYXY)), areas)
+
+
+def size_classes(areas: Floats) -> Ints:
+    """The index into `SIZES`, by COCO's bounds."""
+    return np.searchsorted((32**2, 96**2), areas, side="right")
+
+
 def _mean(values: Any) -> float:
     defined = values[values > -1]
     return float(defined.mean()) if defined.size else -1.0
 
 
-def _image_numbers(truth: Dataset) -> Ints:
+def image_numbers(truth: Dataset) -> Ints:
     """Each image's rank by its source id, from 1: pycocotools breaks ties in score that way."""
     ids = truth.images["source_id"].fill_null("").to_pylist()
     keys = list(map(int, ids)) if all(map(is_integer, ids)) else ids
     return np.argsort(np.argsort(keys, kind="stable")) + 1
 
 
-def _accumulated(paired: Pair, cap: int) -> tuple[Any, Any]:
-    """Precision by IoU, recall level, class, size and cap; recall by IoU, class, size and cap."""
+def evaluator_for(paired: Pair, cap: int = CAP) -> hotcoco.COCOeval:
     truth, predictions = paired.truth, paired.predictions
-    numbers = _image_numbers(truth)
-    areas = truth.annotations["area"].to_numpy()
+    numbers = image_numbers(truth)
     known = hotcoco.COCO.from_arrays(
         [{"id": row + 1, "width": 1, "height": 1} for row in range(len(truth))],
         [{"id": row + 1, "name": name} for row, name in enumerate(truth.class_names)],
         numbers[truth.image_ids],
         truth.category_ids + 1,
         truth.boxes(BoxFormat.XYWH),
-        area=np.where(np.isnan(areas), box_areas(truth.boxes(BoxFormat.XYXY)), areas),
+        area=object_areas(truth),
         iscrowd=np.asarray(truth.annotations["crowd"]),
     )
     columns = (
@@ -93,6 +103,12 @@ def _accumulated(paired: Pair, cap: int) -> tuple[Any, Any]:
     evaluator.params.max_dets = [1, 10, cap]
     with warnings.catch_warnings(action="ignore"):  # of the raised cap
         evaluator.evaluate()
-        evaluator.accumulate()
+    return evaluator
+
+
+def _accumulated(paired: Pair, cap: int) -> tuple[Any, Any]:
+    """Precision by IoU, recall level, class, size and cap; recall by IoU, class, size and cap."""
+    evaluator = evaluator_for(paired, cap)
+    evaluator.accumulate()
     result = evaluator.eval or {}
     return np.asarray(result["precision"]), np.asarray(result["recall"])

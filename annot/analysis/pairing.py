@@ -21,9 +21,18 @@ class Pair(NamedTuple):
     predictions: Dataset
     findings: tuple[Finding, ...] = ()
 
+    def first_classes(self, count: int) -> "Pair":
+        keep = np.arange(len(self.truth.categories)) < count
+        return Pair(self.truth.select_classes(keep), self.predictions.select_classes(keep))
 
-def pair(truth: Dataset, predictions: Dataset, split: str | None = None) -> Pair:
-    """The labelled images of `split`, or of every split that the predictions touch."""
+
+def pair(
+    truth: Dataset, predictions: Dataset, split: str | None = None, *, predicted_only: bool = False
+) -> Pair:
+    """The labelled images of `split`, or of every split that the predictions touch.
+
+    With `predicted_only`, just those of them that the predictions list.
+    """
     images, classes = image_partners(predictions, truth), class_partners(predictions, truth)
     used = np.bincount(predictions.category_ids, minlength=len(classes)) > 0
     paths = predictions.images["path"].to_pylist()
@@ -47,6 +56,8 @@ def pair(truth: Dataset, predictions: Dataset, split: str | None = None) -> Pair
     scored = np.any([truth.in_split(name) for name in chosen], axis=0) & np.asarray(
         truth.images["labelled"]
     )
+    if predicted_only:
+        scored &= np.isin(np.arange(len(truth)), images)
     if not scored.any():
         raise DataError("None of the predicted images is labelled in the ground truth.")
 

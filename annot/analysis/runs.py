@@ -68,16 +68,21 @@ def open_run(path: str | Path) -> Run:
     return run
 
 
-def run_datasets(run: Run, split: str | None = None) -> tuple[Dataset, Dataset]:
-    """A run's ground truth and its predictions for one split: by default test, else val."""
+def run_truth(run: Run) -> Dataset:
+    with unlogged():  # training has told of the data's oddities
+        return read(run.path / DATA, "annot")
+
+
+def run_predictions(run: Run, split: str | None = None, *, every_split: bool = False) -> Dataset:
+    """Those of one split: by default test, else val."""
     if not run.finished:
         raise DataError(f"{run.run} has not finished. Continue it with `annot train --resume`.")
-    name = split_name(split) or ("test" if "test" in run.split_metrics else "val")
-    if name not in run.split_metrics:
-        raise UsageError(
-            f"The run has predictions for {' and '.join(run.split_metrics)}, not {name}."
-        )
-    with unlogged():  # training has told of the data's oddities
-        return read(run.path / DATA, "annot", split=name), read(
-            run.path / PREDICTIONS / name, "annot"
-        )
+    held = list(run.split_metrics)
+    names = [split_name(split)] if split else held if every_split else held[-1:]
+    if names[0] not in held:
+        raise UsageError(f"The run has predictions for {' and '.join(held)}, not {split}.")
+    with unlogged():
+        first, *others = (read(run.path / PREDICTIONS / str(name), "annot") for name in names)
+    if not others:
+        return first
+    return Dataset.from_samples([s for each in (first, *others) for s in each], first.classes)

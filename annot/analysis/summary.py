@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from annot.analysis.metrics import SIZES, size_classes
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
 from annot.schema.splits import NO_SPLIT
 from annot.schema.tables import FLAGS
-
-# COCO's bounds between small, medium and large, as areas in square pixels.
-_SIZE_BOUNDS = (32**2, 96**2)
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:
@@ -44,7 +42,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
         }
         for index, (name, rows) in enumerate(zip(dataset.class_names, np.split(order, bounds)))
     ]
-    sizes = np.bincount(np.searchsorted(_SIZE_BOUNDS, box_areas(xyxy), side="right"), minlength=3)
+    sizes = np.bincount(size_classes(box_areas(xyxy)), minlength=3)
     table, image_sizes = dataset.annotations, dataset.sizes_wh
     optional = {
         name: len(table) - table[name].null_count
@@ -57,7 +55,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
         "splits": splits,
         "classes": classes,
         "median_image_size_wh": _median(image_sizes[~np.isnan(image_sizes[:, 0])]),
-        "box_sizes": dict(zip(("small", "medium", "large"), sizes.tolist())),
+        "box_sizes": dict(zip(SIZES, sizes.tolist())),
         "boxes_with": {name: number for name, number in optional.items() if number},
         "sources": [asdict(each) for each in dataset.manifest.sources],
         "operations": [asdict(each) for each in dataset.manifest.operations],

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,19 +41,30 @@ class Side:
     ious: Floats
 
 
-def judge_predictions(paired: Pair) -> Side:
+class Overlaps(NamedTuple):
+    """Prediction, true box and IoU of each pair in one image that overlaps enough to matter."""
+
+    mine: Ints
+    theirs: Ints
+    ious: Floats
+
+    def best_of_each_prediction(self, among: Mask) -> Ints:
+        rows = np.flatnonzero(among)
+        rows = rows[np.argsort(-self.ious[rows], kind="stable")]
+        return rows[np.unique(self.mine[rows], return_index=True)[1]]
+
+
+def judge_predictions(paired: Pair, overlaps: Overlaps) -> Side:
     """Predictions claim true boxes in order of score, so no verdict depends on a lower one."""
     truth, predictions = paired.truth, paired.predictions
-    mine, theirs, ious = _overlaps(paired)
+    mine, theirs, ious = overlaps
     same = predictions.category_ids[mine] == truth.category_ids[theirs]
     crowd = np.asarray(truth.annotations["crowd"])[theirs]
     count = len(predictions.annotations)
     side = Side(np.full(count, Verdict.BACKGROUND.value), np.full(count, -1), np.zeros(count))
 
     def mark(verdict: Verdict, pairs: Mask) -> None:
-        rows = np.flatnonzero(pairs)
-        rows = rows[np.argsort(-ious[rows], kind="stable")]
-        best = rows[np.unique(mine[rows], return_index=True)[1]]
+        best = overlaps.best_of_each_prediction(pairs)
         side.verdicts[mine[best]], side.partners[mine[best]] = verdict, theirs[best]
         side.ious[mine[best]] = ious[best]
 
@@ -82,23 +94,7 @@ def judge_truth(paired: Pair, predicted: Side, counted: Mask) -> Side:
     return side
 
 
-def best_threshold(paired: Pair, predicted: Side) -> float:
-    """The score with the highest F1: halfway between the last prediction it keeps and the next."""
-    rows = np.flatnonzero(predicted.verdicts != Verdict.IGNORED)
-    scores = paired.predictions.annotations["score"].to_numpy()[rows]
-    order = np.argsort(-scores, kind="stable")
-    hits = (predicted.verdicts[rows][order] == Verdict.CORRECT).cumsum()
-    if not hits.any():
-        return 0.5
-    true_boxes = (~np.asarray(paired.truth.annotations["crowd"])).sum()
-    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + true_boxes)
-    last_of_a_tie = np.diff(scores[order], append=-1) != 0
-    last = int((f1 * last_of_a_tie).argmax())
-    return float(scores[order][last : last + 2].mean())
-
-
-def _overlaps(paired: Pair) -> tuple[Ints, Ints, Floats]:
-    """Prediction, true box and IoU of each pair in one image that overlaps enough to matter."""
+def overlaps_of(paired: Pair) -> Overlaps:
     truth, predictions = paired.truth, paired.predictions
     mine, theirs = predictions.boxes(BoxFormat.XYXY), truth.boxes(BoxFormat.XYXY)
     my_areas, their_areas = box_areas(mine), box_areas(theirs)
@@ -119,8 +115,7 @@ def _overlaps(paired: Pair) -> tuple[Ints, Ints, Floats]:
         ious = shared / np.maximum(union, 1e-12)
         keep = ious >= BACKGROUND_IOU
         found.append((left[keep], right[keep], ious[keep]))
-    left, right, ious = map(np.concatenate, zip(*found))
-    return left, right, ious
+    return Overlaps(*map(np.concatenate, zip(*found)))
 
 
 def _claims(candidates: Ints, mine: Ints, theirs: Ints, ious: Floats, scores: Floats) -> Mask:

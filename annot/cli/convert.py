@@ -1,4 +1,4 @@
-"""`annot convert`, `annot formats` and `annot split`."""
+"""`annot convert`, `annot formats`, `annot split` and `annot merge`."""
 
 import shlex
 from pathlib import Path
@@ -59,17 +59,37 @@ def split(
     """
     with unlogged():
         dataset = annot.split(annot.read(data, **reading), **shares)
-        return reported(write_like(dataset, data, out, to, writing))
+        return reported(write_like(dataset, [data], out, to, writing))
+
+
+def merge(
+    data: Annotated[list[str], typer.Argument(help="The datasets, in any formats.")],
+    out: Out,
+    to: To = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Later labels replace an image's earlier ones.")
+    ] = False,
+    *,
+    reading: Reading,
+    writing: Writing,
+) -> Result:
+    """Merge datasets: classes by name, and each image once.
+
+    Example: annot merge coco answers.jsonl --update -o fixed
+    """
+    with unlogged():
+        merged = annot.merge(*(annot.read(each, **reading) for each in data), update=update)
+        return reported(write_like(merged, data, out, to, writing))
 
 
 def write_like(
-    dataset: "annot.Dataset", source: str, out: Path, to: str | None, writing: Given
+    dataset: "annot.Dataset", sources: list[str], out: Path, to: str | None, writing: Given
 ) -> "Report":
     """Write in the format `to`, else in the one that the dataset was read from."""
     from annot.converters.writing import write_with
 
     return write_with(
-        dataset, out, to or dataset.format or "coco", WriteOptions(**writing), [source]
+        dataset, out, to or dataset.format or "coco", WriteOptions(**writing), sources
     )
 
 

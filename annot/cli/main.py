@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import annot
-from annot.cli import convert, demo, inspect, review, share, train
+from annot.cli import convert, demo, evaluate, inspect, review, share, train
 from annot.cli.command import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -17,10 +17,13 @@ for name, function in {
     "formats": command(convert.formats),
     "inspect": command(inspect.inspect),
     "split": command(convert.split),
+    "merge": command(convert.merge),
     "train": command(train.train),
     "predict": command(train.predict),
-    "eval": command(review.evaluate),
+    "eval": command(evaluate.evaluate),
+    "audit": command(evaluate.audit),
     "view": command(review.view),
+    "pull": command(review.pull),
     "serve": command(share.serve),
     "publish": command(share.publish),
     "demo": command(demo.demo),

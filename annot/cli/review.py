@@ -1,14 +1,16 @@
-"""`annot eval` and `annot view`."""
+"""`annot view` and `annot pull`."""
 
 import shlex
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import annot
 from annot.cli.command import Flags, Given, Result, wait_for_interrupt
+from annot.cli.convert import Out, To, Writing, reported, write_like
 from annot.converters.options import ReadOptions
+from annot.logs import unlogged
 from annot.schema.findings import counted
 
 Truth = Annotated[
@@ -19,39 +21,6 @@ Threshold = Annotated[
     float | None, typer.Option(help="Count mistakes from this score up. Default: the best F1's.")
 ]
 Reading = Annotated[Given, Flags(ReadOptions, "Reading", without="reference")]
-
-
-def evaluate(
-    truth: Truth, predictions: Predictions = None, threshold: Threshold = None, *, reading: Reading
-) -> Result:
-    """Score a run, or any predictions, with the COCO metrics.
-
-    Example: annot eval run
-    """
-    result = annot.evaluate(truth, predictions, threshold=threshold, **reading)
-
-    def show() -> None:
-        from annot.cli.terminal import plain, say, show_table
-
-        images, splits = (
-            counted(len(result.paired.truth), "image"),
-            [s for s in result.splits if s != "default"],
-        )
-        say(plain(f"Scored {images}" + (f" of {' and '.join(splits)}" if splits else ""), "bold"))
-        show_table(list(result.metrics), [list(result.metrics.values())], left=0)
-        rows = [(c.name, c.boxes, c.AP, c.AP50, c.AP75, c.AR100) for c in result.classes if c.boxes]
-        show_table(["class", "boxes", "AP", "AP50", "AP75", "AR100"], rows)
-        mistakes = sorted(
-            ((count, name) for name, count in result.errors.items() if count), reverse=True
-        )
-        listing = ", ".join(f"{count:,} {name.replace('_', ' ')}" for count, name in mistakes)
-        say(plain(f"\nMistakes from score {result.threshold:.2f} up: ", "bold"), listing or "none")
-        say(
-            plain("Next: ", "bold"),
-            shlex.join(["annot", "view", *filter(None, (truth, predictions))]),
-        )
-
-    return Result(result.to_dict(), show)
 
 
 def view(
@@ -87,8 +56,47 @@ def view(
         from annot.cli.terminal import say
 
         say(f"FiftyOne has {counted(len(viewer.dataset), 'image')} as {viewer.dataset.name}")
+        say(
+            f"Tag boxes `remove` or `accept`, then: annot pull {shlex.quote(viewer.dataset.name)} -o OUT"
+        )
         if viewer.url:
             say(f"The App is at {viewer.url} until you press Ctrl-C")
 
     serve = (lambda: wait_for_interrupt(viewer.session.close)) if viewer.url else None
     return Result(viewer.to_dict(), show, serve)
+
+
+def pull(
+    name: Annotated[
+        str, typer.Argument(help="The dataset's name in FiftyOne, as `annot view` printed it.")
+    ],
+    out: Out,
+    to: To = None,
+    *,
+    writing: Writing,
+) -> Result:
+    """Write the dataset as you reviewed it in the App, and list what changed.
+
+    Example: annot pull run-1a2b3c4d -o fixed --to yolo
+    """
+    review = annot.pull(name)
+    with unlogged():
+        written = reported(write_like(review.dataset, [], out, to, writing))
+
+    def shown(box: dict[str, Any] | None) -> str | None:
+        return "{} {:.0f},{:.0f},{:.0f},{:.0f}".format(box["label"], *box["xyxy"]) if box else None
+
+    def show() -> None:
+        from annot.cli.terminal import plain, say, show_table
+
+        say(plain(counted(len(review.changes), "change"), "bold"))
+        if review.changes:
+            rows = [
+                (c["image"], c["action"], shown(c["before"]), shown(c["after"]))
+                for c in review.changes
+            ]
+            show_table(["image", "change", "before", "after"], rows, left=4)
+            say()
+        written.show()
+
+    return Result({**written.document, "changes": review.changes}, show)

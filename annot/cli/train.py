@@ -99,7 +99,7 @@ def predict(
     if os.environ.get("RANK", "0") != "0":
         return Result({}, lambda: None)
     with unlogged():
-        report = write_like(predictions, data, out, to, writing)
+        report = write_like(predictions, [data], out, to, writing)
     if draw:
         from annot.render.drawn_images import save_drawn
 

@@ -18,6 +18,14 @@ _ABSENT = (226, 229, 233)
 _FAR = 20_000
 
 
+def frame_of(sample: Sample) -> tuple[float, float]:
+    """The image's size, or where that is unknown, a field that holds its boxes."""
+    if sample.width and sample.height:
+        return sample.width, sample.height
+    width = 1.05 * max([1, *(max(each.box.x2, each.box.y2 * 4 / 3) for each in sample.annotations)])
+    return width, width * 3 / 4
+
+
 def picture_of(sample: Sample, within_wh: tuple[int, int] | None = None) -> Image.Image:
     """The upright image, scaled to fit. One that is missing is a grey field of its shape."""
     size = sample.width or 640, sample.height or 480

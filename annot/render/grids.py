@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from annot.render.colors import Rgb, class_colors
-from annot.render.drawing import draw_objects, picture_of
+from annot.render.crops import close_up
+from annot.render.drawing import draw_objects, frame_of, picture_of
 from annot.render.options import GridOptions
 from annot.render.sampling import covering_images
 from annot.render.sheet import Cell, Grid, compose
@@ -67,7 +67,7 @@ def grid(
                 predicted: predictions[row].annotations,
             }
         for caption, objects in sides.items():
-            cells.append(Cell(draw_objects(picture, _frame(sample), objects, colors), caption))
+            cells.append(Cell(draw_objects(picture, frame_of(sample), objects, colors), caption))
             shown |= {each.label for each in objects}
     per_image = len(cells) // len(rows)
     usual = min(len(rows), max(4, round(len(rows) ** 0.5)) // per_image)
@@ -75,14 +75,6 @@ def grid(
     lines = [cells[start : start + columns] for start in range(0, len(cells), columns)]
     legend = {name: colors[name] for name in dataset.class_names if name in shown}
     return Grid(compose(lines, cell_wh, legend), tuple(sample.path for sample in samples))
-
-
-def _frame(sample: Sample) -> tuple[float, float]:
-    """The image's size, or where that is unknown, a field that holds its boxes."""
-    if sample.width and sample.height:
-        return sample.width, sample.height
-    width = 1.05 * max([1, *(max(each.box.x2, each.box.y2 * 4 / 3) for each in sample.annotations)])
-    return width, width * 3 / 4
 
 
 def _caption(sample: Sample) -> str:
@@ -122,7 +114,9 @@ def _crops(dataset: Dataset, settings: GridOptions, colors: Mapping[str, Rgb]) -
         name, line = dataset.class_names[index], []
         for row in rows[: settings.samples or 10].tolist():
             sample = dataset[int(dataset.image_ids[row])]
-            line.append(Cell(_crop(sample, boxes[row], colors[name])))
+            line.append(
+                Cell(close_up(sample, [(boxes[row], colors[name])], _CROP_SIDE, context=1.25))
+            )
             paths.append(sample.path)
         if line:
             lines.append(line)
@@ -130,23 +124,3 @@ def _crops(dataset: Dataset, settings: GridOptions, colors: Mapping[str, Rgb]) -
     if not lines:
         raise DataError("There is no box on an image that was found, so nothing to crop.")
     return Grid(compose(lines, (_CROP_SIDE, _CROP_SIDE), legend, keyed=True), tuple(paths))
-
-
-def _crop(sample: Sample, xyxy: Any, color: Rgb) -> Image.Image:
-    """A square around the box, with some context."""
-    frame = np.array(_frame(sample))
-    side = 1.25 * min(max(xyxy[2:] - xyxy[:2]), max(frame))
-    scale = min(1.0, _CROP_SIDE / side)
-    picture = picture_of(sample, (max(1, round(frame[0] * scale)), max(1, round(frame[1] * scale))))
-    corner = (xyxy[:2] + xyxy[2:] - side) / 2
-    window = np.append(corner, corner + side) * np.tile(picture.size / frame, 2)
-    square = picture.transform(
-        (_CROP_SIDE, _CROP_SIDE),
-        Image.Transform.EXTENT,
-        window.tolist(),
-        Image.Resampling.BICUBIC,
-        fillcolor=(236, 238, 241),
-    )
-    outline = ((xyxy - np.tile(corner, 2)) * _CROP_SIDE / side).clip(-2, _CROP_SIDE + 2)
-    ImageDraw.Draw(square).rectangle(outline.tolist(), outline=color, width=2)
-    return square

@@ -3,7 +3,7 @@
 import importlib.util
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import ImageDraw, ImageFont
 
@@ -33,6 +33,18 @@ def typeset(content: str, size: int, most_width: int = 10_000) -> Text:
         kept -= 1
         text = text._replace(content=f"{content[: kept // 2]}…{content[-(kept - kept // 2) :]}")
     return text
+
+
+def font_properties(content: str) -> dict[str, Any]:
+    """The properties that make a matplotlib text show this, and never read it as mathematics."""
+    from matplotlib.font_manager import FontProperties
+
+    text = typeset(content, 14, 150)
+    return {
+        "text": text.content,
+        "fontproperties": FontProperties(fname=str(text.font.path), size=9),
+        "parse_math": False,
+    }
 
 
 @cache

@@ -29,5 +29,5 @@ class Manifest:
     operations: tuple[Operation, ...] = ()
     extras: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def after(self, name: str, **settings: Any) -> Self:
+    def after(self, name: str, /, **settings: Any) -> Self:
         return replace(self, operations=(*self.operations, Operation(name, settings)))

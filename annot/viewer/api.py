@@ -16,6 +16,7 @@ from annot.logs import logger
 from annot.media.ports import LOOPBACK, free_port
 from annot.schema.errors import DataError
 from annot.schema.findings import counted
+from annot.viewer.contents import Contents
 from annot.viewer.database import connect
 from annot.viewer.loading import load
 
@@ -50,9 +51,15 @@ def view(
     The same data opens the same FiftyOne dataset, with its tags. `options` are `ReadOptions`.
     """
     reading = ReadOptions(**options)
-    truth, found = load_sides(data, predictions, reading)
-    evaluation = None if found is None else evaluation_of(truth, found, reading.split, threshold)
-    truth = evaluation.paired.truth if evaluation else truth
+    whole, found = load_sides(data, predictions, reading)
+    evaluation = None if found is None else evaluation_of(whole, found, reading.split, threshold)
+    truth = (
+        evaluation.paired.truth
+        if evaluation
+        else whole.select_split(reading.split)
+        if reading.split
+        else whole
+    )
     absent = np.asarray(truth.images["file"].is_null()) | np.isnan(truth.sizes_wh[:, 0])
     if absent.all():
         raise DataError("None of the image files was found. --image-dir says where they are.")
@@ -60,13 +67,10 @@ def view(
         logger.warning(
             "%s not shown, for want of a readable file", counted(int(absent.sum()), "image")
         )
-        truth = truth.with_images(
-            file=np.where(absent, None, truth.images["file"].to_pylist()).tolist()
-        )  # type: ignore[call-overload]
     location = data.run if isinstance(data, Run) else data
     stem = Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
     connect()
-    dataset = load(truth, evaluation, name, stem)
+    dataset = load(Contents(whole, truth, evaluation), name, stem)
     if not app:
         return Viewer(dataset)
     import fiftyone as fo

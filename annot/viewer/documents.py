@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from annot.analysis.evaluation import Evaluation
+from annot.analysis.auditing import Audit
+from annot.analysis.suspects import Fault
 from annot.analysis.verdicts import Side, Verdict
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import corners_of
+from annot.viewer.contents import Contents
 
 Document = dict[str, Any]
 TRUTH, PREDICTIONS, UNSURE = "ground_truth", "predictions", "below_threshold"
-OUTLINES, KEYPOINTS = "outlines", "keypoints"
+OUTLINES, KEYPOINTS, FIXES = "outlines", "keypoints", "fixes"
+FLAG_FIELDS = {flag: "iscrowd" if flag == "crowd" else flag for flag in tables.FLAGS}
 # Millions of boxes stall the App, and those below this score are of no use to look at.
 SCORE_FLOOR = 0.05
 
@@ -45,9 +48,9 @@ def _detections(dataset: Dataset) -> list[Document]:
         }
         for key, label, box, score in rows
     ]
-    for flag in tables.FLAGS:
+    for flag, field in FLAG_FIELDS.items():
         for row in np.flatnonzero(dataset.annotations[flag]).tolist():
-            documents[row]["iscrowd" if flag == "crowd" else flag] = True
+            documents[row][field] = True
     return documents
 
 
@@ -99,28 +102,71 @@ def _shapes(dataset: Dataset) -> dict[int, Document]:
     return fields
 
 
-def sample_documents(truth: Dataset, evaluation: Evaluation | None) -> Iterator[Document]:
+def _link(predicted: list[Document], true_boxes: list[Document]) -> None:
+    """Say which true box a prediction takes the place of if it is accepted."""
+    by_id = {box["_id"]["$oid"]: box for box in true_boxes}
+    aimed = {
+        v.label
+        for v in (Verdict.CORRECT, Verdict.WRONG_CLASS, Verdict.BADLY_PLACED, Verdict.DUPLICATE)
+    }
+    for box in predicted:
+        if partner := by_id.get(box.get("partner", "")):
+            box["partner_label"] = partner["label"]
+            # A neighbour that another prediction has found rightly is not what this one means.
+            if box["verdict"] in aimed and (partner["verdict"] != "correct" or box["iou"] >= 0.5):
+                box["replaces"] = partner["row"]
+
+
+def _fixes(
+    audit: Audit, true_boxes: list[Document], predicted: list[Document]
+) -> dict[int, list[Document]]:
+    fixes: dict[int, list[Document]] = {}
+    for suspect, key in zip(audit.suspects, _ids(len(audit.suspects))):
+        box = None if suspect.box is None else true_boxes[suspect.box]
+        proposal = predicted[suspect.proposal] if suspect.proposal is not None else box or {}
+        place = box if box and suspect.fault is Fault.WRONG_CLASS else proposal
+        fix = {
+            "_id": key,
+            "_cls": "Detection",
+            "tags": [],
+            "label": proposal["label"],
+            "bounding_box": place["bounding_box"],
+        }
+        fix |= {
+            "confidence": suspect.score,
+            "fault": suspect.fault.value,
+            "removes": suspect.proposal is None,
+        }
+        fixes.setdefault(suspect.image, []).append(fix | ({"replaces": box["row"]} if box else {}))
+    return fixes
+
+
+def sample_documents(contents: Contents, files: list[str | None]) -> Iterator[Document]:
     """One for each image that has a file. With an evaluation, those with most mistakes come first."""
+    truth, evaluation, audit = contents.truth, contents.evaluation, contents.audit
     true_boxes, shapes = _detections(truth), _shapes(truth)
+    for box, row in zip(true_boxes, contents.box_rows.tolist()):
+        box["row"] = row
     order = np.arange(len(truth))
-    if evaluation:
+    if evaluation and audit:
         predictions, mistakes = evaluation.paired.predictions, evaluation.mistakes_per_image()
         predicted = _detections(predictions)
         _add_verdicts(predicted, evaluation.predicted, true_boxes)
         _add_verdicts(true_boxes, evaluation.true, predicted)
-        order = np.argsort(-mistakes, kind="stable")
-    images = truth.images.select(
-        ["file", "path", "split", "width", "height", "labelled"]
-    ).to_pylist()
+        _link(predicted, true_boxes)
+        fixes, suspicions = _fixes(audit, true_boxes, predicted), audit.image_scores
+        order = np.lexsort((-suspicions, -mistakes))
+    images = truth.images.select(["path", "split", "width", "height", "labelled"]).to_pylist()
     for key, row in zip(_ids(len(order)), order.tolist()):
-        image = images[row]
-        if image["file"] is None:
+        image, image_row = images[row], int(contents.image_rows[row])
+        if files[image_row] is None or not image["width"]:
             continue
         document: Document = {
             "_id": key,
             "_media_type": "image",
             "_rand": 0.999 + random.random() / 1000,
-            "filepath": image["file"],
+            "filepath": files[image_row],
+            "image_row": image_row,
             "tags": [image["split"]] if image["split"] else [],
             "metadata": {
                 "_cls": "ImageMetadata",
@@ -139,7 +185,8 @@ def sample_documents(truth: Dataset, evaluation: Evaluation | None) -> Iterator[
             document[UNSURE] = _field(
                 [each for each in own if SCORE_FLOOR <= each["confidence"] < least]
             )
-            document["mistakes"] = int(mistakes[row])
+            document[FIXES] = _field(fixes.get(row, []))
+            document |= {"mistakes": int(mistakes[row]), "suspicion": float(suspicions[row])}
         yield document
 
 

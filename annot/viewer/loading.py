@@ -1,26 +1,30 @@
 """Putting a dataset into FiftyOne, once. What is there already is never overwritten."""
 
 import hashlib
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from annot.analysis.evaluation import Evaluation
-from annot.analysis.verdicts import MISTAKES, Verdict
-from annot.media.names import split_suffix
+from annot.converters.reading import read
+from annot.converters.writing import write
+from annot.logs import unlogged
 from annot.media.scratch import is_scratch, scratch_path
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import OutputError
+from annot.viewer.contents import Contents
 from annot.viewer.database import home
-from annot.viewer.documents import KEYPOINTS, OUTLINES, PREDICTIONS, TRUTH, UNSURE, sample_documents
+from annot.viewer.documents import sample_documents
+from annot.viewer.layout import declare_fields, save_views
 
 
-def fingerprint(truth: Dataset, evaluation: Evaluation | None) -> str:
+def fingerprint(contents: Contents) -> str:
+    truth, evaluation = contents.whole, contents.evaluation
     digest = hashlib.sha256(repr(evaluation and evaluation.threshold).encode())
+    digest.update(contents.image_rows.tobytes())
     files = [file and not is_scratch(file) and file for file in truth.images["file"].to_pylist()]
     described = truth.images.select(["path", "split", "width", "height", "labelled"]).to_pydict()
     digest.update(msgspec.json.encode([files, described, truth.class_names]))
@@ -41,11 +45,11 @@ def fingerprint(truth: Dataset, evaluation: Evaluation | None) -> str:
     return digest.hexdigest()
 
 
-def load(truth: Dataset, evaluation: Evaluation | None, name: str | None, stem: str) -> Any:
+def load(contents: Contents, name: str | None, stem: str) -> Any:
     """The FiftyOne dataset. Without a `name`, one is made of `stem` and the data's fingerprint."""
     import fiftyone as fo
 
-    key = fingerprint(truth, evaluation)
+    key = fingerprint(contents)
     name = name or f"{stem[:60]}-{key[:8]}"
     if fo.dataset_exists(name):
         existing = fo.load_dataset(name)
@@ -60,15 +64,15 @@ def load(truth: Dataset, evaluation: Evaluation | None, name: str | None, stem: 
     # It gets its name only when it is whole. Until then FiftyOne counts it as temporary.
     dataset = fo.Dataset()
     with _quiet():
-        _declare_fields(dataset, truth, evaluation)
+        declare_fields(dataset, contents)
         folder = scratch_path()
         dataset.export(str(folder), fo.types.FiftyOneDataset, export_media=False)
-        samples = list(sample_documents(_with_lasting_files(truth, key), evaluation))
+        samples = list(sample_documents(contents, _keep_original(contents.whole, key)))
         (folder / "samples.json").write_bytes(msgspec.json.encode({"samples": samples}))
         dataset.add_dir(str(folder), fo.types.FiftyOneDataset)
-    if evaluation:
-        _save_views(dataset, evaluation)
-    dataset.default_classes, dataset.info = list(truth.class_names), {"annot": key}
+        save_views(dataset, contents)
+    dataset.default_classes = list(contents.truth.class_names)
+    dataset.info = {"annot": key, "images": len(samples), "format": contents.whole.format}
     try:
         dataset.name = name
     except ValueError as error:
@@ -86,62 +90,15 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _with_lasting_files(dataset: Dataset, key: str) -> Dataset:
-    """The App outlives this process, so images that were embedded or packed need a home."""
-    folder, files = home() / "images" / key[:16], dataset.images["file"].to_pylist()
-    for row, (file, path) in enumerate(zip(files, dataset.images["path"].to_pylist())):
-        if file and is_scratch(file):
-            folder.mkdir(parents=True, exist_ok=True)
-            files[row] = str(shutil.copyfile(file, folder / f"{row}{split_suffix(path)[1]}"))
-    return dataset.with_images(file=files)
+def original_folder(key: str) -> Path:
+    return home() / "datasets" / key[:16]
 
 
-def _declare_fields(dataset: Any, truth: Dataset, evaluation: Evaluation | None) -> None:
-    import fiftyone as fo
-
-    dataset.media_type = "image"
-    dataset.add_sample_field("image", fo.StringField)
-    boxes = [TRUTH, PREDICTIONS, UNSURE] if evaluation else [TRUTH]
-    kinds = dict.fromkeys(boxes, fo.Detections)
-    for name, kind, columns in (
-        (OUTLINES, fo.Polylines, ("polygons", "rotation")),
-        (KEYPOINTS, fo.Keypoints, ("keypoints",)),
-    ):
-        if any(truth.annotations[column].null_count < len(truth.annotations) for column in columns):
-            kinds[name] = kind
-    for name, kind in kinds.items():
-        dataset.add_sample_field(name, fo.EmbeddedDocumentField, embedded_doc_type=kind)
-    for flag in ("iscrowd", "difficult", "truncated", "occluded"):
-        dataset.add_sample_field(f"{TRUTH}.detections.{flag}", fo.BooleanField)
-    if evaluation:
-        dataset.add_sample_field("mistakes", fo.IntField)
-        for name in boxes:
-            for attribute, kind in (
-                ("verdict", fo.StringField),
-                ("iou", fo.FloatField),
-                ("partner", fo.StringField),
-            ):
-                dataset.add_sample_field(f"{name}.detections.{attribute}", kind)
-        shown = [name for name in kinds if name != UNSURE]
-        dataset.app_config.active_fields = fo.ActiveFields(
-            paths=[*shown, "mistakes"], exclude=False
-        )
-        colors = [
-            {"path": TRUTH, "fieldColor": "#00c853"},
-            {"path": PREDICTIONS, "fieldColor": "#ff6d00"},
-        ]
-        dataset.app_config.color_scheme = fo.ColorScheme(color_by="field", fields=colors)
-    else:
-        dataset.app_config.color_scheme = fo.ColorScheme(color_by="value")
-    dataset.save()
-
-
-def _save_views(dataset: Any, evaluation: Evaluation) -> None:
-    from fiftyone import ViewField
-
-    for kind in MISTAKES:
-        if evaluation.mistakes_per_image(kind).any():
-            field = TRUTH if kind is Verdict.MISSED else PREDICTIONS
-            dataset.save_view(
-                kind.label, dataset.filter_labels(field, ViewField("verdict") == kind.label)
-            )
+def _keep_original(whole: Dataset, key: str) -> list[str | None]:
+    """Store the labels for `pull`, and give the image files, which must outlive this process."""
+    files = whole.images["file"].to_pylist()
+    fleeting, folder = any(file and is_scratch(file) for file in files), original_folder(key)
+    with unlogged():
+        if not folder.exists():
+            write(whole, folder, "annot", images="copy" if fleeting else "none")
+        return list(read(folder, "annot").images["file"].to_pylist()) if fleeting else files

@@ -66,13 +66,14 @@ def detect_open_images(source: Source) -> str | None:
 
 
 def read(draft: Draft) -> None:
-    tree = draft.source.tree
+    tree, open_images = draft.source.tree, False
     files = tree.files if tree.is_file else tree.with_suffix(*SUFFIXES)
     for file in files:
         with draft.record(file):
             text = read_text(tree.path(file))
             if header := find_header(text[:65536].split("\n")):
                 _Table(draft, file, header).read(text)
+                open_images |= header.is_open_images
             elif tree.is_file:
                 raise values.RecordError(
                     "no header names an image and a box, as filename, class, xmin, ymin, xmax, ymax do",
@@ -80,6 +81,9 @@ def read(draft: Draft) -> None:
                 )
             elif not _is_descriptions(file):
                 draft.note(NOT_A_TABLE, file)
+    # Open Images gives its ground truth a confidence of 1.
+    if open_images and all((batch["score"].to_numpy() == 1).all() for batch in draft.batches):
+        draft.batches = [tables.with_columns(batch, score=None) for batch in draft.batches]
 
 
 def _class_descriptions(draft: Draft) -> dict[str, str]:
@@ -196,8 +200,6 @@ class _Table:
                 columns[meaning] = [values.flag(row[index]) for row in rows]
             elif meaning == "score":
                 columns[meaning] = [row[index] for row in rows]
-        if header.is_open_images and set(values.numbers(columns.get("score", ()))) == {1}:
-            del columns["score"]  # its ground truth has a confidence of 1
         if unmodelled := header.unmodelled():
             blank = ("", "-1") if header.is_open_images else ("",)
             columns["extras"] = [

@@ -138,9 +138,9 @@ def test_a_frozen_backbone_gives_the_same_features_from_its_cache(detr):
 
 
 def test_real_weights_find_real_objects(detr, shared):
-    truth = annot.read(shared / "data/coco-val2017-50").select_images(range(4))
+    truth = annot.read(shared / "data/coco-val2017-50").select_images(range(6))
     assert (
-        annot.evaluate(truth, annot.predict(detr, truth, threshold=0.05, image_size=512)).metrics[
+        annot.evaluate(truth, annot.predict(detr, truth, threshold=0.05, image_size=640)).metrics[
             "AP50"
         ]
         > 0.4

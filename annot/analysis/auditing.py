@@ -1,0 +1,160 @@
+"""An audit of a dataset's labels: its suspects, and the images to look at again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from annot.analysis.pairing import Pair, pair
+from annot.analysis.runs import Run
+from annot.analysis.sides import load_sides
+from annot.analysis.suspects import Suspect, find_suspects
+from annot.converters.options import Data, ReadOptions
+from annot.logs import log_findings
+from annot.schema import extras, tables
+from annot.schema.box_formats import Floats
+from annot.schema.dataset import Dataset
+from annot.schema.errors import UsageError
+from annot.schema.findings import Finding, counted
+
+LIKELY = 0.2
+"""The score from which a suspect is listed and queued."""
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    paired: Pair
+    least_score: float = LIKELY
+
+    @cached_property
+    def _all(self) -> list[Suspect]:
+        return find_suspects(self.paired)
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        return [each for each in self._all if each.score >= self.least_score]
+
+    @property
+    def image_scores(self) -> Floats:
+        """For each image of `paired.truth`, the score of its likeliest fault."""
+        scores = np.zeros(len(self.paired.truth))
+        np.maximum.at(
+            scores, [each.image for each in self._all], [each.score for each in self._all]
+        )
+        return scores
+
+    def describe(self, suspect: Suspect) -> dict[str, Any]:
+        """The suspect with its image, the label as it is, and the proposed fix. Boxes are xyxy."""
+        truth, predictions = self.paired.truth, self.paired.predictions
+        image = (
+            truth.images.select(["path", "split", "label_file"])
+            .slice(suspect.image, 1)
+            .to_pylist()[0]
+        )
+        label, proposal = _described(truth, suspect.box), _described(predictions, suspect.proposal)
+        if label and proposal:  # a fix changes only what is in doubt
+            proposal = (
+                label | {"label": proposal["label"]}
+                if label["label"] != proposal["label"]
+                else proposal
+            )
+        return {
+            "fault": suspect.fault.value,
+            "score": round(suspect.score, 4),
+            "image": image["path"],
+            "split": image["split"],
+            "file": image["label_file"],
+            "line": None if suspect.box is None else truth.annotations["line"][suspect.box].as_py(),
+            "box": label,
+            "fix": proposal,
+        }
+
+    def queue(self, format: str | None = None) -> Dataset:
+        """The suspect images, likeliest first, with their labels as they are.
+
+        For Prodigy and Label Studio, each task also says what is in doubt.
+        """
+        doubts: dict[int, list[str]] = {}
+        for each in self.suspects:
+            doubts.setdefault(each.image, []).append(in_words(self.describe(each)))
+        dataset = self.paired.truth.select_images(list(doubts))
+        field = {"prodigy": "meta", "labelstudio": "data"}.get(format or "")
+        if format is None or field is None:
+            return dataset
+        rows = list(map(extras.unpack, dataset.images["extras"].to_pylist()))
+        for row, lines in zip(rows, doubts.values()):
+            own = row.setdefault(format, {})
+            own[field] = {**(own.get(field) or {}), "audit": "; ".join(lines)}
+        return dataset.with_images(extras=list(map(extras.pack, rows)))
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [finding.to_dict() for finding in self.paired.findings]
+        return {
+            "images": len(self.paired.truth),
+            "suspects": list(map(self.describe, self.suspects)),
+            "findings": findings,
+        }
+
+    def __repr__(self) -> str:
+        return f"<Audit of {counted(len(self.paired.truth), 'image')}: {counted(len(self.suspects), 'suspect')}>"
+
+
+def _described(dataset: Dataset, row: int | None) -> dict[str, Any] | None:
+    if row is None:
+        return None
+    xyxy = [dataset.annotations[name][row].as_py() for name in tables.CORNERS]
+    return {"label": dataset.class_names[dataset.category_ids[row]], "xyxy": xyxy}
+
+
+def in_words(described: dict[str, Any]) -> str:
+    def shown(box: dict[str, Any]) -> str:
+        return "{} at {:.0f},{:.0f},{:.0f},{:.0f}".format(box["label"], *box["xyxy"])
+
+    box, fix = described["box"], described["fix"]
+    if box is None or fix is None:
+        return f"add {shown(fix)}" if fix else f"remove {shown(box)}"
+    if box["label"] != fix["label"]:
+        return f"relabel {shown(box)} as {fix['label']}"
+    return f"move {shown(box)} to {shown(fix).rpartition(' ')[2]}"
+
+
+def audit(
+    data: Data | Run,
+    predictions: Data | None = None,
+    *,
+    least_score: float = LIKELY,
+    **options: Any,
+) -> Audit:
+    """Rank likely faults in the labels, from predictions on images that the model did not train on.
+
+    For a run those are its val and test splits. `annot.cross_validate` gives them for all images.
+    `options` are the fields of `ReadOptions`.
+    """
+    reading = ReadOptions(**options)
+    truth, found = load_sides(data, predictions, reading, every_split=True)
+    if found is None:
+        raise UsageError("Give a run, or predictions for the data, or --folds to make them.")
+    paired = pair(truth, found, reading.split, predicted_only=True)
+    findings = [*paired.findings, *_training_images(paired)]
+    log_findings(findings)
+    return Audit(paired._replace(findings=tuple(findings)), least_score)
+
+
+def _training_images(paired: Pair) -> list[Finding]:
+    """Where annot made the predictions, it knows what the model saw. Else the split has to tell."""
+    made = [
+        each
+        for each in paired.predictions.manifest.operations
+        if each.name in ("predict", "cross_validate")
+    ]
+    seen = (
+        made[-1].settings.get("training_images", 0)
+        if made
+        else int(paired.truth.in_split("train").sum())
+    )
+    message = (
+        f"{counted(seen, 'image')} {'' if made else 'of the train split may have been '}used in training: "
+        "a model learns their faults and then agrees with them. --folds avoids that"
+    )
+    return [Finding("trained-on", "warning", message, count=seen)] if seen else []

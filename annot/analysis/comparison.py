@@ -1,0 +1,64 @@
+"""Two models on the same images."""
+
+from dataclasses import dataclass
+
+import hotcoco
+import numpy as np
+
+from annot.analysis.evaluation import Evaluation
+from annot.analysis.metrics import evaluator_for
+from annot.schema.errors import DataError
+
+_RESAMPLES = 400
+_SHOWN = ("AP", "AP50", "AP75", "AR100")
+
+
+@dataclass(frozen=True)
+class Change:
+    """This model's value less the other's, with its 95% bootstrap interval over images."""
+
+    other: float
+    change: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`better` and `worse` give, for each image, how many mistakes fewer or more it has."""
+
+    metrics: dict[str, Change]
+    better: dict[str, int]
+    worse: dict[str, int]
+
+
+def compare(evaluation: Evaluation, other: Evaluation) -> Comparison:
+    mine, theirs = evaluation.paired.truth, other.paired.truth
+    if not mine.images.select(["path", "split"]).equals(theirs.images.select(["path", "split"])):
+        raise DataError(
+            f"The two models predict on different images ({', '.join(evaluation.splits)}; "
+            f"{', '.join(other.splits)}). Choose a split of both with --split."
+        )
+    # Classes that only one model has have no true box, and count in no metric.
+    known = np.bincount(mine.category_ids).size
+    evaluators = [evaluator_for(each.paired.first_classes(known)) for each in (other, evaluation)]
+    intervals = hotcoco.compare(*evaluators, n_bootstrap=_RESAMPLES, seed=0)["ci"]
+    changes = {
+        name: Change(
+            other.metrics[name],
+            evaluation.metrics[name] - other.metrics[name],
+            intervals[name]["lower"],
+            intervals[name]["upper"],
+        )
+        for name in _SHOWN
+    }
+    gained, paths = (
+        other.mistakes_per_image() - evaluation.mistakes_per_image(),
+        mine.images["path"].to_pylist(),
+    )
+    ranked = np.argsort(-np.abs(gained), kind="stable").tolist()
+    better, worse = (
+        {paths[row]: abs(int(gained[row])) for row in ranked if gained[row] * sign > 0}
+        for sign in (1, -1)
+    )
+    return Comparison(changes, better, worse)

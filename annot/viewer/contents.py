@@ -1,0 +1,38 @@
+"""What the viewer shows, and where each part of it stands in the original dataset."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from annot.analysis.auditing import Audit
+from annot.analysis.evaluation import Evaluation
+from annot.schema.box_formats import Ints
+from annot.schema.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`truth` is the part of `whole` that is shown, such as one split."""
+
+    whole: Dataset
+    truth: Dataset
+    evaluation: Evaluation | None
+
+    @cached_property
+    def audit(self) -> Audit | None:
+        return self.evaluation and Audit(self.evaluation.paired)
+
+    @cached_property
+    def image_rows(self) -> Ints:
+        """The row in `whole` of each image of `truth`, which has the labelled ones of some splits."""
+        shown = np.any([self.whole.in_split(split) for split in self.truth.splits], axis=0)
+        return np.flatnonzero(
+            shown & np.asarray(self.whole.images["labelled"]) if self.evaluation else shown
+        )
+
+    @cached_property
+    def box_rows(self) -> Ints:
+        """The row in `whole` of each box of `truth`."""
+        shifts = self.whole.offsets[self.image_rows] - self.truth.offsets[:-1]
+        return np.arange(len(self.truth.annotations)) + shifts[self.truth.image_ids]

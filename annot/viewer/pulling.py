@@ -1,0 +1,141 @@
+"""Bringing a review back from FiftyOne: edits, `remove` tags and `accept` tags."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from annot.converters.reading import read
+from annot.logs import logger, unlogged
+from annot.schema.box_formats import BoxFormat
+from annot.schema.dataset import Dataset
+from annot.schema.errors import DataError, SchemaError
+from annot.schema.findings import counted, listed
+from annot.schema.rows import Annotation, Box, Sample
+from annot.viewer.database import connect
+from annot.viewer.documents import FIXES, FLAG_FIELDS, PREDICTIONS, TRUTH, UNSURE, Document
+from annot.viewer.loading import original_folder
+
+_UNMOVED = 1e-3
+"""Pixels by which a box can differ through FiftyOne's relative coordinates alone."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """The dataset as reviewed. Each change has `image`, `action`, and the box `before` and `after`."""
+
+    dataset: Dataset
+    changes: list[dict[str, Any]]
+
+
+def pull(name: str) -> Review:
+    """The whole dataset that `view` loaded under this name, with what was done to it in the App."""
+    connect()
+    import fiftyone as fo
+
+    if not fo.dataset_exists(name) or "annot" not in fo.load_dataset(name).info:
+        ours = [each for each in fo.list_datasets() if "annot" in fo.load_dataset(each).info]
+        raise DataError(
+            f"annot has loaded no FiftyOne dataset {name!r}. It has: {listed(ours, 20) or 'none'}."
+        )
+    reviewed = fo.load_dataset(name)
+    with unlogged():
+        original = read(original_folder(reviewed.info["annot"]), "annot")
+    samples, changes = list(original), list[dict[str, Any]]()
+    fields = [field for field in (TRUTH, FIXES, PREDICTIONS, UNSURE) if reviewed.has_field(field)]
+    rows, *columns = reviewed.values(
+        ["image_row", *(f"{field}.detections" for field in fields)], _raw=True
+    )
+    for row, *boxes in zip(rows, *columns):
+        if row is not None:
+            try:
+                samples[row] = _Editor(samples[row], int(original.offsets[row]), changes).apply(
+                    dict(zip(fields, boxes))
+                )
+            except SchemaError as error:
+                raise DataError(f"A box of {samples[row].path} cannot be taken: {error}") from None
+    if strangers := rows.count(None):
+        logger.warning("%s that annot did not load left out", counted(strangers, "sample"))
+    if gone := reviewed.info["images"] - len(rows) + strangers:
+        logger.warning("%s deleted in the App kept as they were", counted(gone, "sample"))
+    added = sorted(
+        {each.label for sample in samples for each in sample.annotations}
+        - set(original.class_names)
+    )
+    dataset = Dataset.from_samples(samples, [*original.classes, *added])
+    dataset = replace(dataset, format=reviewed.info["format"])
+    return Review(
+        dataset.with_manifest(original.manifest.after("pull", name=name, changes=len(changes))),
+        changes,
+    )
+
+
+class _Editor:
+    """One image's boxes, by their rows in the original, as the review changes them."""
+
+    def __init__(self, sample: Sample, first_row: int, changes: list[dict[str, Any]]) -> None:
+        self._sample, self._changes = sample, changes
+        self._before = dict(enumerate(sample.annotations, first_row))
+        self._after: dict[int, Annotation] = {}
+        self._added: list[Annotation] = []
+
+    def apply(self, fields: dict[str, list[Document] | None]) -> Sample:
+        for box in fields.pop(TRUTH) or ():
+            if not _tagged(box, "remove"):
+                # A box that was duplicated in the App has its model's row, and is new all the same.
+                self._take(
+                    box, None if box.get("row") in self._after else box.get("row"), flags=True
+                )
+        for box in (
+            each for boxes in fields.values() for each in boxes or () if _tagged(each, "accept")
+        ):
+            if box.get("removes"):
+                self._after.pop(box["replaces"], None)
+            else:
+                self._take(box, box.get("replaces"), flags=False)
+        for row, before in self._before.items():
+            self._record(before, self._after.get(row))
+        for each in self._added:
+            self._record(None, each)
+        objects = (*(self._after[row] for row in self._before if row in self._after), *self._added)
+        return replace(
+            self._sample, annotations=objects, labelled=self._sample.labelled or bool(objects)
+        )
+
+    def _take(self, box: Document, row: int | None, *, flags: bool) -> None:
+        size = self._sample.width or 0, self._sample.height or 0
+        place = Box.from_format(box["bounding_box"], BoxFormat.XYWH_NORMALIZED, size)
+        raised: dict[str, Any] = {
+            flag: bool(box.get(field)) for flag, field in FLAG_FIELDS.items() if flags
+        }
+        if row is None or row not in self._before:
+            new = Annotation(box["label"], place, **raised)
+            if new not in self._added:  # a prediction and the fix that was made of it
+                self._added.append(new)
+            return
+        old = self._after.get(row, self._before[row])
+        if np.abs(np.subtract(place.xyxy, old.box.xyxy)).max() > _UNMOVED:
+            # An outline that was drawn for the old box would be stale.
+            old = replace(old, box=place, area=None, polygons=None, rle=None, rotation=None)
+        self._after[row] = replace(old, label=box["label"], **raised)
+
+    def _record(self, before: Annotation | None, after: Annotation | None) -> None:
+        if before == after:
+            return
+        action = "added" if before is None else "removed"
+        if before and after:
+            outlined = before.polygons or before.rle or before.rotation
+            done = {
+                "relabelled": before.label != after.label,
+                "moved" + ", without its outline" * bool(outlined): before.box != after.box,
+            }
+            action = " and ".join(word for word, happened in done.items() if happened) or "flagged"
+        boxes = {
+            key: each and {"label": each.label, "xyxy": each.box.xyxy}
+            for key, each in (("before", before), ("after", after))
+        }
+        self._changes.append({"image": self._sample.path, "action": action, **boxes})
+
+
+def _tagged(box: Document, tag: str) -> bool:
+    return any(each.strip().lower() == tag for each in box.get("tags") or ())

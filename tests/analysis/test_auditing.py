@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import annot
+from tests.faults import FAULTS, FOX, OWL
+from tests.support import boxes, cli, cli_json, codes, put, text
+
+
+def test_each_kind_of_fault_is_found_with_its_fix(faulty_labels):
+    right, faulty, found = faulty_labels
+    suspects = annot.audit(faulty, found).to_dict()["suspects"]
+    assert {each["image"]: each["fault"] for each in suspects} == {
+        path: kind for path, (kind, _) in FAULTS.items()
+    }
+    owl = {"label": "owl", "xyxy": list(OWL.box.xyxy)}
+    assert [each["fix"] for each in sorted(suspects, key=lambda each: each["image"])] == [
+        owl,
+        owl,
+        owl,
+        None,
+    ]
+    assert annot.audit(right, found).suspects == []
+
+
+def test_the_queue_goes_out_and_its_answers_come_back(faulty_labels):
+    right, faulty, found = faulty_labels
+    annot.write(faulty, "data", "coco")
+    annot.write(found, "found", "yolo")
+    assert (
+        cli_json("audit", "data", "found", "-o", "queue", "--to", "prodigy")["queue"]["images"] == 4
+    )
+    tasks = [json.loads(line) for line in text("queue/default.jsonl").splitlines()]
+    assert "add owl at 100,10,150,90" in [task["meta"]["audit"] for task in tasks]
+    spans = [{"label": a.label, "points": [a.box.xyxy[:2], a.box.xyxy[2:]]} for a in (FOX, OWL)]
+    put(
+        "queue/default.jsonl",
+        "\n".join(json.dumps(task | {"spans": spans, "answer": "accept"}) for task in tasks),
+    )
+    cli("merge", "data", "queue", "--update", "-o", "fixed")
+    fixed = annot.read("fixed")
+    assert boxes(fixed) == boxes(right)
+    assert all(sample.annotations[0].occluded for sample in fixed)
+
+
+def test_predictions_on_training_images_are_warned_of(faulty_labels, run, blocks):
+    _, faulty, found = faulty_labels
+    assert codes(annot.audit(faulty.with_images(split=["train"] * 30), found).paired) == {
+        "trained-on": 30
+    }
+    assert codes(annot.audit(blocks, annot.predict(run, blocks)).paired) == {"trained-on": 4}
+    assert codes(annot.audit(run).paired) == {}
+
+
+def test_folds_predict_each_image_with_a_model_that_never_saw_it(blocks, tiny_detr, monkeypatch):
+    from annot.trainers import folds
+
+    seen, train, predict = [], folds.train, folds.predict
+    monkeypatch.setattr(
+        folds, "train", lambda d, *a, **k: (seen.append({s.path for s in d}), train(d, *a, **k))[1]
+    )
+    monkeypatch.setattr(
+        folds,
+        "predict",
+        lambda r, d, **k: (seen.append({s.path for s in d}), predict(r, d, **k))[1],
+    )
+    annot.write(blocks, "data", "coco")
+    result = cli_json(
+        "audit",
+        "data",
+        "--folds",
+        2,
+        "--model",
+        tiny_detr,
+        "--epochs",
+        1,
+        "--save-predictions",
+        "found",
+    )
+    assert (result["images"], result["findings"], Path("found/annot.json").exists()) == (
+        8,
+        [],
+        True,
+    )
+    assert (seen[0], seen[2]) == (seen[3], seen[1])
+    assert seen[0].isdisjoint(seen[1])

@@ -1,0 +1,33 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import annot
+from annot import Annotation, Box
+from tests.support import cli, one_image, put
+
+NASTY = "<script>document.title='x'</script>$\\bad$"
+
+
+@pytest.mark.parametrize("width", [1400, 380])
+def test_the_page_stands_alone_and_fits_the_window(page, width):
+    truth = [Annotation(NASTY, Box(20, 30, 80, 70)), Annotation("猫", Box(100, 10, 150, 90))]
+    annot.write(one_image(*truth), "truth", "coco")
+    annot.write(one_image(replace(truth[1], label=NASTY, score=0.9)), "found", "coco")
+    for _ in range(2):
+        cli("eval", "truth", "found", "--against", "truth", "--html", "report.html")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(Path("report.html").resolve().as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert page.title() == "Evaluation"
+    assert f"predicted: {NASTY} 0.90" in page.inner_text("body")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_someone_elses_page_is_not_replaced(small):
+    with pytest.raises(annot.OutputError):
+        annot.report(annot.evaluate(small, small)).save(put("index.html", "<p>mine</p>"))

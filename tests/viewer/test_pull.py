@@ -1,0 +1,109 @@
+from dataclasses import replace
+
+import annot
+from annot import Annotation, Box, Dataset
+from annot.schema import tables
+from tests.support import boxes, cli, cli_json
+
+
+def reviewed(dataset, path):
+    return next(sample for sample in dataset if sample.image == path)
+
+
+def test_with_no_edit_everything_comes_back(fiftyone, small):
+    rich = small.with_annotations(
+        polygons=[[[20, 30, 80, 30, 50, 70]], None, None],
+        x2=[80, 150.123456789, 150],
+        extras=['{"voc":{"pose":"Left"}}', None, None],
+        difficult=[True, False, False],
+    )
+    review = annot.pull(annot.view(rich, split="val", app=False).dataset.name)
+    assert (list(review.dataset), review.changes) == (list(rich), [])
+
+
+def test_exactly_the_edits_and_tags_come_back(fiftyone, small):
+    a, b, _ = small
+    found = [
+        replace(a, annotations=[replace(a.annotations[0], label="owl", score=0.9)]),
+        replace(
+            b, annotations=[Annotation("fox", Box(x, 10, x + 40, 50), score=0.9) for x in (10, 100)]
+        ),
+    ]
+    annot.write(small, "truth", "voc")
+    dataset = annot.view("truth", Dataset.from_samples(found), name="tagged", app=False).dataset
+    first, second = reviewed(dataset, "a.jpg"), reviewed(dataset, "b.jpg")
+    first.predictions.detections[0].tags.append("accept")
+    first.ground_truth.detections[1].tags.append("remove")
+    second.predictions.detections[1].tags.append("Accept")
+    second.ground_truth.detections.append(
+        fiftyone.Detection(label="elk", bounding_box=[0, 0, 0.1, 0.1])
+    )
+    first.save()
+    second.save()
+    result = cli_json("pull", "tagged", "-o", "fixed")
+    assert sorted((c["image"], c["action"]) for c in result["changes"]) == [
+        ("a.jpg", "relabelled"),
+        ("a.jpg", "removed"),
+        ("b.jpg", "added"),
+        ("b.jpg", "added"),
+    ]
+    assert result["format"] == "voc"
+    assert boxes(annot.read("fixed")) == [
+        ("a.jpg", "owl", 20, 30, 80, 70),
+        ("b.jpg", "elk", 0, 0, 20, 10),
+        ("b.jpg", "fox", 100, 10, 140, 50),
+        ("c.jpg", "owl", 100, 10, 150, 90),
+    ]
+    assert "tagged" in cli("pull", "absent", "-o", "none", status=1).stderr
+
+
+def test_moving_copying_and_deleting_in_the_app(fiftyone, small):
+    dataset = annot.view(
+        small.with_annotations(polygons=[[[20, 30, 80, 30, 50, 70]], None, None]),
+        name="edited",
+        app=False,
+    ).dataset
+    sample = reviewed(dataset, "a.jpg")
+    fox, owl = sample.ground_truth.detections
+    fox.bounding_box = [0.2, 0.3, 0.3, 0.4]
+    twin = owl.copy()
+    twin.bounding_box = [0, 0, 0.5, 0.5]
+    sample.ground_truth.detections.append(twin)
+    sample.save()
+    dataset.delete_labels(ids=[reviewed(dataset, "c.jpg").ground_truth.detections[0].id])
+    review = annot.pull("edited")
+    assert [each["action"] for each in review.changes] == [
+        "moved, without its outline",
+        "added",
+        "removed",
+    ]
+    assert [each.box.xyxy for each in review.dataset[0].annotations] == [
+        (40, 30, 100, 70),
+        (100, 10, 150, 90),
+        (0, 0, 100, 50),
+    ]
+
+
+def test_accepting_every_proposed_fix_restores_the_labels(fiftyone, faulty_labels):
+    right, faulty, found = faulty_labels
+    dataset = annot.view(faulty, found, app=False).dataset
+    assert sorted(dataset.load_saved_view("suspects").values("image")) == [
+        "0.jpg",
+        "1.jpg",
+        "2.jpg",
+        "3.jpg",
+    ]
+    assert dataset.load_saved_view("confusion 1: fox taken for owl").values("image") == ["1.jpg"]
+    assert len(dataset.load_saved_view("true objects")) == len(faulty.annotations)
+    dataset.tag_labels("accept", label_fields="fixes")
+    assert boxes(annot.pull(dataset.name).dataset) == boxes(right)
+
+
+def test_a_class_name_is_text_in_a_database_query(fiftyone, small):
+    named = replace(
+        small, categories=tables.with_columns(small.categories, name=["$verdict", "$$bad"])
+    )
+    dataset = annot.view(named, named.with_annotations(category_id=[1, 1, 1]), app=False).dataset
+    assert dataset.load_saved_view("confusion 1: $verdict taken for $$bad").values("image") == [
+        "a.jpg"
+    ]

@@ -1,0 +1,44 @@
+"""Predictions for every image, each from a model that did not train on it."""
+
+import shutil
+from typing import Any
+
+import numpy as np
+
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading import read_with
+from annot.logs import unlogged
+from annot.media.scratch import scratch_path
+from annot.prepare.stratify import stratified_parts
+from annot.schema.dataset import Dataset
+from annot.schema.errors import UsageError
+from annot.settings import check_keywords
+from annot.trainers.data import usable_images
+from annot.trainers.detections import SCORE_FLOOR
+from annot.trainers.prediction import predict
+from annot.trainers.settings import TrainSettings
+from annot.trainers.training import train
+
+
+def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
+    """Train `folds` models, each without one part of the images, and predict on that part.
+
+    `options` are those of `train`; `epochs` and `max_minutes` are for each fold.
+    """
+    check_keywords(options, TrainSettings, ReadOptions)
+    dataset = usable_images(read_with(data, ReadOptions.pick(options)))
+    if not 2 <= folds <= len(dataset) // 2:
+        raise UsageError(f"folds must be from 2 to half the number of images; got {folds}")
+    settings = {
+        name: value for name, value in options.items() if name in TrainSettings.__dataclass_fields__
+    }
+    parts, found = stratified_parts(dataset, [1] * folds, settings.get("seed", 0)), []
+    for fold in range(folds):
+        rest, folder = dataset.select_images(parts != fold), scratch_path()
+        with unlogged():
+            run = train(rest.with_images(split=["train"] * len(rest)), folder, **settings)
+        found += predict(run, dataset.select_images(parts == fold), threshold=SCORE_FLOOR)
+        shutil.rmtree(folder)
+    order = np.argsort(np.argsort(parts, kind="stable"))
+    predictions = Dataset.from_samples([found[row] for row in order], dataset.classes)
+    return predictions.with_manifest(dataset.manifest.after("cross_validate", folds=folds))
