@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from annot.analysis.auditing import Audit as Audit
     from annot.analysis.auditing import audit as audit
     from annot.analysis.comparison import compare as compare
+    from annot.analysis.differences import diff as diff
     from annot.analysis.evaluation import Evaluation as Evaluation
     from annot.analysis.runs import Run as Run
     from annot.analysis.summary import summarize as summarize
+    from annot.checks.checking import check as check
+    from annot.checks.fixing import fix as fix
     from annot.converters.converting import convert as convert
     from annot.converters.huggingface.memory import from_hf as from_hf
     from annot.converters.huggingface.memory import to_hf as to_hf
@@ -21,10 +24,14 @@ if TYPE_CHECKING:
     from annot.converters.registry import formats as formats
     from annot.converters.writing import Report as Report
     from annot.converters.writing import write as write
+    from annot.prepare.filtering import filter as filter
     from annot.prepare.merging import merge as merge
+    from annot.prepare.remapping import remap as remap
     from annot.prepare.splitting import split as split
+    from annot.prepare.tiling import tile as tile
+    from annot.render.dataset_report import dataset_report as dataset_report
+    from annot.render.evaluation_report import report as report
     from annot.render.grids import grid as grid
-    from annot.render.report import report as report
     from annot.schema.box_formats import BoxFormat as BoxFormat
     from annot.schema.box_formats import convert_boxes as convert_boxes
     from annot.schema.dataset import Dataset as Dataset
@@ -57,18 +64,25 @@ _HOMES = {
     "analysis.api": "evaluate",
     "analysis.auditing": "Audit audit",
     "analysis.comparison": "compare",
+    "analysis.differences": "diff",
     "analysis.evaluation": "Evaluation",
     "analysis.runs": "Run",
     "analysis.summary": "summarize",
+    "checks.checking": "check",
+    "checks.fixing": "fix",
     "converters.converting": "convert",
     "converters.huggingface.memory": "from_hf to_hf",
     "converters.reading": "read",
     "converters.registry": "formats",
     "converters.writing": "Report write",
+    "prepare.filtering": "filter",
     "prepare.merging": "merge",
+    "prepare.remapping": "remap",
     "prepare.splitting": "split",
+    "prepare.tiling": "tile",
+    "render.dataset_report": "dataset_report",
+    "render.evaluation_report": "report",
     "render.grids": "grid",
-    "render.report": "report",
     "schema.box_formats": "BoxFormat convert_boxes",
     "schema.dataset": "Dataset",
     "schema.errors": "AmbiguityError AnnotError DataError LossError OutputError SchemaError "

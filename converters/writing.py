@@ -70,12 +70,17 @@ def write_with(
         path,
         target.name,
         len(written),
-        len(dataset.annotations) + sum(finding.boxes_dropped for finding in dataset.findings),
+        boxes_read(dataset),
         len(written.annotations),
         sizes,
         (*dataset.findings, *findings),
         job.next_step,
     )
+
+
+def boxes_read(dataset: Dataset) -> int:
+    """The boxes of the source: those that the dataset has, and those that it was made without."""
+    return len(dataset.annotations) + sum(finding.boxes_dropped for finding in dataset.findings)
 
 
 def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) -> Job:

@@ -11,7 +11,7 @@ from tests.support import REPOSITORY, text
 LAYERS = {
     **dict.fromkeys(["schema", "settings", "logs"], 0),
     "media": 1,
-    **dict.fromkeys(["converters", "prepare", "analysis"], 2),
+    **dict.fromkeys(["converters", "checks", "prepare", "analysis"], 2),
     **dict.fromkeys(["render", "trainers", "viewer", "sharing"], 3),
     "cli": 4,
 }

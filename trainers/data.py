@@ -14,6 +14,7 @@ from annot.converters.common.notes import Note, Notes
 from annot.logs import log_findings
 from annot.media.images import load_upright
 from annot.prepare.options import SplitOptions
+from annot.prepare.splitting import image_groups
 from annot.prepare.stratify import stratified_parts
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import without_parent_class
@@ -65,7 +66,11 @@ def with_training_splits(dataset: Dataset, seed: int) -> Dataset:
             usual.val,
             0 if test.any() or "train" in dataset.splits else usual.test,
         )
-        parts = stratified_parts(dataset.select_images(pool), shares, seed)
+        parts = stratified_parts(
+            drawn := dataset.select_images(pool), shares, seed, image_groups(drawn)
+        )
+        if not {0, 1} <= set(parts.tolist()):  # all are copies of a few; the checks will say so
+            parts = stratified_parts(drawn, shares, seed)
         splits[pool] = np.array(["train", "val", "test"], dtype=object)[parts]
         notes.add(DRAWN, count=int(pool.sum()))
         dataset = dataset.with_manifest(dataset.manifest.after("split", seed=seed))

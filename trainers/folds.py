@@ -9,9 +9,11 @@ from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_with
 from annot.logs import unlogged
 from annot.media.scratch import scratch_path
+from annot.prepare.splitting import image_groups
 from annot.prepare.stratify import stratified_parts
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
+from annot.schema.rows import Sample
 from annot.settings import check_keywords
 from annot.trainers.data import usable_images
 from annot.trainers.detections import SCORE_FLOOR
@@ -32,7 +34,10 @@ def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
     settings = {
         name: value for name, value in options.items() if name in TrainSettings.__dataclass_fields__
     }
-    parts, found = stratified_parts(dataset, [1] * folds, settings.get("seed", 0)), []
+    parts, found = (
+        stratified_parts(dataset, [1] * folds, settings.get("seed", 0), image_groups(dataset)),
+        list[Sample](),
+    )
     for fold in range(folds):
         rest, folder = dataset.select_images(parts != fold), scratch_path()
         with unlogged():

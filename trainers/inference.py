@@ -1,7 +1,7 @@
 """Running a detector over a dataset's images, on every rank that there is."""
 
 from collections.abc import Iterator
-from itertools import groupby, islice, product
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from torchvision.ops import batched_nms
 from annot.media.images import load_upright
 from annot.media.progress import track
 from annot.schema.dataset import Dataset
+from annot.schema.shapes import tile_windows
 from annot.trainers.data import stretched
 from annot.trainers.devices import processes
 from annot.trainers.models.base import Found, Predictor
@@ -63,18 +64,11 @@ def _pieces(
 ) -> Iterator[_Piece]:
     windows = [(0, 0, *image.size)]
     if settings.tile and max(image.size) > settings.tile:
-        spans = [_spans(side, settings.tile) for side in image.size]
-        windows += [(left, top, right, bottom) for (left, right), (top, bottom) in product(*spans)]
+        windows += tile_windows(image.size, settings.tile, _TILE_OVERLAP)
     for window in windows:
         tile = image if window == windows[0] else image.crop(window)
         pixels = stretched(tile, detector.input_size(tile.size, settings.image_size))
         yield _Piece(row, torch.tensor(window) / torch.tensor(image.size * 2), pixels)
-
-
-def _spans(side: int, tile: int) -> list[tuple[int, int]]:
-    count = int(np.ceil(max(side - tile, 0) / (tile * (1 - _TILE_OVERLAP)))) + 1
-    starts = np.linspace(0, max(side - tile, 0), count).round().astype(int).tolist()
-    return [(start, min(start + tile, side)) for start in starts]
 
 
 def _placed(found: Found, window: Tensor) -> Found:

@@ -53,7 +53,7 @@ class Loop:
         self.val_views = Views(val, size, "none", seed)
         self.batch_size = self.settings.batch_size or 1
         self.images_per_step: int = self.batch_size * engine.accelerator.num_processes
-        self.steps_per_epoch = -(-len(train) // self.images_per_step)
+        self.steps_per_epoch: int = -(-len(train) // self.images_per_step)
         self.position = Position()
         self._started, self._saved = started, time.monotonic()
 

@@ -24,6 +24,7 @@ from annot.trainers.engine import Engine
 from annot.trainers.inference import detect_all
 from annot.trainers.loop import Loop
 from annot.trainers.models import loading
+from annot.trainers.preflight import preflight
 from annot.trainers.range_test import RANGE_TEST
 from annot.trainers.run_folder import RunFolder
 from annot.trainers.settings import PredictSettings, TrainSettings, settings_file
@@ -66,6 +67,7 @@ def train(
     sources = [*files_of(dataset), *([loading.resolved(settings.model)] if settings.model else [])]
     marker = read_marker(Path(out))
     check_destination(Path(out), force or bool(marker and marker.kind == RANGE_TEST), sources)
+    dataset = preflight(dataset)
     ranks.wait_for_everyone()
     engine, name, wanted = start_engine(settings, dataset)
     started = time.monotonic()

@@ -41,8 +41,8 @@ def compare(evaluation: Evaluation, other: Evaluation) -> Comparison:
         )
     # Classes that only one model has have no true box, and count in no metric.
     known = np.bincount(mine.category_ids).size
-    evaluators = [evaluator_for(each.paired.first_classes(known)) for each in (other, evaluation)]
-    intervals = hotcoco.compare(*evaluators, n_bootstrap=_RESAMPLES, seed=0)["ci"]
+    base, new = [evaluator_for(each.paired.first_classes(known)) for each in (other, evaluation)]
+    intervals = hotcoco.compare(base, new, n_bootstrap=_RESAMPLES, seed=0)["ci"]
     changes = {
         name: Change(
             other.metrics[name],

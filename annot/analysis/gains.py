@@ -30,7 +30,7 @@ def gains(paired: Pair, predicted: Side) -> dict[Verdict, float]:
         values = [curve.precisions().mean() for curve, had in zip(curves, counts(single)) if had]
         return float(np.mean(values)) if values else 0.0
 
-    base, result = ap50(predictions.category_ids, hits, kept, single), {}
+    base, result = ap50(predictions.category_ids, hits, kept, single), dict[Verdict, float]()
     for kind in MISTAKES:
         classes, mended = predictions.category_ids.copy(), np.zeros(len(scores), bool)
         if kind in (Verdict.WRONG_CLASS, Verdict.BADLY_PLACED):

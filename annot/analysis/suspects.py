@@ -19,15 +19,8 @@ from annot.schema.dataset import Dataset
 _SCORE_FLOOR = 0.05
 # The log odds that any one box has a fault, before the evidence.
 _PRIOR = -3.5
-_SLOPE = {
-    "class": 2.0,
-    "box": 0.5,
-    "pair": 0.5,
-    "loose": 0.0,
-    "nothing": 0.0,
-    "overlooked": 0.0,
-    "near": 1.0,
-}
+# Added to the evidence for each kind: a model errs on class rarely, and draws loosely often.
+_WRONG_CLASS, _MOVED, _LOOSE = 2.0, 0.5, -1.5
 
 
 class Fault(StrEnum):
@@ -55,7 +48,7 @@ def _log_size(dataset: Dataset) -> Floats:
         box_areas(dataset.boxes(BoxFormat.XYXY))
         / np.nan_to_num(dataset.sizes_wh.prod(axis=1), nan=640 * 480)[dataset.image_ids]
     )
-    return np.log(np.sqrt(shares).clip(0.005, 1) / 0.1)
+    return np.asarray(np.log(np.sqrt(shares).clip(0.005, 1) / 0.1))
 
 
 def _highest(rows: Ints, values: Floats, count: int) -> Floats:
@@ -114,7 +107,7 @@ def find_suspects(paired: Pair) -> list[Suspect]:
     findable = _trust_in_finding(evaluation, support)
     unsupported = np.log((1.02 - support) / 1.02)
     free = ~correct[mine] & (verdicts[mine] != Verdict.IGNORED) & single[theirs]
-    joint = trust[mine] + _SLOPE["pair"] * findable[theirs] + 2 * unsupported[theirs]
+    joint = trust[mine] + findable[theirs] / 2 + 2 * unsupported[theirs]
     touched = _highest(
         theirs[free], (np.minimum(1, 2 * ious) * np.minimum(1, 4 * belief[mine]))[free], count
     )
@@ -126,26 +119,26 @@ def find_suspects(paired: Pair) -> list[Suspect]:
     candidates = [
         (
             Fault.OVERLOOKED,
-            trust[idle] + _SLOPE["overlooked"] - _SLOPE["near"] * near[idle],
+            trust[idle] - near[idle],
             np.full(len(idle), -1),
             idle,
         ),
         (
             Fault.NOTHING,
-            (findable + 2 * unsupported - 2 * touched)[alone] + _SLOPE["nothing"],
+            (findable + 2 * unsupported - 2 * touched)[alone],
             alone,
             np.full(len(alone), -1),
         ),
         (
             Fault.WRONG_CLASS,
-            joint[relabelled] + _SLOPE["class"],
+            joint[relabelled] + _WRONG_CLASS,
             theirs[relabelled],
             mine[relabelled],
         ),
-        (Fault.BAD_BOX, joint[moved] + _SLOPE["box"], theirs[moved], mine[moved]),
+        (Fault.BAD_BOX, joint[moved] + _MOVED, theirs[moved], mine[moved]),
         (
             Fault.BAD_BOX,
-            _looseness(evaluation, trust, mine[own], ious[own]) + _SLOPE["loose"],
+            _looseness(evaluation, trust, mine[own], ious[own]) + _LOOSE,
             theirs[own],
             mine[own],
         ),

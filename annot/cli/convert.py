@@ -1,4 +1,4 @@
-"""`annot convert`, `annot formats`, `annot split` and `annot merge`."""
+"""`annot convert` and `annot formats`."""
 
 import shlex
 from pathlib import Path
@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import annot
-from annot.cli.command import Data, Flags, Given, Result
+from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions, WriteOptions
 from annot.logs import unlogged
-from annot.prepare.options import SplitOptions
 from annot.schema.findings import counted
 
 if TYPE_CHECKING:
@@ -42,44 +41,6 @@ def convert(
         return reported(
             annot.convert(source, out or to, to, format=source_format, **(reading | writing))
         )
-
-
-def split(
-    data: Data,
-    out: Out,
-    to: To = None,
-    *,
-    shares: Annotated[Given, Flags(SplitOptions, "Splitting")],
-    reading: Reading,
-    writing: Writing,
-) -> Result:
-    """Split into train, val and test, with each class spread evenly.
-
-    Example: annot split photos -o dataset --to yolo
-    """
-    with unlogged():
-        dataset = annot.split(annot.read(data, **reading), **shares)
-        return reported(write_like(dataset, [data], out, to, writing))
-
-
-def merge(
-    data: Annotated[list[str], typer.Argument(help="The datasets, in any formats.")],
-    out: Out,
-    to: To = None,
-    update: Annotated[
-        bool, typer.Option("--update", help="Later labels replace an image's earlier ones.")
-    ] = False,
-    *,
-    reading: Reading,
-    writing: Writing,
-) -> Result:
-    """Merge datasets: classes by name, and each image once.
-
-    Example: annot merge coco answers.jsonl --update -o fixed
-    """
-    with unlogged():
-        merged = annot.merge(*(annot.read(each, **reading) for each in data), update=update)
-        return reported(write_like(merged, data, out, to, writing))
 
 
 def write_like(

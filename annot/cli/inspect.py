@@ -37,8 +37,11 @@ def inspect(
     augmented: Annotated[
         bool, typer.Option("--augmented", help="Draw training images as the model gets them.")
     ] = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Write a report with plots, samples and findings.")
+    ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace a file that annot did not draw.")
+        bool, typer.Option("--force", help="Replace a file that annot did not make.")
     ] = False,
     *,
     drawing: Annotated[Given, Flags(GridOptions, "Grid")],
@@ -69,6 +72,9 @@ def inspect(
         grid = annot.grid(shown, None if augmented else predicted, classes=only or (), **drawing)
         grid.save(out, force=force)
         summary |= {"grid": str(out), "shown": grid.paths}
+    if html:
+        annot.dataset_report(annot.check(dataset)).save(html, force=force)
+        summary["html"] = str(html)
     return Result(summary, lambda: _show(data, dataset, summary))
 
 
@@ -122,6 +128,7 @@ def _show(data: str, dataset: "annot.Dataset", summary: dict[str, Any]) -> None:
             for each in dataset.manifest.operations
         ),
         "Grid": summary.get("grid"),
+        "Report": summary.get("html"),
     }
     say()
     for title, text in lines.items():

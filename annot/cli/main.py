@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import annot
-from annot.cli import convert, demo, evaluate, inspect, review, share, train
+from annot.cli import check, convert, demo, evaluate, inspect, prepare, review, share, train
 from annot.cli.command import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -16,8 +16,13 @@ for name, function in {
     "convert": command(convert.convert),
     "formats": command(convert.formats),
     "inspect": command(inspect.inspect),
-    "split": command(convert.split),
-    "merge": command(convert.merge),
+    "check": command(check.check),
+    "split": command(prepare.split),
+    "merge": command(prepare.merge),
+    "filter": command(prepare.filter),
+    "remap": command(prepare.remap),
+    "tile": command(prepare.tile),
+    "diff": command(check.diff),
     "train": command(train.train),
     "predict": command(train.predict),
     "eval": command(evaluate.evaluate),

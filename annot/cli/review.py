@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -83,20 +83,12 @@ def pull(
     with unlogged():
         written = reported(write_like(review.dataset, [], out, to, writing))
 
-    def shown(box: dict[str, Any] | None) -> str | None:
-        return "{} {:.0f},{:.0f},{:.0f},{:.0f}".format(box["label"], *box["xyxy"]) if box else None
-
     def show() -> None:
-        from annot.cli.terminal import plain, say, show_table
+        from annot.cli.terminal import plain, say, show_changes
 
         say(plain(counted(len(review.changes), "change"), "bold"))
-        if review.changes:
-            rows = [
-                (c["image"], c["action"], shown(c["before"]), shown(c["after"]))
-                for c in review.changes
-            ]
-            show_table(["image", "change", "before", "after"], rows, left=4)
-            say()
+        show_changes(review.changes)
+        say()
         written.show()
 
     return Result({**written.document, "changes": review.changes}, show)

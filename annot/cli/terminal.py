@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -11,7 +12,7 @@ from rich.text import Text
 from annot.schema.errors import AnnotError
 from annot.schema.findings import Finding
 
-_STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
+STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOST_SKIPPED = 10
 
@@ -55,7 +56,7 @@ def show_findings(findings: Sequence[Finding], *, stderr: bool = False) -> None:
     """Grave ones first. Of the records that were skipped, the first few."""
     skipped = [each for each in findings if each.severity == "error"]
     for finding in skipped[:_MOST_SKIPPED]:
-        say(plain("  skipped  ", _STYLES["error"]), str(finding), stderr=stderr)
+        say(plain("  skipped  ", STYLES["error"]), str(finding), stderr=stderr)
     if len(skipped) > _MOST_SKIPPED:
         say(
             f"           and {len(skipped) - _MOST_SKIPPED:,} more; --json lists them all",
@@ -64,13 +65,26 @@ def show_findings(findings: Sequence[Finding], *, stderr: bool = False) -> None:
     for finding in sorted(findings, key=lambda each: (not each.loss, each.severity == "info")):
         if finding.severity != "error":
             word = "loss" if finding.loss else "note" if finding.severity == "info" else "warning"
-            say(plain(f"  {word:<9}", _STYLES[finding.severity]), str(finding), stderr=stderr)
+            say(plain(f"  {word:<9}", STYLES[finding.severity]), str(finding), stderr=stderr)
+
+
+def show_changes(changes: Sequence[dict[str, Any]]) -> None:
+    def shown(box: dict[str, Any] | None) -> str | None:
+        return (
+            "{} {:g},{:g},{:g},{:g}".format(box["label"], *(round(v, 1) for v in box["xyxy"]))
+            if box
+            else None
+        )
+
+    if changes:
+        rows = [(c["image"], c["action"], shown(c["before"]), shown(c["after"])) for c in changes]
+        show_table(["image", "change", "before", "after"], rows, left=4)
 
 
 def show_error(error: AnnotError) -> None:
-    say(plain("error: ", _STYLES["error"]), str(error), stderr=True)
+    say(plain("error: ", STYLES["error"]), str(error), stderr=True)
 
 
 class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(plain("warning: ", _STYLES["warning"]), record.getMessage(), stderr=True)
+        say(plain("warning: ", STYLES["warning"]), record.getMessage(), stderr=True)

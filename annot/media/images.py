@@ -85,11 +85,13 @@ def is_drawing(path: str | Path) -> bool:
         return False
 
 
-def load_upright(source: ImageSource, at_least: int | None = None) -> Image.Image:
-    """RGB pixels. With `at_least`, a JPEG may be decoded smaller, down to that many a side."""
+def load_upright(
+    source: ImageSource, at_least: int | None = None, mode: str = "RGB"
+) -> Image.Image:
+    """The pixels. With `at_least`, a JPEG may be decoded smaller, down to that many a side."""
     with _opened(source) as image:
         if at_least:
-            image.draft(None, (at_least, at_least))
+            image.draft(mode, (at_least, at_least))
         upright = ImageOps.exif_transpose(image)
         if upright.mode.startswith(("I", "F")):
             # Converting would clip 16-bit values to white; spread their range over 8 bits.
@@ -97,4 +99,4 @@ def load_upright(source: ImageSource, at_least: int | None = None) -> Image.Imag
             low, high = upright.getextrema()
             scale = 255 / (high - low or 1)  # type: ignore[operator]
             upright = upright.point(lambda value: (value - low) * scale)
-        return upright.convert("RGB")
+        return upright.convert(mode)

@@ -9,8 +9,8 @@ from os.path import getsize
 import numpy as np
 
 from annot.converters.common.notes import Note, Notes
-from annot.logs import log_findings
 from annot.media.progress import track
+from annot.prepare.outcome import recorded
 from annot.schema.box_formats import box_iou
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
@@ -82,15 +82,13 @@ def merge(*datasets: Dataset, update: bool = False) -> Dataset:
         tuple(operation for each in manifests for operation in each.operations),
         {family: fields for each in reversed(manifests) for family, fields in each.extras.items()},
     )
-    log_findings(notes.findings())
-    findings = [
-        *(finding for dataset in datasets for finding in dataset.findings),
-        *notes.findings(),
-    ]
+    findings = [finding for dataset in datasets for finding in dataset.findings]
     result = replace(
         Dataset.from_samples(merged, list(classes.values())), format=datasets[0].format
     )
-    return result.with_manifest(manifest.after("merge", update=update)).with_findings(findings)
+    return recorded(
+        result.with_manifest(manifest).with_findings(findings), notes, "merge", update=update
+    )
 
 
 def _identity(sample: Sample, sizes: Counter[int]) -> Hashable:

@@ -12,10 +12,9 @@ from annot.render.options import GridOptions
 from annot.render.sampling import covering_images
 from annot.render.sheet import Cell, Grid, compose
 from annot.schema.box_formats import BoxFormat, box_areas
-from annot.schema.classes import class_counts
+from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError, UsageError
-from annot.schema.findings import listed
+from annot.schema.errors import DataError
 from annot.schema.rows import Annotation, Sample
 
 _CELL_SIDE, _CROP_SIDE = 440, 140
@@ -42,9 +41,7 @@ def grid(
         dataset = dataset.select_split(split)
     colors = class_colors(dataset.class_names, settings.palette)
     if classes:
-        dataset, predictions = _narrowed(
-            dataset, predictions, [classes] if isinstance(classes, str) else classes
-        )
+        dataset, predictions = _narrowed(dataset, predictions, classes)
     if not len(dataset):
         raise DataError("There is no image to show.")
     if settings.crops:
@@ -83,19 +80,10 @@ def _caption(sample: Sample) -> str:
 
 
 def _narrowed(
-    dataset: Dataset, predictions: Dataset | None, classes: Sequence[str]
+    dataset: Dataset, predictions: Dataset | None, classes: Sequence[str] | str
 ) -> tuple[Dataset, Dataset | None]:
     """Only these classes, and the images that have one."""
-    folded = {name.casefold(): name for name in dataset.class_names}
-    wanted = [
-        name if name in dataset.class_names else folded.get(name.casefold()) for name in classes
-    ]
-    if None in wanted:
-        known = listed(dataset.class_names, 30)
-        raise UsageError(
-            f"There is no class {classes[wanted.index(None)]!r}. The classes are: {known}."
-        )
-    keep = np.array([name in wanted for name in dataset.class_names], dtype=bool)
+    keep = named_classes(dataset, classes)
     sides = [each.select_classes(keep) for each in (dataset, predictions) if each is not None]
     occupied = np.any([np.diff(each.offsets) > 0 for each in sides], axis=0)
     sides = [each.select_images(occupied) for each in sides]

@@ -1,4 +1,4 @@
-"""The plots of an evaluation, as PNG."""
+"""The plots of reports, as PNG."""
 
 import io
 
@@ -10,7 +10,9 @@ from annot.analysis.evaluation import Evaluation
 from annot.analysis.ranking import RECALL_LEVELS
 from annot.render.colors import class_colors
 from annot.render.text import font_properties
+from annot.schema.box_formats import BoxFormat
 from annot.schema.classes import class_counts
+from annot.schema.dataset import Dataset
 
 MOST_CURVES, MOST_CONFUSED = 12, 20
 
@@ -73,11 +75,35 @@ def confusion_matrix(evaluation: Evaluation) -> bytes:
         )
     axes.set(xlabel="predicted", ylabel="true")
     labels = [font_properties(name) for name in (*(names[index] for index in shown[:-1]), "(none)")]
-    for axis, angle in (
-        (axes.xaxis, {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}),
-        (axes.yaxis, {}),
-    ):
-        axis.set_ticks(range(len(shown)), [each["text"] for each in labels], **angle)
+    texts = [each["text"] for each in labels]
+    axes.set_xticks(range(len(shown)), texts, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(shown)), texts)
+    for axis in (axes.xaxis, axes.yaxis):
         for tick, label in zip(axis.get_ticklabels(), labels):
             tick.update(label)
+    return _png(figure)
+
+
+def box_sizes(dataset: Dataset) -> bytes:
+    sides, (figure, axes) = dataset.boxes(BoxFormat.XYWH)[:, 2:].clip(min=1), _axes((6.4, 4.6))
+    edges = np.geomspace(1, sides.max(initial=10) * 1.05, 60)
+    counts = np.histogram2d(sides[:, 1], sides[:, 0], [edges, edges])[0]
+    figure.colorbar(
+        axes.pcolormesh(edges, edges, np.where(counts > 0, counts, np.nan), cmap="viridis"),
+        label="boxes",
+    )
+    axes.set(xscale="log", yscale="log", xlabel="width in pixels", ylabel="height in pixels")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.25)
+    return _png(figure)
+
+
+def box_positions(dataset: Dataset) -> bytes:
+    centres, (figure, axes) = dataset.boxes(BoxFormat.CXCYWH_NORMALIZED)[:, :2], _axes((6.4, 4.6))
+    counts = np.histogram2d(centres[:, 1], centres[:, 0], 24, [[0, 1], [0, 1]])[0]
+    figure.colorbar(
+        axes.imshow(counts, extent=(0, 1, 1, 0), aspect="auto", cmap="viridis"), label="box centres"
+    )
+    axes.set(xlabel="share of the width", ylabel="share of the height")
     return _png(figure)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from annot.schema.box_formats import Ints
+from annot.schema.box_formats import Ints, Mask
 from annot.schema.dataset import Dataset
+from annot.schema.errors import UsageError
+from annot.schema.findings import listed
 from annot.schema.rows import Category
 
 
@@ -25,3 +27,23 @@ def without_parent_class(dataset: Dataset) -> Dataset:
     classes = dataset.classes
     parents = np.array([is_parent(category, classes) for category in classes], dtype=bool)
     return dataset.select_classes(~parents | (class_counts(dataset) > 0))
+
+
+def class_index(dataset: Dataset, name: str) -> int:
+    """The class that a user named: exactly, or else in any letter case."""
+    for names, wanted in (
+        (dataset.class_names, name),
+        ([n.casefold() for n in dataset.class_names], name.casefold()),
+    ):
+        if wanted in names:
+            return names.index(wanted)
+    raise UsageError(
+        f"There is no class {name!r}. The classes are: {listed(dataset.class_names, 30)}."
+    )
+
+
+def named_classes(dataset: Dataset, names: Sequence[str] | str) -> Mask:
+    indices = [
+        class_index(dataset, name) for name in ([names] if isinstance(names, str) else names)
+    ]
+    return np.isin(np.arange(len(dataset.categories)), indices)

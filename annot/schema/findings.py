@@ -1,10 +1,12 @@
 """What annot has to say about a dataset: faults, repairs and losses."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "info"]
+Place = tuple[str | None, int | None, str | None]
+"""File, line and detail."""
 EXAMPLES = 3
 
 
@@ -25,6 +27,7 @@ class Finding:
     examples: tuple[str, ...] = ()
     loss: bool = False
     boxes_dropped: int = 0
+    places: tuple[Place, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         if self.severity == "error":
@@ -33,7 +36,7 @@ class Finding:
         return self.message + (f" ({', '.join(self.examples)}{more})" if self.examples else "")
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: getattr(self, name) for name in self.__slots__ if name != "places"}
 
 
 def place(file: str | None, line: int | None) -> str:
@@ -56,13 +59,14 @@ def grouped(
     noun: str,
     message: str,
     count: int,
-    places: Iterable[tuple[str | None, int | None, str | None]],
+    places: Iterable[Place],
     *,
     loss: bool = False,
     boxes_dropped: int = 0,
 ) -> Finding:
-    """One finding for `count` cases. `places` gives file, line and detail of the first few."""
-    first = [where for where, _ in zip(places, range(EXAMPLES))]
+    """One finding for `count` cases. `places` has at least the first few of them."""
+    known = tuple(places)
+    first = known[:EXAMPLES]
     file, line, _ = first[0] if first else (None, None, None)
     folder = (file or "").rpartition("/")[0] + "/"
     # The first example has the whole path, and its neighbours only their names.
@@ -73,4 +77,4 @@ def grouped(
     )
     examples = tuple(dict.fromkeys(filter(None, shown)))
     text = f"{counted(count, noun)} {message}"
-    return Finding(code, severity, text, file, line, count, examples, loss, boxes_dropped)
+    return Finding(code, severity, text, file, line, count, examples, loss, boxes_dropped, known)

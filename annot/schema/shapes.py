@@ -95,3 +95,32 @@ def rectangle_of(points: ArrayLike) -> tuple[Xyxy, dict[str, Any] | None] | None
     xyxy, rotation = rotated_box(corners.mean(axis=0).tolist(), width, height, degrees)
     gaps = np.abs(corners_of(xyxy, rotation)[:, None] - corners[None]).max(axis=2)
     return (xyxy, rotation) if max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) <= 0.05 else None
+
+
+def clipped_ring(points: Floats, size_wh: tuple[int, int]) -> list[float]:
+    """The part of a polygon, shape (N, 2), that lies within an image; flat, and empty if none."""
+    ring = list(points)
+    for axis, limit, sign in ((0, 0, 1), (1, 0, 1), (0, size_wh[0], -1), (1, size_wh[1], -1)):
+        kept = []
+        for start, end in zip(ring, ring[1:] + ring[:1]):
+            depths = sign * (start[axis] - limit), sign * (end[axis] - limit)
+            if depths[0] >= 0:
+                kept.append(start)
+            if depths[0] * depths[1] < 0:
+                kept.append(start + (end - start) * depths[0] / (depths[0] - depths[1]))
+        ring = kept
+    return list(np.round(ring, DECIMALS).ravel().tolist())
+
+
+def tile_windows(
+    size_wh: tuple[int, int], side: int, overlap: float
+) -> list[tuple[int, int, int, int]]:
+    """Evenly spread xyxy squares that cover an image, overlapping by at least this share."""
+    spans = []
+    for length in size_wh:
+        spare = max(length - side, 0)
+        starts = (
+            np.linspace(0, spare, math.ceil(spare / (side * (1 - overlap))) + 1).round().astype(int)
+        )
+        spans.append([(start, min(start + side, length)) for start in starts.tolist()])
+    return [(left, top, right, bottom) for top, bottom in spans[1] for left, right in spans[0]]

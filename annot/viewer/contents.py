@@ -7,6 +7,7 @@ import numpy as np
 
 from annot.analysis.auditing import Audit
 from annot.analysis.evaluation import Evaluation
+from annot.checks.checking import check
 from annot.schema.box_formats import Ints
 from annot.schema.dataset import Dataset
 
@@ -21,7 +22,7 @@ class Contents:
 
     @cached_property
     def audit(self) -> Audit | None:
-        return self.evaluation and Audit(self.evaluation.paired)
+        return Audit(self.evaluation.paired) if self.evaluation else None
 
     @cached_property
     def image_rows(self) -> Ints:
@@ -30,6 +31,21 @@ class Contents:
         return np.flatnonzero(
             shown & np.asarray(self.whole.images["labelled"]) if self.evaluation else shown
         )
+
+    @cached_property
+    def findings(self) -> dict[int, list[str]]:
+        """The codes of `annot check`'s errors and warnings, for each image of `whole` that has any."""
+        codes: dict[int, list[str]] = {}
+        for group in check(self.whole).groups:
+            rows = {
+                row
+                for case in group.cases
+                for row in (case.image, case.other_image)
+                if row is not None
+            }
+            for row in rows if group.severity != "info" else ():
+                codes.setdefault(row, []).append(group.code)
+        return codes
 
     @cached_property
     def box_rows(self) -> Ints:

@@ -167,6 +167,7 @@ def sample_documents(contents: Contents, files: list[str | None]) -> Iterator[Do
             "_rand": 0.999 + random.random() / 1000,
             "filepath": files[image_row],
             "image_row": image_row,
+            "findings": contents.findings.get(image_row, []),
             "tags": [image["split"]] if image["split"] else [],
             "metadata": {
                 "_cls": "ImageMetadata",

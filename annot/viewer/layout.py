@@ -50,6 +50,7 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
     dataset.media_type = "image"
     for name, kind in plain.items():
         dataset.add_sample_field(name, kind)
+    dataset.add_sample_field("findings", fo.ListField, subfield=fo.StringField)
     for name, kind in labels.items():
         dataset.add_sample_field(name, fo.EmbeddedDocumentField, embedded_doc_type=kind)
         for attribute, attribute_kind in attributes.get(name, {}).items():
@@ -95,5 +96,7 @@ def save_views(dataset: Any, contents: Contents) -> None:
         if contents.audit.suspects:
             doubted = dataset.match(ViewField("suspicion") >= contents.audit.least_score)
             views["suspects"] = doubted.sort_by("suspicion", reverse=True)
+    for code in dataset.distinct("findings"):
+        views[f"check: {code}"] = dataset.match({"findings": code})
     for name, view in views.items():
         dataset.save_view(name, view)

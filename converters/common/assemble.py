@@ -28,7 +28,7 @@ EMPTY_FILE = Note("file-not-read", "empty JSONL file", "passed over")
 ZERO_AREA = Note("zero-area", "box", "with zero area kept")
 OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
 # COCO's two decimals put x + w up to 0.01 past the edge.
-_NOISE = 0.02
+EDGE_NOISE = 0.02
 
 
 def assemble(draft: Draft) -> Dataset:
@@ -36,7 +36,7 @@ def assemble(draft: Draft) -> Dataset:
     notes = draft.notes
     xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.sizes_wh[dataset.image_ids]
     notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
-    outside = (xyxy[:, :2] < -_NOISE) | (xyxy[:, 2:] > sizes + _NOISE)
+    outside = (xyxy[:, :2] < -EDGE_NOISE) | (xyxy[:, 2:] > sizes + EDGE_NOISE)
     notes.add_boxes(OUTSIDE, dataset, outside.any(axis=1))
     absent, remote = (np.asarray(dataset.images[name].is_null()) for name in ("file", "url"))
     notes.add_images(MISSING, dataset, absent & remote)

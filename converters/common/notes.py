@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from annot.schema.dataset import Dataset
-from annot.schema.findings import EXAMPLES, Finding, Severity, grouped
-
-Place = tuple[str | None, int | None, str | None]
+from annot.schema.findings import EXAMPLES, Finding, Place, Severity, grouped
 
 
 class Note(NamedTuple):
@@ -46,20 +44,19 @@ class Notes:
     def add_many(self, note: Note, count: int, places: Iterable[Place]) -> None:
         if count:
             self._counts[note] += count
-            kept = self._places.setdefault(note, [])
-            kept += [where for _, where in zip(range(EXAMPLES - len(kept)), places)]
+            self._places.setdefault(note, []).extend(places)
 
     def add_boxes(self, note: Note, dataset: Dataset, which: ArrayLike) -> None:
         rows = np.flatnonzero(which)
         places = (
             _place(dataset, int(dataset.image_ids[row]), dataset.annotations["line"][row].as_py())
-            for row in rows
+            for row in rows[:EXAMPLES]
         )
         self.add_many(note, len(rows), places)
 
     def add_images(self, note: Note, dataset: Dataset, which: ArrayLike) -> None:
         rows = np.flatnonzero(which)
-        places = ((None, None, dataset.images["path"][row].as_py()) for row in rows)
+        places = ((None, None, dataset.images["path"][row].as_py()) for row in rows[:EXAMPLES])
         self.add_many(note, len(rows), places)
 
     def findings(self) -> list[Finding]:

@@ -94,7 +94,7 @@ def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
 
 
 def _flattened(task: Task) -> dict[str, Any]:
-    answer = next(iter(task["annotations"]), {})
+    answer: dict[str, Any] = next(iter(task["annotations"]), {})
     record = {**task["data"], "id": task["id"]}
     for result in answer.get("result", ()):
         kept = {key: result[key] for key in (*SIZE_KEYS, "score") if key in result}

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import annot
@@ -30,3 +31,45 @@ def test_existing_splits_are_replaced_only_on_request(small):
     assert (report["format"], report["splits"]) == ("voc", {"train": 1, "val": 1, "test": 1})
     with pytest.raises(annot.UsageError, match="add up to 1"):
         annot.split(small, train=0.9)
+
+
+def share_error(dataset, splits):
+    """The mean distance of each class's share in each split from the target."""
+    totals = np.bincount(dataset.category_ids)
+    held = (
+        np.bincount(
+            dataset.category_ids[(splits == name)[dataset.image_ids]], minlength=len(totals)
+        )
+        for name in ("train", "val", "test")
+    )
+    return np.mean(
+        [np.abs(counts / totals - share) for counts, share in zip(held, (0.7, 0.1, 0.2))]
+    )
+
+
+def test_classes_are_twice_as_close_to_the_target_as_by_chance(shared):
+    dataset = annot.read(shared / "data/voc100-multiformat/gts/pascalvoc_format")
+    ours = [
+        np.array([sample.split for sample in annot.split(dataset, seed=seed)]) for seed in range(5)
+    ]
+    shuffled = [np.random.default_rng(seed).permutation(ours[0]) for seed in range(50)]
+    errors = [
+        np.mean([share_error(dataset, splits) for splits in each]) for each in (ours, shuffled)
+    ]
+    assert 2 * errors[0] <= errors[1]
+
+
+def test_groups_stay_together_and_folds_are_equal():
+    dataset = Dataset.from_samples(
+        Sample(f"video{v}_frame{f}.jpg", 9, 9) for v in range(10) for f in range(4)
+    )
+    grouped = annot.split(dataset, group_by="(.*)_frame")
+    assert len({(s.path.partition("_")[0], s.split) for s in grouped}) == 10
+    assert Counter(s.split for s in grouped) == {"train": 28, "val": 4, "test": 8}
+    folds = [s.split for s in annot.split(dataset, folds=4)]
+    assert Counter(folds) == {f"fold{n}": 10 for n in range(1, 5)}
+    assert [s.split == "val" for s in annot.split(dataset, folds=4, val_fold=2)] == [
+        name == "fold2" for name in folds
+    ]
+    with pytest.raises(annot.UsageError, match="matches no path"):
+        annot.split(dataset, group_by="clip")

@@ -31,3 +31,18 @@ def test_the_page_stands_alone_and_fits_the_window(page, width):
 def test_someone_elses_page_is_not_replaced(small):
     with pytest.raises(annot.OutputError):
         annot.report(annot.evaluate(small, small)).save(put("index.html", "<p>mine</p>"))
+
+
+@pytest.mark.parametrize("width", [1400, 380])
+def test_the_dataset_report_pictures_its_findings(page, width):
+    annot.write(
+        one_image(Annotation(NASTY, Box(20, 30, 280, 70)), Annotation("fox", Box(5, 5, 5, 5))),
+        "data",
+        "coco",
+    )
+    cli("inspect", "data", "--html", "report.html")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(Path("report.html").resolve().as_uri())
+    assert (page.title(), NASTY in page.inner_text("table")) == ("Dataset", True)
+    assert page.get_by_alt_text("box without area").evaluate("image => image.naturalWidth") > 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

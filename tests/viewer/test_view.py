@@ -113,3 +113,8 @@ def test_without_a_database_the_message_says_how_to_get_one(monkeypatch, tmp_pat
     monkeypatch.setattr(database, "find_mongod", lambda: sys.executable)
     with pytest.raises(annot.SetupError, match=r"(?s)did not start.*--dbpath"):
         database.connect.__wrapped__()
+
+
+def test_findings_have_saved_views(fiftyone, small):
+    dataset = annot.view(small.with_annotations(x2=[80, 150, 100]), app=False).dataset
+    assert dataset.load_saved_view("check: zero-area").values("image") == ["c.jpg"]

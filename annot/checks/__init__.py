@@ -1,0 +1,1 @@
+"""The dataset linter: its checks, the search for duplicates, and safe repairs."""

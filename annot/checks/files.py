@@ -1,0 +1,127 @@
+"""Checks of image files, and of images that occur twice."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from annot.analysis.differences import match_boxes
+from annot.checks.spec import Case, Subject, check
+from annot.media.likeness import turned_boxes
+from annot.schema.box_formats import BoxFormat
+from annot.schema.splits import NO_SPLIT
+
+
+@check(
+    "missing-image",
+    "error",
+    "labelled image not found",
+    "Say where the images are with --image-dir, or remove their labels.",
+)
+def missing(subject: Subject) -> Iterator[Case]:
+    images = subject.dataset.images
+    return subject.images(
+        np.asarray(images["file"].is_null()) & np.asarray(images["url"].is_null())
+    )
+
+
+@check(
+    "unlabelled-image",
+    "warning",
+    "image without labels",
+    "Label it, or give it an empty label file if it shows nothing.",
+)
+def unlabelled(subject: Subject) -> Iterator[Case]:
+    return subject.images(~np.asarray(subject.dataset.images["labelled"]))
+
+
+@check(
+    "unreadable-image", "error", "image cannot be decoded", "Copy or export it again.", decodes=True
+)
+def unreadable(subject: Subject) -> Iterator[Case]:
+    return (
+        Case(f"{subject.paths[row]} {why}", row)
+        for row, why in sorted(subject.likeness.faults.items())
+    )
+
+
+def _named(subject: Subject, row: int) -> str:
+    return f"{subject.paths[row]} ({subject.splits[row] or NO_SPLIT})"
+
+
+@check(
+    "leakage",
+    "error",
+    "copies of one image in two splits",
+    "Scores on them are too high. `annot split --replace` keeps copies together.",
+    decodes=True,
+)
+def leakage(subject: Subject) -> Iterator[Case]:
+    """Each image that has a copy in another split, set against that copy: the one in train, if any."""
+    groups, homes = subject.likeness.groups.tolist(), dict[int, int]()
+    for row, group in enumerate(groups):
+        if subject.splits[row] is not None and (
+            group not in homes or (subject.splits[row] == "train" != subject.splits[homes[group]])
+        ):
+            homes[group] = row
+    for row, group in enumerate(groups):
+        if (
+            subject.splits[row] is not None
+            and subject.splits[row] != subject.splits[home := homes[group]]
+        ):
+            yield Case(f"{_named(subject, row)} and {_named(subject, home)}", row, other_image=home)
+
+
+@check(
+    "duplicate-image",
+    "warning",
+    "copy of an image in its split",
+    "Remove it, unless it is meant as augmentation.",
+    decodes=True,
+)
+def duplicates(subject: Subject) -> Iterator[Case]:
+    for first, copy, turn, identical in subject.links:
+        # Roboflow's augmented copies within a split are as intended.
+        if turn is not None and (
+            subject.splits[first] == subject.splits[copy]
+            or None in (subject.splits[first], subject.splits[copy])
+        ):
+            how = (
+                "is identical to"
+                if identical
+                else "is a flipped or turned"
+                if turn
+                else "looks like"
+            )
+            yield Case(
+                f"{subject.paths[copy]} {how} {subject.paths[first]}", copy, other_image=first
+            )
+
+
+@check(
+    "duplicate-labels-differ",
+    "warning",
+    "copies of one image labelled differently",
+    "Keep the one that is right.",
+    decodes=True,
+)
+def disagreeing(subject: Subject) -> Iterator[Case]:
+    dataset, labelled = subject.dataset, np.asarray(subject.dataset.images["labelled"])
+    boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED) * 1000
+    for first, copy, turn, _ in subject.links:
+        if turn is not None and labelled[first] and labelled[copy]:
+            mine, theirs = (slice(*dataset.offsets[row : row + 2]) for row in (first, copy))
+            classes = dataset.category_ids[mine], dataset.category_ids[theirs]
+            pairs = match_boxes(
+                turned_boxes(boxes[mine] / 1000, turn) * 1000, boxes[theirs], *classes
+            )
+            agreed = sum(classes[0][a] == classes[1][b] for a, b, _ in pairs)
+            if agreed < max(map(len, classes)):
+                counts = "{} of {} and {} boxes agree".format(agreed, *map(len, classes))
+                yield Case(
+                    f"{subject.paths[copy]} and {subject.paths[first]}: {counts}",
+                    copy,
+                    other_image=first,
+                )
+
+
+CHECKS = (missing, unreadable, unlabelled, leakage, duplicates, disagreeing)

@@ -1,0 +1,86 @@
+"""What a check is, and what it has to work with."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from annot.analysis.pairing import Pair
+from annot.analysis.verdicts import Overlaps, overlaps_of
+from annot.media.likeness import Likeness, Link
+from annot.schema.box_formats import BoxFormat, Floats
+from annot.schema.dataset import Dataset
+from annot.schema.findings import Severity
+
+
+class Case(NamedTuple):
+    """One thing that a check found, at the rows of an image and a box, and perhaps of others."""
+
+    detail: str = ""
+    image: int | None = None
+    box: int | None = None
+    other_image: int | None = None
+    other_box: int | None = None
+
+
+class Subject:
+    """The dataset under check, with what several checks need worked out once."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.xyxy: Floats = dataset.boxes(BoxFormat.XYXY)
+        self.frames: Floats = np.tile(dataset.sizes_wh[dataset.image_ids], 2)
+        self.paths: list[str] = dataset.images["path"].to_pylist()
+        self.splits: list[str | None] = dataset.images["split"].to_pylist()
+
+    @cached_property
+    def stacked(self) -> Overlaps:
+        """Pairs of boxes that lie on each other, the later one first. Crowd regions are apart."""
+        mine, theirs, ious = overlaps_of(Pair(self.dataset, self.dataset))
+        single = ~np.asarray(self.dataset.annotations["crowd"])
+        keep = (mine > theirs) & (ious >= 0.9) & single[mine] & single[theirs]
+        return Overlaps(mine[keep], theirs[keep], ious[keep])
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.dataset.images["file"].to_pylist(), self.paths)
+
+    @property
+    def links(self) -> list[Link]:
+        return self.likeness.links
+
+    def boxes(self, which: ArrayLike, detail: Callable[[int], str] | None = None) -> Iterator[Case]:
+        for row in np.flatnonzero(which).tolist():
+            yield self.box(row, detail(row) if detail else "")
+
+    def box(self, row: int, detail: str = "", other: int | None = None) -> Case:
+        image, name = (
+            int(self.dataset.image_ids[row]),
+            self.dataset.class_names[self.dataset.category_ids[row]],
+        )
+        where = f"{name} at {','.join(f'{value:g}' for value in self.xyxy[row].round(1))} in {self.paths[image]}"
+        return Case(f"{where}, {detail}" if detail else where, image, row, other_box=other)
+
+    def images(self, which: ArrayLike) -> Iterator[Case]:
+        return (Case(self.paths[row], row) for row in np.flatnonzero(which).tolist())
+
+
+@dataclass(frozen=True)
+class Check:
+    """`decodes` marks the checks that read every image's pixels."""
+
+    code: str
+    severity: Severity
+    title: str
+    advice: str
+    find: Callable[[Subject], Iterable[Case]]
+    decodes: bool = False
+
+
+def check(
+    code: str, severity: Severity, title: str, advice: str, *, decodes: bool = False
+) -> Callable[[Callable[[Subject], Iterable[Case]]], Check]:
+    return lambda find: Check(code, severity, title, advice, find, decodes)

@@ -1,0 +1,122 @@
+"""`annot check` and `annot diff`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import annot
+from annot.checks.options import CheckOptions
+from annot.cli.command import Data, Flags, Given, Result
+from annot.cli.convert import Reading, To, Writing, reported, write_like
+from annot.logs import unlogged
+from annot.schema.errors import UsageError
+from annot.schema.findings import counted, listed, place
+
+_EXAMPLES = 5
+_MOST_CHANGES = 30
+
+
+def check(
+    data: Data,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Write a copy with the safe repairs, and check that.")
+    ] = False,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Where --fix writes.")] = None,
+    to: To = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every finding, not the first few of each kind.")
+    ] = False,
+    *,
+    checks: Annotated[Given, Flags(CheckOptions, "Checks")],
+    reading: Reading,
+    writing: Writing,
+) -> Result:
+    """Find faults in files, boxes, classes and splits. Exits 1 if any is an error.
+
+    Example: annot check coco --fix -o fixed
+    """
+    if fix != (out is not None):
+        raise UsageError("--fix and -o go together: the source is never changed.")
+    written = None
+    if out is not None:
+        with unlogged():
+            written = reported(
+                write_like(annot.fix(annot.read(data, **reading)), [data], out, to, writing)
+            )
+    checked = (
+        annot.check(data, **checks, **reading)
+        if out is None
+        else annot.check(out, image_dir=reading.get("image_dir"), **checks)
+    )
+
+    def show() -> None:
+        from annot.cli.terminal import STYLES, plain, say
+
+        if written:
+            written.show()
+            say()
+        for group in checked.groups:
+            heading = plain(f"{group.severity} {group.code}", STYLES[group.severity])
+            say(heading, plain(f"  {group.title} ({len(group.findings):,})", "bold"))
+            shown = group.findings if everything else group.findings[:_EXAMPLES]
+            lines = [
+                f"  {place(f.file, f.line)}  {f.message.removeprefix(group.title).removeprefix(': ')}"
+                for f in shown
+            ]
+            more = len(group.findings) - len(shown)
+            say("\n".join([*lines, *[f"  and {more:,} more; --all lists them"] * bool(more)]))
+            say(plain(f"  {group.advice}\n" * bool(group.advice), "dim"))
+        totals = f"{counted(checked.count('error'), 'error')}, {counted(checked.count('warning'), 'warning')}"
+        say(plain(f"{counted(len(checked.dataset), 'image')} checked: {totals}", "bold"))
+
+    def fail() -> None:
+        raise typer.Exit(1)
+
+    document = checked.to_dict() | ({"fixed": written.document} if written else {})
+    return Result(document, show, fail if checked.count("error") else None)
+
+
+def diff(
+    first: Data,
+    second: Data,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Pixels by which a box may move unreported. Default: 0.02.")
+    ] = None,
+    *,
+    reading: Reading,
+) -> Result:
+    """List the boxes added, removed, moved and relabelled, and say how well the two agree.
+
+    Example: annot diff before after
+    """
+    from annot.analysis.differences import TOLERANCE
+
+    before, after = (annot.read(each, **reading) for each in (first, second))
+    found = annot.diff(before, after, TOLERANCE if tolerance is None else tolerance)
+
+    def show() -> None:
+        from annot.cli.terminal import plain, say, show_changes
+
+        say(
+            plain(
+                ", ".join(
+                    f"{count:,} {word}"
+                    for word, count in {"unchanged": found.unchanged, **found.counts}.items()
+                ),
+                "bold",
+            )
+        )
+        say(
+            f"Agreement {found.agreement:.3f}",
+            f", mean IoU {found.mean_iou:.3f}" if found.mean_iou else "",
+        )
+        for word, paths in (("first", found.images_removed), ("second", found.images_added)):
+            if paths:
+                say(f"{counted(len(paths), 'image')} only in the {word}: {listed(paths)}")
+        show_changes(found.changes[:_MOST_CHANGES])
+        if len(found.changes) > _MOST_CHANGES:
+            say(f"and {len(found.changes) - _MOST_CHANGES:,} more; --json lists them all")
+
+    return Result(asdict(found) | {"counts": found.counts}, show)

@@ -1,0 +1,165 @@
+"""Cutting and resizing images, with their labels following."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from annot.converters.common.notes import Note, Notes
+from annot.media.images import load_upright
+from annot.media.names import split_suffix
+from annot.media.progress import track
+from annot.media.scratch import scratch_path
+from annot.prepare.options import TileOptions
+from annot.prepare.outcome import recorded
+from annot.schema import rle, shapes
+from annot.schema.box_formats import DECIMALS, Floats, box_areas
+from annot.schema.dataset import Dataset
+from annot.schema.errors import DataError
+from annot.schema.findings import listed
+from annot.schema.rows import Annotation, Box, Rle, Rotation, Sample
+
+LOST = Note(
+    "boxes-in-no-tile",
+    "box",
+    "in no tile, as none shows enough; raise --size or --overlap",
+    loss=True,
+)
+UNTURNED = Note(
+    "rotation-dropped", "rotated box", "cut by a tile's edge reduced to the bounding box", loss=True
+)
+Window = tuple[int, int, int, int]
+
+
+def tile(dataset: Dataset, **options: Any) -> Dataset:
+    """The new images last until the process ends, so write the result. `options` are `TileOptions`."""
+    settings, notes = TileOptions(**options), Notes()
+    if settings.size is None and settings.resize is None:
+        settings = replace(settings, size=640)
+    samples = list(dataset)
+    if absent := [sample.path for sample in samples if sample.file is None or sample.width is None]:
+        raise DataError(
+            f"Tiling needs every image, and some are missing or unreadable: {listed(absent)}."
+        )
+    pieces: list[Sample] = []
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        for sample, (tiles, lost, unturned) in zip(
+            track(samples, "Tiling"), pool.map(lambda each: _cut(each, settings), samples)
+        ):
+            pieces += tiles
+            notes.add(LOST, detail=sample.path, count=lost)
+            notes.add(UNTURNED, detail=sample.path, count=unturned)
+    result = Dataset.from_samples(pieces, dataset.classes)
+    result = replace(
+        result, manifest=dataset.manifest, findings=dataset.findings, format=dataset.format
+    )
+    return recorded(result, notes, "tile", **asdict(settings))
+
+
+def _cut(sample: Sample, settings: TileOptions) -> tuple[list[Sample], int, int]:
+    """The tiles, how many boxes are in none, and how many lost their rotation."""
+    before = np.array([sample.width, sample.height], dtype=np.float64)
+    width, height = (
+        (before * (settings.resize or max(before)) / max(before))
+        .round()
+        .clip(min=1)
+        .astype(int)
+        .tolist()
+    )
+    windows = shapes.tile_windows(
+        (width, height), settings.size or max(width, height), settings.overlap
+    )
+    if len(windows) == 1 and (width, height) == tuple(before):
+        return [sample], 0, 0
+    image = load_upright(str(sample.file), max(width, height)).resize(
+        (width, height), Image.Resampling.LANCZOS
+    )
+    stem, suffix = split_suffix(sample.path)
+    suffix = suffix if suffix.lower() in (".jpg", ".jpeg") else ".png"
+    scale, tiles, placed, unturned = np.array([width, height]) / before, [], set(), 0
+    masks = {
+        row: _scaled_mask(each.rle, image.size)
+        for row, each in enumerate(sample.annotations)
+        if each.rle
+    }
+    xyxy = np.reshape([each.box.xyxy for each in sample.annotations], (-1, 4)) * np.tile(scale, 2)
+    for window in windows:
+        objects = []
+        for row in _shown(xyxy, window, image.size, settings.min_visible):
+            old = sample.annotations[row]
+            objects.append(_moved(old, scale, window, masks.get(row)))
+            placed.add(row)
+            unturned += bool(old.rotation and not objects[-1].rotation)
+        image.crop(window).save(
+            file := scratch_path(suffix), quality=95, subsampling=0, compress_level=3
+        )
+        name = (
+            f"{stem}{suffix}" if len(windows) == 1 else f"{stem}_x{window[0]}_y{window[1]}{suffix}"
+        )
+        size = window[2] - window[0], window[3] - window[1]
+        tiles.append(
+            Sample(
+                name,
+                *size,
+                objects,
+                split=sample.split,
+                labelled=sample.labelled,
+                file=file,
+                source_format=sample.source_format,
+            )
+        )
+    return tiles, len(sample.annotations) - len(placed), unturned
+
+
+def _shown(xyxy: Floats, window: Window, size_wh: tuple[int, int], least: float) -> list[int]:
+    """The boxes of which the window has enough, out of what the image has of them."""
+    whole = xyxy.clip(0, np.tile(size_wh, 2))
+    part = xyxy.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
+    areas, within = box_areas(whole), (part == whole).all(axis=1)
+    return list(
+        np.flatnonzero(within | ((areas > 0) & (box_areas(part) >= least * areas))).tolist()
+    )
+
+
+def _scaled_mask(mask: Rle, size_wh: tuple[int, int]) -> Image.Image:
+    pixels = rle.pixels_of(rle.runs_of(**asdict(mask))).reshape(mask.width, mask.height).T
+    return Image.fromarray(pixels).resize(size_wh, Image.Resampling.NEAREST)
+
+
+def _moved(old: Annotation, scale: Floats, window: Window, mask: Image.Image | None) -> Annotation:
+    size = window[2] - window[0], window[3] - window[1]
+
+    def placed(points: Any) -> Floats:
+        return np.asarray(np.reshape(points, (-1, 2)) * scale - window[:2]).round(DECIMALS)
+
+    corners = placed(old.box.xyxy)
+    inside = corners.clip(0, size)
+    cut, zoom = not np.array_equal(corners, inside), float(scale.mean())
+    fields: dict[str, Any] = {"box": Box(*inside.ravel().tolist()), "source_id": None}
+    fields["area"] = None if cut or old.area is None else old.area * float(scale.prod())
+    if old.polygons:
+        rings = [
+            ring
+            for each in old.polygons
+            if len(ring := shapes.clipped_ring(placed(each), size)) >= 6
+        ]
+        fields["polygons"] = rings
+        if cut and rings:  # what is left of the object can be smaller than what is left of its box
+            fields["box"] = Box(*shapes.extent([value for ring in rings for value in ring]))
+    if mask:
+        fields["rle"] = Rle(**rle.rle_from_patch(np.asarray(mask.crop(window)), 0, 0, size))
+    if old.keypoints:
+        given = np.reshape(old.keypoints, (-1, 3))
+        points = placed(given[:, :2])
+        seen = (given[:, 2] > 0) & ((points >= 0) & (points <= size)).all(axis=1)
+        fields["keypoints"] = (
+            np.where(seen[:, None], np.column_stack([points, given[:, 2]]), 0).ravel().tolist()
+        )
+    if turn := old.rotation:
+        fields["rotation"] = (
+            None if cut else Rotation(turn.width * zoom, turn.height * zoom, turn.degrees)
+        )
+    return replace(old, truncated=old.truncated or cut, **fields)

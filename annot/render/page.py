@@ -1,0 +1,55 @@
+"""A page of HTML that needs no server and no network."""
+
+import base64
+import html
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from annot.media.output import staged_file
+from annot.schema.errors import OutputError
+
+_SIGNATURE = b'<meta name="generator" content="annot">'
+
+
+@dataclass(frozen=True)
+class Page:
+    """It shows itself in a notebook."""
+
+    html: str
+
+    @classmethod
+    def render(cls, template: str, **values: Any) -> "Page":
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("annot.render"), autoescape=True, trim_blocks=True
+        )
+        environment.filters["score"] = lambda value: (
+            "-" if value is None or value < 0 else f"{value:.3f}"
+        )
+        environment.filters["address"] = _address
+        return cls(environment.get_template(template).render(values))
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Without `force`, only a page that annot wrote is replaced."""
+        path = Path(path)
+        if path.exists() and not force and _SIGNATURE not in path.read_bytes()[:500]:
+            raise OutputError(f"{path} exists, and annot did not write it. Choose another name.")
+        with staged_file(path) as file:
+            file.write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{html.escape(self.html)}" width="100%" height="720" style="border:0"></iframe>'
+
+
+def _address(picture: bytes | Image.Image) -> str:
+    """A data URI, of a PNG's bytes or of a photograph."""
+    if isinstance(picture, bytes):
+        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

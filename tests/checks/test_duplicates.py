@@ -1,0 +1,72 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+import annot
+from annot import Annotation, Box, Dataset, Sample
+from annot.media.likeness import Likeness
+from tests.copies import planted_copies
+from tests.support import cli, codes, picture
+
+
+def test_planted_copies_are_found_and_look_alikes_are_not(shared):
+    folders = (
+        "bccd/JPEGImages",
+        "coco-val2017-50/val2017",
+        "raccoon-csv/images",
+        "voc100-multiformat/images",
+    )
+    files = sorted(str(file) for folder in folders for file in (shared / "data" / folder).iterdir())
+    copies = list(planted_copies(files, 120, 1, "."))
+    every = [*files, *(file for _, _, file in copies)]
+    linked = {(link.first, link.copy) for link in Likeness(every, every).links}
+    planted = {(row, len(files) + turn) for turn, (row, _, _) in enumerate(copies)}
+    assert len(linked & planted) >= 0.95 * len(planted)
+    assert len(linked & planted) >= 0.99 * len(linked)
+
+
+def test_small_objects_on_one_plain_background_are_not_copies():
+    dice, files = random.Random(0), []
+    for row in range(40):
+        image = Image.linear_gradient("L").resize((320, 240)).point(lambda value: 170 + value // 5)
+        x, y = 10 + row % 8 * 37, 10 + row // 8 * 45
+        ImageDraw.Draw(image).ellipse((x, y, x + dice.randint(12, 24), y + 14), dice.randint(0, 90))
+        image.save(f"{row}.jpg")
+        files += [f"{row}.jpg", str(picture(f"blank{row}.png", color=(row, 6 * row, 0)))]
+    # The background is symmetric, so mirrored places would be mirrored images: the sizes differ.
+    assert [link for link in Likeness(files, files).links if link.turn == 0] == []
+
+
+def noise(seed):
+    return Image.fromarray(
+        np.random.default_rng(seed).integers(256, size=(6, 8), dtype=np.uint8)
+    ).resize((200, 100), Image.BICUBIC)
+
+
+def test_leakage_is_an_error_that_split_mends_and_train_warns_of(tiny_detr):
+    fox = Annotation("fox", Box(20, 30, 80, 70))
+    images = {f"{i}.jpg": noise(i) for i in range(10)}
+    images |= {"flip.jpg": noise(0).transpose(Image.FLIP_LEFT_RIGHT), "again.png": noise(1)}
+    images |= {f"x_jpg.rf.{letter * 32}.jpg": noise(ord(letter)) for letter in "ab"}
+    in_val = ("flip.jpg", "9.jpg", f"x_jpg.rf.{'b' * 32}.jpg")
+    labels = {"flip.jpg": [replace(fox, box=Box(120, 30, 180, 70))], "again.png": []}
+    for name, image in images.items():
+        image.save(name)
+    samples = (
+        Sample(n, 200, 100, labels.get(n, [fox]), split="val" if n in in_val else "train", file=n)
+        for n in images
+    )
+    annot.write(Dataset.from_samples(samples), "data", "coco")
+    assert codes(annot.check("data")) == {
+        "leakage": 2,
+        "duplicate-image": 1,
+        "duplicate-labels-differ": 1,
+    }
+    assert "flip.jpg (val) and 0.jpg (train)" in cli("check", "data", status=1).stdout
+    assert "inflate the score" in cli("train", "data", "--model", tiny_detr, "--epochs", 1).stderr
+    for seed in range(5):
+        assert "leakage" not in codes(
+            annot.check(annot.split(annot.read("data"), replace=True, seed=seed))
+        )
