@@ -37,6 +37,7 @@ FROM_READING: dict[str, tuple[Severity, str, str]] = {
     ),
     "swapped-corners": ("warning", "corners in the wrong order", "--fix puts them in order."),
     "stale-filename": ("warning", "label names another image file", "--fix writes the right name."),
+    "unlisted-image": ("warning", "image that no label file names", "Label it, or remove it."),
     "listed-not-found": ("warning", "listed name that leads nowhere", "--fix leaves it out."),
 }
 _RANKS = {"error": 0, "warning": 1, "info": 2}

@@ -93,7 +93,9 @@ def diff(
     """
     from annot.analysis.differences import TOLERANCE
 
-    before, after = (annot.read(each, **reading) for each in (first, second))
+    before, after = (
+        annot.read(each, **{"skip_invalid": True, **reading}) for each in (first, second)
+    )
     found = annot.diff(before, after, TOLERANCE if tolerance is None else tolerance)
 
     def show() -> None:

@@ -11,6 +11,7 @@ from annot.media.marker import MARKER, Marker, read_marker, write_marker
 from annot.schema.errors import OutputError
 from annot.schema.findings import listed
 
+_LEFT_BY_A_KILL = (".partial-", ".old-")
 _LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
 
 
@@ -48,7 +49,10 @@ def _with_link_targets(paths: Iterable[str]) -> Iterator[str]:
 
 def _foreign_files(out: Path) -> list[str]:
     marker = read_marker(out) or Marker("")
-    own, folders = {MARKER, *marker.files}, tuple(f"{name}/" for name in marker.folders)
+    own, folders = (
+        {MARKER, *marker.files},
+        (*(f"{name}/" for name in marker.folders), *_LEFT_BY_A_KILL),
+    )
     return [
         file
         for file in _all_files(out)

@@ -18,7 +18,7 @@ def close_up(
 ) -> Image.Image:
     """A square around some xyxy boxes, `context` times as wide as they are, with their outlines."""
     frame, around = np.array(frame_of(sample)), np.array(extent([box for box, _ in outlines]))
-    side = max(min(context * max(around[2:] - around[:2]), 1.05 * max(frame)), 16)
+    side = max(min(context * max(around[2:] - around[:2]), 1.05 * max(frame)), 48)
     scale = min(1.0, pixels / side)
     picture = picture_of(sample, (max(1, round(frame[0] * scale)), max(1, round(frame[1] * scale))))
     corner = (around[:2] + around[2:] - side) / 2

@@ -1,5 +1,6 @@
 """From a filled draft to a validated dataset and its findings."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ REMOTE = Note("remote-image", "image", "given as a URL and not fetched; --downlo
 UNLABELLED = Note(
     "unlabelled-image", "image", "without labels read as unlabelled, not as empty", "info"
 )
+UNLISTED_IMAGE = Note("unlisted-image", "image", "that no label file names left out")
 UNLISTED_CLASS = Note("class-not-listed", "class", "missing from the class list added at its end")
 EMPTY_FILE = Note("file-not-read", "empty JSONL file", "passed over")
 ZERO_AREA = Note("zero-area", "box", "with zero area kept")
@@ -44,6 +46,12 @@ def assemble(draft: Draft) -> Dataset:
     notes.add_images(UNLABELLED, dataset, ~np.asarray(dataset.images["labelled"]))
     for file in draft.source.tree.with_suffix(".jsonl"):
         draft.note(EMPTY_FILE, file, count=int(not head(draft.source.tree.path(file)).strip()))
+    if draft.options.image_dir is None:
+        folders = {os.path.dirname(image.file) for image in draft.images if image.file}
+        for stray in draft.images.unclaimed() if folders else ():
+            draft.note(
+                UNLISTED_IMAGE, stray.relative, count=int(os.path.dirname(stray.path) in folders)
+            )
     errors = sorted(draft.errors, key=lambda error: (error.file or "", error.line or 0))
     return dataset.with_findings([*errors, *notes.findings()])
 

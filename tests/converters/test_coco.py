@@ -154,3 +154,11 @@ def test_a_dead_link_is_a_missing_image(tmp_path):
     put("data/a.json", coco_json({}))
     (tmp_path / "data/a.jpg").symlink_to("gone.jpg")
     assert codes(annot.convert("data", "out", "coco"))["missing-image"] == 1
+
+
+def test_an_image_that_the_file_does_not_name_is_told_of():
+    put("data/a.json", coco_json({}))
+    for name in ("a.jpg", "b.jpg", "docs/logo.png"):
+        picture(f"data/{name}")
+    assert codes(annot.read("data")) == {"unlisted-image": 1}
+    assert annot.check("data", select="unlisted-image").findings[0].file == "data/b.jpg"

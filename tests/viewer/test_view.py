@@ -93,7 +93,8 @@ def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tm
             page.get_by_text("3 samples").first.wait_for(timeout=90_000)
             page.locator("[data-cy=fo-grid] canvas").nth(2).wait_for()
             assert not any("segment" in host or "analytics" in host for host in filter(None, hosts))
-            page.goto(f"{page.url.partition('?')[0]}?view=background")
+            page.get_by_text("Unsaved view").first.click()
+            page.get_by_text("background", exact=True).click()
             page.get_by_text(re.compile(r"^1 (sample|of 3)")).first.wait_for()
         finally:
             app.send_signal(signal.SIGINT)
