@@ -1,5 +1,7 @@
 """The `annot` program."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -56,4 +58,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # spares the last collection, which takes long after big imports
     app(prog_name="annot")

@@ -11,6 +11,7 @@ import numpy as np
 from annot.analysis.api import evaluation_of
 from annot.analysis.runs import Run
 from annot.analysis.sides import load_sides
+from annot.converters.common.memory import paused_gc
 from annot.converters.options import Data, ReadOptions
 from annot.logs import logger
 from annot.media.ports import LOOPBACK, free_port
@@ -69,8 +70,9 @@ def view(
         )
     location = data.run if isinstance(data, Run) else data
     stem = Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
-    connect()
-    dataset = load(Contents(whole, truth, evaluation), name, stem)
+    with paused_gc():
+        connect()
+        dataset = load(Contents(whole, truth, evaluation), name, stem)
     if not app:
         return Viewer(dataset)
     import fiftyone as fo

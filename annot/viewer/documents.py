@@ -1,4 +1,4 @@
-"""Samples as the documents that FiftyOne stores. Importing these is far quicker than its own API."""
+"""Samples as the documents that FiftyOne stores. Inserting these is far quicker than its API."""
 
 import os
 import random
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from bson import ObjectId
 
 from annot.analysis.auditing import Audit
 from annot.analysis.suspects import Fault
@@ -24,10 +25,10 @@ FLAG_FIELDS = {flag: "iscrowd" if flag == "crowd" else flag for flag in tables.F
 SCORE_FLOOR = 0.05
 
 
-def _ids(count: int) -> list[dict[str, str]]:
+def _ids(count: int) -> list[ObjectId]:
     """Rising ids, so that the App's own order is the order of the documents."""
-    prefix = os.urandom(8).hex()
-    return [{"$oid": f"{prefix}{number:08x}"} for number in range(count)]
+    prefix = os.urandom(8)
+    return [ObjectId(prefix + number.to_bytes(4)) for number in range(count)]
 
 
 def _detections(dataset: Dataset) -> list[Document]:
@@ -61,7 +62,7 @@ def _add_verdicts(documents: list[Document], side: Side, others: list[Document])
     ):
         document["verdict"] = labels[verdict]
         if partner >= 0:
-            document |= {"iou": round(iou, 4), "partner": others[partner]["_id"]["$oid"]}
+            document |= {"iou": round(iou, 4), "partner": str(others[partner]["_id"])}
 
 
 def _shapes(dataset: Dataset) -> dict[int, Document]:
@@ -104,7 +105,7 @@ def _shapes(dataset: Dataset) -> dict[int, Document]:
 
 def _link(predicted: list[Document], true_boxes: list[Document]) -> None:
     """Say which true box a prediction takes the place of if it is accepted."""
-    by_id = {box["_id"]["$oid"]: box for box in true_boxes}
+    by_id = {str(box["_id"]): box for box in true_boxes}
     aimed = {
         v.label
         for v in (Verdict.CORRECT, Verdict.WRONG_CLASS, Verdict.BADLY_PLACED, Verdict.DUPLICATE)

@@ -48,13 +48,20 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
         if any(annotations[column].null_count < len(annotations) for column in columns):
             labels[name] = kind
     dataset.media_type = "image"
-    for name, kind in plain.items():
-        dataset.add_sample_field(name, kind)
-    dataset.add_sample_field("findings", fo.ListField, subfield=fo.StringField)
-    for name, kind in labels.items():
-        dataset.add_sample_field(name, fo.EmbeddedDocumentField, embedded_doc_type=kind)
-        for attribute, attribute_kind in attributes.get(name, {}).items():
-            dataset.add_sample_field(f"{name}.detections.{attribute}", attribute_kind)
+    schema = {name: kind() for name, kind in plain.items()} | {
+        "findings": fo.ListField(fo.StringField())
+    }
+    # Two calls for all fields: `add_sample_field` reloads the dataset for each one.
+    dataset._merge_sample_field_schema(
+        schema | {name: fo.EmbeddedDocumentField(kind) for name, kind in labels.items()}
+    )
+    dataset._merge_sample_field_schema(
+        {
+            f"{name}.detections.{key}": kind()
+            for name in attributes
+            for key, kind in attributes[name].items()
+        }
+    )
     if contents.evaluation:
         shown = [name for name in labels if name != UNSURE]
         dataset.app_config.active_fields = fo.ActiveFields(
@@ -68,16 +75,20 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
 
 
 def save_views(dataset: Any, contents: Contents) -> None:
-    from fiftyone import ViewExpression, ViewField
+    from fiftyone import DatasetView, ToPatches, ViewExpression, ViewField
 
     def equal(field: str, text: str) -> Any:
         return ViewField(field) == ViewExpression(
             {"$literal": text}
         )  # MongoDB reads "$x" as a field
 
-    views = {"true objects": dataset.to_patches(TRUTH)}
+    def patches(field: str) -> Any:
+        """`to_patches` would copy every box now. This leaves that to whoever opens the view."""
+        return DatasetView(dataset, _stages=[ToPatches(field)])
+
+    views = {"true objects": patches(TRUTH)}
     if contents.evaluation and contents.audit:
-        views["predicted objects"] = dataset.to_patches(PREDICTIONS)
+        views["predicted objects"] = patches(PREDICTIONS)
         for kind in MISTAKES:
             if contents.evaluation.mistakes_per_image(kind).any():
                 field = TRUTH if kind is Verdict.MISSED else PREDICTIONS

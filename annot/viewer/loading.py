@@ -11,7 +11,7 @@ import msgspec
 from annot.converters.reading import read
 from annot.converters.writing import write
 from annot.logs import unlogged
-from annot.media.scratch import is_scratch, scratch_path
+from annot.media.scratch import is_scratch
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import OutputError
@@ -65,11 +65,15 @@ def load(contents: Contents, name: str | None, stem: str) -> Any:
     dataset = fo.Dataset()
     with _quiet():
         declare_fields(dataset, contents)
-        folder = scratch_path()
-        dataset.export(str(folder), fo.types.FiftyOneDataset, export_media=False)
-        samples = list(sample_documents(contents, _keep_original(contents.whole, key)))
-        (folder / "samples.json").write_bytes(msgspec.json.encode({"samples": samples}))
-        dataset.add_dir(str(folder), fo.types.FiftyOneDataset)
+        stamps = {
+            "_dataset_id": dataset._doc.id,
+            **dict.fromkeys(("created_at", "last_modified_at"), dataset.created_at),
+        }
+        samples = [
+            each | stamps
+            for each in sample_documents(contents, _keep_original(contents.whole, key))
+        ]
+        dataset._sample_collection.insert_many(samples)
         save_views(dataset, contents)
     dataset.default_classes = list(contents.truth.class_names)
     dataset.info = {"annot": key, "images": len(samples), "format": contents.whole.format}
