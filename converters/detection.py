@@ -12,11 +12,11 @@ from annot.converters.common.values import RecordError
 from annot.converters.common.xml_files import parse_xml
 from annot.converters.registry import format_names, formats, get_format
 from annot.converters.spec import Format
-from annot.media.marker import read_marker
+from annot.media.marker import MARKER, read_marker
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import AmbiguityError, DataError
-from annot.schema.findings import Finding, counted
+from annot.schema.findings import Finding, counted, listed
 from annot.schema.join import class_partners, image_partners
 
 AGREEING = Note("formats-agree", "other format", "in the folder with the same boxes", "info")
@@ -101,6 +101,10 @@ def nothing_found(source: Source, format: Format | None) -> DataError:
         message += f" It holds {' and '.join(others)}."
     elif not format:
         message += " `annot formats` lists the formats; naming one gives its reader's errors."
+    if not tree.is_file and (
+        own := sorted(each.parent.name for each in Path(tree.root).glob(f"*/{MARKER}"))
+    ):
+        message += f" Sub-folders that annot wrote are read only when named: {listed(own)}."
     errors = [(file, source.outline(file).error) for file in tree.sample(".json")]
     for file in tree.sample(".xml"):
         try:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from annot.media.marker import MARKER
 from annot.media.scratch import scratch_path
 from annot.schema.errors import DataError
 
@@ -37,7 +38,9 @@ def unpack(archive: Path) -> Path:
         ValueError,
     ) as error:
         raise DataError(f"{archive} cannot be unpacked: {error}") from None
-    return folder
+    # A zip of one folder is that folder, even if annot wrote it and so would pass it over.
+    inner = [each for each in folder.iterdir() if each.name != "__MACOSX" and each.name[0] != "."]
+    return inner[0] if len(inner) == 1 and (inner[0] / MARKER).is_file() else folder
 
 
 def _name(member: zipfile.ZipInfo) -> str:

@@ -55,6 +55,17 @@ def dataset_path(name: str, splits: Collection[str] = ()) -> str:
     return "/".join([*folders[layout[-1] + 1 if layout else 0 :], base])
 
 
+def folders_above_layout(relative: str, splits: Collection[str] = ()) -> str:
+    """The folders that `dataset_path` leaves out, other than those of the layout."""
+    parts = relative.split("/")
+    left_out = parts[: -1 - dataset_path(relative, splits).count("/")]
+    return "/".join(
+        part
+        for part in left_out
+        if part.strip(".") and not re.search(r"[\\:\0]", part) and not is_layout(part, splits)
+    )
+
+
 def portable(part: str) -> str:
     """A file or folder name that every system accepts, and that discovery does not take as hidden."""
     part = _UNPORTABLE.sub("_", part).replace("/", "_").strip()

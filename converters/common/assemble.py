@@ -1,6 +1,7 @@
 """From a filled draft to a validated dataset and its findings."""
 
 import os
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import Note
 from annot.converters.common.repeats import merge_repeats
 from annot.converters.common.text_files import head
+from annot.media.names import folders_above_layout
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat, Ints, box_areas
 from annot.schema.dataset import Dataset
@@ -66,6 +68,7 @@ def _build(draft: Draft) -> Dataset:
         if (image.boxes_seen > 0 or image.row in draft.damaged) and not counts[image.row]:
             image.labelled = False
     images, boxes = merge_repeats(draft, boxes)
+    _tell_apart(images, draft.source.tree.own_splits)
     categories, order = _categories(draft, boxes["category_id"].to_numpy())
     boxes = tables.with_columns(boxes, category_id=order[boxes["category_id"].to_numpy()])
     tree, format = draft.source.tree, draft.format
@@ -74,6 +77,16 @@ def _build(draft: Draft) -> Dataset:
     return Dataset(
         _image_table(draft, images), boxes, category_table(categories), manifest, format=format.name
     )
+
+
+def _tell_apart(images: list[ImageRecord], splits: frozenset[str]) -> None:
+    """`day/images/a.jpg` and `night/images/a.jpg` need the folders above their layout."""
+    uses = Counter((image.split, image.path) for image in images)
+    for image in images:
+        if uses[image.split, image.path] > 1 and (
+            above := folders_above_layout(image.found_as, splits)
+        ):
+            image.path = f"{above}/{image.path}"
 
 
 def _image_table(draft: Draft, images: list[ImageRecord]) -> pa.Table:

@@ -248,7 +248,7 @@ def _plain(value: Any) -> Any:
 
 def add_unlabelled_images(draft: Draft) -> None:
     """For formats with one label file per image: the images that have none."""
-    if len(draft.images):
+    if len(draft.images) or draft.source.tree.marker:
         for file in draft.images.unclaimed():
             with draft.record(file.relative):
                 draft.images.add_unclaimed(file, labelled=False)

@@ -53,6 +53,7 @@ class ImageRecord:
     split: str | None = None
     labelled: bool = True
     file: str | None = None
+    found_as: str = ""
     claim: tuple[int, ...] = ()
     url: str | None = None
     source_id: str | None = None
@@ -163,7 +164,7 @@ class ImageRecords:
         if match:
             if not match.file.path.isascii() and re.search("[\ud800-\udfff]", match.file.path):
                 raise RecordError("the name of the image file is not UTF-8; rename the file")
-            image.file, image.claim = match.file.path, match.claim
+            (image.file, image.found_as), image.claim = match
             self._measure(image, match.file, "declared_size" in fields)
         elif self.source.reference is not None:
             self._borrow(image)

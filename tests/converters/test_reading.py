@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import struct
 import zipfile
 import zlib
@@ -134,3 +135,19 @@ def test_another_package_adds_a_format(small, tmp_path):
     )
     assert "1 image without boxes left out" in result.stdout
     assert load("counts/n.txt") == 2
+
+
+def test_a_zip_of_annots_own_output(small):
+    annot.write(small, "work/coco", "coco")
+    assert boxes(annot.read(shutil.make_archive("sent", "zip", "work", "coco"))) == boxes(small)
+    with pytest.raises(annot.DataError, match="only when named: coco"):
+        annot.read("work")
+
+
+def test_one_name_under_two_layouts_keeps_the_folder_that_tells_them_apart():
+    for batch in ("day", "night"):
+        picture(f"data/{batch}/images/a.jpg")
+        put(f"data/{batch}/annotations/a.xml", voc_xml(voc_object(batch)))
+    dataset = annot.read("data")
+    assert [box[:2] for box in boxes(dataset)] == [("day/a.jpg", "day"), ("night/a.jpg", "night")]
+    assert annot.evaluate(dataset, dataset).metrics["AP"] == pytest.approx(1)
