@@ -100,6 +100,8 @@ def _flattened(task: Task) -> dict[str, Any]:
         kept = {key: result[key] for key in (*SIZE_KEYS, "score") if key in result}
         control = "label" if result.get("type") in _CONTROLS else result.get("from_name", "other")
         record.setdefault(control, []).append(result.get("value", {}) | kept)
-    about = {key: answer[key] for key in ("created_at", "updated_at", "lead_time") if key in answer}
+    about: dict[str, Any] = {
+        key: answer[key] for key in ("created_at", "updated_at", "lead_time") if key in answer
+    }
     key = (answer.get("id") or task["id"]) if answer else None
     return record | {"annotator": answer.get("completed_by"), "annotation_id": key, **about}
