@@ -110,7 +110,7 @@ def config_and_processor(family):
         decoder_ffn_dim=64,
         decoder_self_attention_heads=2,
         decoder_cross_attention_heads=2,
-        num_queries=10,
+        num_queries=30,
         group_detr=2,
         c2f_num_blocks=1,
     )

@@ -79,10 +79,10 @@ def with_training_splits(dataset: Dataset, seed: int) -> Dataset:
     return dataset.with_images(split=splits.tolist()).select_images(pool | val | test)
 
 
-def stretched(image: Image.Image, size_wh: tuple[int, int]) -> Tensor:
+def stretched(image: Image.Image, size_wh: tuple[int, int], antialias: bool) -> Tensor:
     """The resize that transformers' image processors make."""
     pixels: Tensor = functional.resize(
-        functional.pil_to_tensor(image), list(size_wh[::-1]), antialias=True
+        functional.pil_to_tensor(image), list(size_wh[::-1]), antialias=antialias
     )
     return pixels
 
@@ -116,8 +116,14 @@ class Views(torch.utils.data.Dataset[Batch]):
     """A dataset's images at the model's size, indexed by a list of views."""
 
     def __init__(
-        self, dataset: Dataset, size_wh: tuple[int, int], augment: Augment, seed: int
+        self,
+        dataset: Dataset,
+        size_wh: tuple[int, int],
+        augment: Augment,
+        seed: int,
+        antialias: bool = True,
     ) -> None:
+        self._antialias = antialias
         self.size_wh, self._augment, self._seed = size_wh, augment, seed
         self._files = dataset.images["file"].to_pylist()
         self.targets = targets_of(dataset)
@@ -130,7 +136,9 @@ class Views(torch.utils.data.Dataset[Batch]):
     def decoded(self, image: int) -> Tensor:
         if image in self._decoded:
             return self._decoded[image]
-        pixels = stretched(load_upright(self._files[image], max(self.size_wh)), self.size_wh)
+        # Decoding a JPEG smaller smooths it, as antialiasing does.
+        picture = load_upright(self._files[image], max(self.size_wh) if self._antialias else None)
+        pixels = stretched(picture, self.size_wh, self._antialias)
         if len(self._decoded) < self._room:
             self._decoded[image] = pixels
         return pixels

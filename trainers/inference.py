@@ -67,7 +67,9 @@ def _pieces(
         windows += tile_windows(image.size, settings.tile, _TILE_OVERLAP)
     for window in windows:
         tile = image if window == windows[0] else image.crop(window)
-        pixels = stretched(tile, detector.input_size(tile.size, settings.image_size))
+        pixels = stretched(
+            tile, detector.input_size(tile.size, settings.image_size), detector.antialias
+        )
         yield _Piece(row, torch.tensor(window) / torch.tensor(image.size * 2), pixels)
 
 

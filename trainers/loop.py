@@ -49,8 +49,10 @@ class Loop:
     ) -> None:
         self.engine, self.settings, self.folder, self.val = engine, engine.settings, folder, val
         size, seed = engine.detector.input_size((1, 1)), self.settings.seed
-        self.train_views = Views(train, size, self.settings.augment, seed)
-        self.val_views = Views(val, size, "none", seed)
+        self.train_views = Views(
+            train, size, self.settings.augment, seed, engine.detector.antialias
+        )
+        self.val_views = Views(val, size, "none", seed, engine.detector.antialias)
         self.batch_size = self.settings.batch_size or 1
         self.images_per_step: int = self.batch_size * engine.accelerator.num_processes
         self.steps_per_epoch: int = -(-len(train) // self.images_per_step)

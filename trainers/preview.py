@@ -18,11 +18,12 @@ def augmented(dataset: Dataset, count: int = 12, **options: Any) -> Dataset:
     """Views from the first epochs of a run with these `TrainSettings`, as a dataset for `grid`."""
     settings = TrainSettings(**options)
     dataset = with_training_splits(dataset, settings.seed)
-    size = sized(settings, dataset)[0].input_size((1, 1))
+    detector = sized(settings, dataset)[0]
+    size = detector.input_size((1, 1))
     train = dataset.select_split("train")
     rows = covering_images(train, count, settings.seed)
     views = [View(rows[index % len(rows)], index // len(rows)) for index in range(count)]
-    batch = Views(train, size, settings.augment, settings.seed)[views]
+    batch = Views(train, size, settings.augment, settings.seed, detector.antialias)[views]
     samples = []
     for view, pixels, target in zip(*batch):
         file = scratch_path(".png")

@@ -52,7 +52,13 @@ def find_learning_rate(
     check_destination(Path(out), force, files_of(dataset))
     engine = start_engine(settings, dataset)[0]
     settings, train = engine.settings, dataset.select_split("train")
-    views = Views(train, engine.detector.input_size((1, 1)), settings.augment, settings.seed)
+    views = Views(
+        train,
+        engine.detector.input_size((1, 1)),
+        settings.augment,
+        settings.seed,
+        engine.detector.antialias,
+    )
     epochs = (
         epoch_batches(len(train), epoch, settings.batch_size or 1, settings.seed, None, 0, 1)
         for epoch in count()

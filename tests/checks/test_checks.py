@@ -79,7 +79,10 @@ def test_a_planted_box(raccoons, code, objects):
     xml, _ = raccoons
     before = text(xml).replace("</annotation>", "").rstrip()
     put(xml, "\n".join([before, *(voc_object(*each) for each in objects), "</annotation>"]))
-    assert found("data", quick=True) == [(code, xml.name, before.count("\n") + 1 + len(objects))]
+    also = "extreme-size" if code == "extreme-shape" else None  # a sliver is small too
+    assert found("data", quick=True, ignore=also) == [
+        (code, xml.name, before.count("\n") + 1 + len(objects))
+    ]
 
 
 @pytest.mark.parametrize(

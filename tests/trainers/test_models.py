@@ -48,7 +48,8 @@ def test_detr_overfits(run, blocks):
 
 @pytest.mark.parametrize("family", ["rtdetr", "dfine", "rfdetr"])
 def test_other_families_overfit(family, blocks):
-    run = annot.train(blocks, model=tiny.checkpoint(family, "start"), **tiny.OVERFIT)
+    slower = {"epochs": 260, "learning_rate": 8e-4} if family == "rfdetr" else {}
+    run = annot.train(blocks, model=tiny.checkpoint(family, "start"), **tiny.OVERFIT | slower)
     assert run.metrics["AP50"] >= 0.9
     assert_plain_transformers_agrees(run, blocks[2])
 

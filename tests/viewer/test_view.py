@@ -93,6 +93,7 @@ def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tm
             page.get_by_text("3 samples").first.wait_for(timeout=90_000)
             page.locator("[data-cy=fo-grid] canvas").nth(2).wait_for()
             assert not any("segment" in host or "analytics" in host for host in filter(None, hosts))
+            page.get_by_text("Dismiss").click()  # an advertisement that covers the page at first
             page.get_by_text("Unsaved view").first.click()
             page.get_by_text("background", exact=True).click()
             page.get_by_text(re.compile(r"^1 (sample|of 3)")).first.wait_for()

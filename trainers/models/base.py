@@ -59,6 +59,7 @@ class Predictor(nn.Module, ABC):
     card: Card
     native_size = 640
     size_step = 32
+    antialias = True
     default_nms: float | None = None
 
     @abstractmethod

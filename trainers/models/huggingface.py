@@ -35,6 +35,9 @@ class TransformersDetector(Detector):
         if model.config.model_type in _SOFTMAX:
             self.learning_rate = 2.5e-4
         self.most_boxes = getattr(model.config, "num_queries", self.most_boxes)
+        self.antialias = not type(processor).__name__.startswith(
+            "RfDetr"
+        )  # as its processor resizes
         vision = getattr(model.config, "backbone_config", None) or model.config
         patch = getattr(vision, "patch_size", None)
         self._square = isinstance(patch, int) and hasattr(vision, "num_windows")
