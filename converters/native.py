@@ -17,11 +17,12 @@ from annot.converters.common.values import RecordError
 from annot.converters.spec import Feature, Format
 from annot.media.names import split_folder, split_suffix
 from annot.media.scratch import is_scratch
-from annot.schema import tables
+from annot.schema import extras, tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import AmbiguityError
 from annot.schema.manifest import Manifest
+from annot.schema.rle import runs_of
 
 VERSION = 1
 MANIFEST = "annot.json"
@@ -56,14 +57,24 @@ def _read(draft: Draft) -> None:
             stored = []
             for name in _NOT_STORED:
                 with draft.record(f"{folder}{name}.parquet"):
-                    table = pq.ParquetFile(tree.path(f"{folder}{name}.parquet")).read()
+                    path = tree.path(f"{folder}{name}.parquet")
+                    table = pq.ParquetFile(path, page_checksum_verification=True).read()
                     table.validate(full=True)
                     if table["id"].to_pylist() != list(range(len(table))):
                         raise RecordError("the id column must number the rows from 0")
+                    _check_contents(table)
                     stored.append(table)
             if not draft.errors:
                 images = _located(draft, tables.build_table(tables.IMAGES, stored[0]), folder)
                 draft.loaded = Dataset(images, stored[1], stored[2], manifest, format=ANNOT.name)
+
+
+def _check_contents(table: pa.Table) -> None:
+    """What a column's type does not vouch for, in a table that another program may have edited."""
+    for text in table["extras"].unique().to_pylist():
+        extras.unpack(text)
+    for mask in table["rle"].drop_null().to_pylist() if "rle" in table.column_names else ():
+        runs_of(**mask)
 
 
 def _located(draft: Draft, images: pa.Table, folder: str) -> pa.Table:
@@ -102,7 +113,9 @@ def _write(job: Job) -> None:
     dataset = dataset.with_images(file=files)
     for name, dropped in _NOT_STORED.items():
         table = getattr(dataset, name).drop_columns(dropped)
-        pq.write_table(table, job.path(f"{name}.parquet"), compression="zstd")
+        pq.write_table(
+            table, job.path(f"{name}.parquet"), compression="zstd", write_page_checksum=True
+        )
     document = {"format": "annot", "version": VERSION, **msgspec.to_builtins(dataset.manifest)}
     job.write(MANIFEST, dumps(document, indent=2))
 

@@ -35,7 +35,7 @@ def test_small_objects_on_one_plain_background_are_not_copies():
         ImageDraw.Draw(image).ellipse((x, y, x + dice.randint(12, 24), y + 14), dice.randint(0, 90))
         image.save(f"{row}.jpg")
         files += [f"{row}.jpg", str(picture(f"blank{row}.png", color=(row, 6 * row, 0)))]
-    # The background is symmetric, so mirrored places would be mirrored images: the sizes differ.
+    # The background is symmetric, so a spot at the mirrored place does make a flipped copy.
     assert [link for link in Likeness(files, files).links if link.turn == 0] == []
 
 
