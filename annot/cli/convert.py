@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Out = Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")]
 To = Annotated[str | None, typer.Option("--to", help="The format to write. Default: the input's.")]
 Reading = Annotated[Given, Flags(ReadOptions, "Reading")]
+ReadingLabels = Annotated[Given, Flags(ReadOptions, "Reading", without="reference")]
 Writing = Annotated[Given, Flags(WriteOptions, "Writing")]
 
 

@@ -10,8 +10,8 @@ import typer
 
 import annot
 from annot.cli.command import Flags, Given, Result
-from annot.cli.convert import To, Writing, reported, write_like
-from annot.cli.review import Predictions, Reading, Threshold, Truth
+from annot.cli.convert import ReadingLabels, To, Writing, reported, write_like
+from annot.cli.review import Predictions, Threshold, Truth
 from annot.logs import unlogged
 from annot.schema.errors import UsageError
 from annot.schema.findings import counted, listed
@@ -31,7 +31,7 @@ def evaluate(
     ] = None,
     threshold: Threshold = None,
     *,
-    reading: Reading,
+    reading: ReadingLabels,
 ) -> Result:
     """Score a run, or any predictions, and say what is most worth mending.
 
@@ -119,7 +119,7 @@ def audit(
     training: Annotated[
         Given, Flags(TrainSettings, "Training, with --folds", without="tensorboard")
     ],
-    reading: Reading,
+    reading: ReadingLabels,
     writing: Writing,
 ) -> Result:
     """Rank likely faults in the labels, each with a proposed fix.

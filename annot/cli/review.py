@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 import annot
-from annot.cli.command import Flags, Given, Result, wait_for_interrupt
-from annot.cli.convert import Out, To, Writing, reported, write_like
-from annot.converters.options import ReadOptions
+from annot.cli.command import Result, wait_for_interrupt
+from annot.cli.convert import Out, ReadingLabels, To, Writing, reported, write_like
 from annot.logs import unlogged
 from annot.schema.findings import counted
 
@@ -20,7 +19,6 @@ Predictions = Annotated[str | None, typer.Argument(help="Predictions in any form
 Threshold = Annotated[
     float | None, typer.Option(help="Count mistakes from this score up. Default: the best F1's.")
 ]
-Reading = Annotated[Given, Flags(ReadOptions, "Reading", without="reference")]
 
 
 def view(
@@ -35,7 +33,7 @@ def view(
     ] = None,
     threshold: Threshold = None,
     *,
-    reading: Reading,
+    reading: ReadingLabels,
 ) -> Result:
     """Browse labels and mistakes in the FiftyOne App, worst images first.
 

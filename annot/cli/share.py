@@ -8,7 +8,7 @@ import typer
 
 import annot
 from annot.cli.command import Result, wait_for_interrupt
-from annot.cli.review import Reading
+from annot.cli.convert import ReadingLabels
 
 
 def serve(
@@ -38,7 +38,7 @@ def publish(
         bool, typer.Option("--force", help="Write into a repository that exists.")
     ] = False,
     *,
-    reading: Reading,
+    reading: ReadingLabels,
 ) -> Result:
     """Publish a model, a dataset or a demo to the Hugging Face Hub, privately unless asked.
 

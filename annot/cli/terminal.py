@@ -52,20 +52,17 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else "-" if value is None else str(value)
 
 
-def show_findings(findings: Sequence[Finding], *, stderr: bool = False) -> None:
+def show_findings(findings: Sequence[Finding]) -> None:
     """Grave ones first. Of the records that were skipped, the first few."""
     skipped = [each for each in findings if each.severity == "error"]
     for finding in skipped[:_MOST_SKIPPED]:
-        say(plain("  skipped  ", STYLES["error"]), str(finding), stderr=stderr)
+        say(plain("  skipped  ", STYLES["error"]), str(finding))
     if len(skipped) > _MOST_SKIPPED:
-        say(
-            f"           and {len(skipped) - _MOST_SKIPPED:,} more; --json lists them all",
-            stderr=stderr,
-        )
+        say(f"           and {len(skipped) - _MOST_SKIPPED:,} more; --json lists them all")
     for finding in sorted(findings, key=lambda each: (not each.loss, each.severity == "info")):
         if finding.severity != "error":
             word = "loss" if finding.loss else "note" if finding.severity == "info" else "warning"
-            say(plain(f"  {word:<9}", STYLES[finding.severity]), str(finding), stderr=stderr)
+            say(plain(f"  {word:<9}", STYLES[finding.severity]), str(finding))
 
 
 def show_changes(changes: Sequence[dict[str, Any]]) -> None:

@@ -10,13 +10,10 @@ import typer
 
 import annot
 from annot.cli.command import Flags, Given, Result
-from annot.cli.convert import Out, To, Writing, reported, write_like
-from annot.converters.options import ReadOptions
+from annot.cli.convert import Out, ReadingLabels, To, Writing, reported, write_like
 from annot.logs import unlogged
 from annot.schema.errors import UsageError
 from annot.trainers.settings import PredictSettings, TrainSettings
-
-Reading = Annotated[Given, Flags(ReadOptions, "Reading", without="reference")]
 
 
 def train(
@@ -34,7 +31,7 @@ def train(
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier run.")] = False,
     *,
     settings: Annotated[Given, Flags(TrainSettings, "Training")],
-    reading: Reading,
+    reading: ReadingLabels,
 ) -> Result:
     """Fine-tune a detector.
 
@@ -82,7 +79,7 @@ def predict(
     ] = False,
     *,
     settings: Annotated[Given, Flags(PredictSettings, "Predicting")],
-    reading: Reading,
+    reading: ReadingLabels,
     writing: Writing,
 ) -> Result:
     """Predict boxes, and write them in any format.

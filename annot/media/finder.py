@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import unicodedata
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from annot.media.images import SUFFIXES
 from annot.media.names import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
+    folded,
     folder_split,
     is_layout,
     split_suffix,
@@ -38,14 +38,10 @@ class AmbiguousImageError(DataError):
     """A name fits several image files equally well."""
 
 
-def _folded(name: str) -> str:
-    return (name if name.isascii() else unicodedata.normalize("NFC", name)).casefold()
-
-
 @lru_cache(maxsize=4)  # pairing one label file asks several times
 def stem_key(name: str) -> str:
     """What an image and its label file have in common, whatever the case, accents and suffix."""
-    return _folded(split_suffix(name.rpartition("/")[2])[0])
+    return folded(split_suffix(name.rpartition("/")[2])[0])
 
 
 class ImageFinder:
@@ -140,7 +136,7 @@ class ImageFinder:
             _shared_run(folders[::-1], named_folders[::-1]),
             1 if own_split == split else 0 if None in (own_split, split) else -1,
             -len(set(_own_folders(folders)) ^ set(_own_folders(label_folders))),
-            (base == named_base) + (_folded(base) == _folded(named_base)),
+            (base == named_base) + (folded(base) == folded(named_base)),
             folders == label_folders or any(part.lower() in IMAGE_FOLDERS for part in folders),
             _shared_run(folders, label_folders),
         )

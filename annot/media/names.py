@@ -1,6 +1,7 @@
 """File names as data gives them, made safe to use under an output folder."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -74,6 +75,11 @@ def portable(part: str) -> str:
         stem, suffix = split_suffix(part)
         part = stem.encode()[: _LONGEST - len(suffix)].decode(errors="ignore") + suffix
     return part
+
+
+def folded(name: str) -> str:
+    """Equal for names that a file system blind to case and Unicode form takes as one."""
+    return (name if name.isascii() else unicodedata.normalize("NFC", name)).casefold()
 
 
 def split_folder(split: str | None) -> str:

@@ -125,7 +125,7 @@ def _shown(xyxy: Floats, window: Window, size_wh: tuple[int, int], least: float)
 
 
 def _scaled_mask(mask: Rle, size_wh: tuple[int, int]) -> Image.Image:
-    pixels = rle.pixels_of(rle.runs_of(**asdict(mask))).reshape(mask.width, mask.height).T
+    pixels = rle.mask_of(asdict(mask))
     return Image.fromarray(pixels).resize(size_wh, Image.Resampling.NEAREST)
 
 

@@ -10,7 +10,7 @@ from annot.media.images import ImageError, load_upright
 from annot.render.colors import Rgb, ink_on
 from annot.render.text import typeset
 from annot.schema.box_formats import Floats, box_areas, box_iou
-from annot.schema.rle import pixels_of, runs_of
+from annot.schema.rle import mask_of
 from annot.schema.rows import Annotation, Sample
 from annot.schema.shapes import corners_of
 
@@ -67,7 +67,7 @@ def draw_objects(
         for ring in each.polygons or ():
             canvas.polygon(placed(ring), (*color, 50), (*color, 200))
         if each.rle:
-            mask = pixels_of(runs_of(**asdict(each.rle))).reshape(each.rle.width, each.rle.height).T
+            mask = mask_of(asdict(each.rle))
             picture.paste(color, mask=Image.fromarray(mask * np.uint8(70)).resize(picture.size))
     for each in objects:
         color = colors[each.label]

@@ -76,9 +76,14 @@ def runs_of_pixels(pixels: Mask) -> list[int]:
     return list(np.diff(changes, prepend=0, append=len(pixels)).tolist())
 
 
+def mask_of(rle: dict[str, Any]) -> Mask:
+    """The whole mask, by row and column. Its runs go down the columns."""
+    return pixels_of(runs_of(**rle)).reshape(rle["width"], rle["height"]).T
+
+
 def patch_of(rle: dict[str, Any]) -> tuple[Mask, int, int]:
     """The tightest patch around a mask, with its left and top."""
-    pixels = pixels_of(runs_of(**rle)).reshape(rle["width"], rle["height"]).T
+    pixels = mask_of(rle)
     rows, columns = np.flatnonzero(pixels.any(axis=1)), np.flatnonzero(pixels.any(axis=0))
     if not len(rows):
         return pixels[:0, :0], 0, 0

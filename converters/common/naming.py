@@ -1,7 +1,6 @@
 """Names of classes, splits and images that a format and every file system can take."""
 
 import posixpath
-import unicodedata
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,7 +10,7 @@ from annot.converters.common.class_lists import is_class_list
 from annot.converters.common.fit import loss
 from annot.converters.common.job import Job
 from annot.converters.common.notes import Note
-from annot.media.names import is_layout, portable, split_folder, split_suffix
+from annot.media.names import folded, is_layout, portable, split_folder, split_suffix
 from annot.schema import tables
 from annot.schema.dataset import Dataset
 from annot.schema.splits import split_name
@@ -36,7 +35,7 @@ def fit_names(job: Job) -> None:
     wanted = [
         split_name(portable(job.format.split_name(name))) or f"{name}_" for name in old_splits
     ]
-    new_splits = _distinct(old_splits, wanted, lambda row, name: _folded(name), "{}_{}".format)
+    new_splits = _distinct(old_splits, wanted, lambda row, name: folded(name), "{}_{}".format)
     splits = dataset.images["split"].to_pylist()
     if _report(job, SPLIT_RENAMED, old_splits, new_splits):
         splits = list(map(dict(zip(old_splits, new_splits)).get, splits))
@@ -67,7 +66,7 @@ def _image_paths(job: Job, paths: list[str], splits: list[str | None]) -> list[s
 
     def key(row: int, path: str) -> Hashable:
         split = None if label_files == "per image, splits together" else splits[row]
-        return split, _folded(path if label_files == "per split" else split_suffix(path)[0])
+        return split, folded(path if label_files == "per split" else split_suffix(path)[0])
 
     return _distinct(paths, list(map(cleaned, paths)), key, _numbered)
 
@@ -78,16 +77,12 @@ def distinct_stems(dataset: Dataset) -> list[str]:
         "/".join(map(portable, split_suffix(p)[0].split("/")))
         for p in dataset.images["path"].to_pylist()
     ]
-    return _distinct(stems, stems, lambda row, stem: _folded(stem), "{}_{}".format)
+    return _distinct(stems, stems, lambda row, stem: folded(stem), "{}_{}".format)
 
 
 def _numbered(path: str, number: int) -> str:
     stem, suffix = split_suffix(path)
     return f"{stem}_{number}{suffix}"
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _distinct(
