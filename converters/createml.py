@@ -3,7 +3,7 @@
 from annot.converters.common import values
 from annot.converters.common.draft import Draft
 from annot.converters.common.job import Job
-from annot.converters.common.json_files import JsonFile, dumps, load_object
+from annot.converters.common.json_files import dumps, load_object
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Feature, Format
 from annot.schema.box_formats import BoxFormat
@@ -24,7 +24,7 @@ def _detect(source: Source) -> str | None:
 def _read(draft: Draft) -> None:
     tree = draft.source.tree
     for file in draft.json_files(_is_createml):
-        records = JsonFile(tree.path(file)).records()
+        records = draft.source.json(file).records()
         # labelImg saves one file for each image, named after it.
         of_one_image = draft.source.finder.has_stem(file[:-5])
         split = tree.split_of_folder(file) if of_one_image else tree.split_of_file(file)

@@ -6,7 +6,7 @@ from annot.converters.common import values
 from annot.converters.common.draft import Draft, add_unlabelled_images
 from annot.converters.common.fit import SAME, loss
 from annot.converters.common.job import Job
-from annot.converters.common.json_files import JsonFile, dumps, load_object
+from annot.converters.common.json_files import dumps, load_object
 from annot.converters.common.source import Source
 from annot.converters.spec import Feature, Format
 from annot.media.names import split_suffix
@@ -24,9 +24,9 @@ def _detect(source: Source) -> str | None:
 
 def _read(draft: Draft) -> None:
     tree = draft.source.tree
-    for file in track(tree.with_suffix(".json"), "Reading Gemini boxes"):
+    for file in track(draft.label_files(".json"), "Reading Gemini boxes"):
         with draft.record(file):
-            document = JsonFile(tree.path(file))
+            document = draft.source.json(file)
             if "box_2d" not in document.names() and document.top != []:
                 continue
             image = draft.images.add_for(file, split=tree.split_of_folder(file))
@@ -50,9 +50,7 @@ def _write(job: Job) -> None:
     for name, part in job.splits():
         job.place_images(part, name)
         rounded = part.boxes(BoxFormat.YXYX_1000).round()
-        pixels = convert_boxes(
-            rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, part.sizes_wh[part.image_ids]
-        )
+        pixels = convert_boxes(rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, part.frames_wh)
         job.notes.add_boxes(
             ROUNDED, part, (np.abs(pixels - part.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
         )

@@ -30,7 +30,7 @@ def _detect(source: Source) -> str | None:
 
 def _read(draft: Draft) -> None:
     tree = draft.source.tree
-    for file in track(tree.with_suffix(".txt"), "Reading KITTI"):
+    for file in track(draft.label_files(".txt"), "Reading KITTI"):
         folders = [part.lower() for part in file.split("/")[:-1]]
         if is_class_list(file) or "calib" in folders or "imagesets" in folders:
             continue

@@ -14,7 +14,7 @@ from annot.converters.common import values
 from annot.converters.common.draft import Draft, add_unlabelled_images
 from annot.converters.common.image_records import ImageRecord, decode_base64
 from annot.converters.common.job import Job
-from annot.converters.common.json_files import JsonFile, dumps, load_object
+from annot.converters.common.json_files import dumps, load_object
 from annot.converters.common.notes import ROUND_AS_BOX
 from annot.converters.common.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
@@ -39,10 +39,9 @@ def _detect(source: Source) -> str | None:
 
 
 def _read(draft: Draft) -> None:
-    tree = draft.source.tree
-    for file in track(tree.with_suffix(".json"), "Reading LabelMe"):
+    for file in track(draft.label_files(".json"), "Reading LabelMe"):
         with draft.record(file):
-            document = JsonFile(tree.path(file))
+            document = draft.source.json(file)
             if isinstance(document.top, dict) and "shapes" in document.top:
                 records = document.records("shapes")
                 image = _add_image(draft, file, document.fields("shapes"))

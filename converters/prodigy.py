@@ -14,7 +14,7 @@ from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord, decode_base64
 from annot.converters.common.job import Job
-from annot.converters.common.json_files import JsonFile, dumps, json_lines, load_object
+from annot.converters.common.json_files import dumps, json_lines, load_object
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Feature, Format
 from annot.media import urls
@@ -58,7 +58,7 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
             with draft.record(file):
                 yield from ((file, *each) for each in json_lines(tree.path(file)))
     for file in draft.json_files(_is_task_list):
-        yield from ((file, *each) for each in JsonFile(tree.path(file)).records().each())
+        yield from ((file, *each) for each in draft.source.json(file).records().each())
 
 
 def _read(draft: Draft) -> None:
@@ -110,7 +110,7 @@ def _answer(task: dict[str, Any], file: str, line: int) -> Answer:
     time = task.get("_timestamp")
     return Answer(
         (*full, *(name.rpartition("-")[2] for name in full)),
-        None if time is None else float(values.numbers([time])[0]),
+        None if time is None else values.float_or_nan(time),
         verdict == "accept",
         boxes,
         file,

@@ -1,6 +1,7 @@
 """Reading a dataset from a folder, a file, a zip or the Hugging Face Hub."""
 
 import os
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -89,17 +90,19 @@ def refuse_errors(dataset: Dataset, options: ReadOptions) -> None:
 def read_as(source: Source, format: Format) -> Dataset:
     """Unreadable records come back among the findings."""
     draft = Draft(source, format)
-    format.read(draft)
-    if draft.loaded is None and not len(draft.images) and not draft.errors:
-        raise nothing_found(source, format)
-    return assemble(draft)
+    with closing(draft.images.headers):
+        format.read(draft)
+        if draft.loaded is None and not len(draft.images) and not draft.errors:
+            raise nothing_found(source, format)
+        return assemble(draft)
 
 
 def read_images(path: str | os.PathLike[str]) -> Dataset:
     """The images in a folder, or one image, as an unlabelled dataset."""
     source = open_source(os.fspath(path), ReadOptions())
     draft = Draft(source, replace(get_format("coco"), name="images"))
-    for file in source.finder.files if source.tree.images else ():
+    files = source.finder.files if source.tree.images else []
+    for file in files if source.tree.is_file else draft.images.without_drawings(files):
         with draft.record(file.relative):
             draft.images.add_unclaimed(file, labelled=False)
     if not len(draft.images):

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from annot.checks.spec import Case, Subject, check
-from annot.converters.common.assemble import EDGE_NOISE
 from annot.converters.common.fit import polygon_gaps
-from annot.schema.box_formats import Floats, Mask, box_areas
+from annot.schema.box_formats import Floats, Mask, box_areas, reaches_outside
 
 SAME_IOU = 0.95
 _FEWEST_TO_JUDGE = 20
@@ -17,7 +16,7 @@ _FAR_OUT = 6
 def _outside(subject: Subject) -> tuple[Mask, Mask]:
     """The boxes that reach outside the image, and those that lie mostly there."""
     xyxy, frames = subject.xyxy, subject.frames
-    reaching = np.asarray(((xyxy < -EDGE_NOISE) | (xyxy > frames + EDGE_NOISE)).any(axis=1))
+    reaching = reaches_outside(xyxy, frames[:, :2])
     return reaching, reaching & (box_areas(np.fmin(xyxy.clip(min=0), frames)) < box_areas(xyxy) / 2)
 
 

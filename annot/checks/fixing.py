@@ -6,11 +6,10 @@ import pyarrow as pa
 from annot.checks.boxes import duplicate
 from annot.checks.classes import plain_name
 from annot.checks.spec import Subject
-from annot.converters.common.assemble import EDGE_NOISE
 from annot.converters.common.notes import Note, Notes
 from annot.prepare.outcome import recorded
 from annot.prepare.remapping import renamed
-from annot.schema.box_formats import BoxFormat, box_areas
+from annot.schema.box_formats import EDGE_NOISE, BoxFormat, box_areas
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
@@ -30,7 +29,7 @@ def fix(dataset: Dataset) -> Dataset:
     dataset = renamed(dataset, {name: usual[plain_name(name)] for name in dataset.class_names})
 
     xyxy = dataset.boxes(BoxFormat.XYXY)
-    inside = np.fmin(xyxy.clip(min=0), np.tile(dataset.sizes_wh[dataset.image_ids], 2))
+    inside = np.fmin(xyxy.clip(min=0), np.tile(dataset.frames_wh, 2))
     empty = box_areas(inside) == 0
     # A rotated box would no longer be enclosed by its clipped corners.
     clipped = (

@@ -32,7 +32,7 @@ class Subject:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.xyxy: Floats = dataset.boxes(BoxFormat.XYXY)
-        self.frames: Floats = np.tile(dataset.sizes_wh[dataset.image_ids], 2)
+        self.frames: Floats = np.tile(dataset.frames_wh, 2)
         self.paths: list[str] = dataset.images["path"].to_pylist()
         self.splits: list[str | None] = dataset.images["split"].to_pylist()
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
 
+from annot.cli.startup import keep_pandas_out_of_arrow
 from annot.logs import logger
 from annot.schema.errors import AnnotError, UsageError
 from annot.schema.findings import Finding
@@ -106,7 +107,7 @@ def _execute(call: Callable[[], Result], as_json: bool) -> None:
     from annot.cli import terminal
 
     speaks = os.environ.get("RANK", "0") == "0"
-    _keep_pandas_out_of_arrow()
+    keep_pandas_out_of_arrow()
     try:
         # Standard output is for the result alone, whatever a library prints.
         with (
@@ -142,24 +143,3 @@ def _logging_to(handler: logging.Handler) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.propagate = True
-
-
-class _NoPandas:
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ImportError(name)
-
-
-def _keep_pandas_out_of_arrow() -> None:
-    """pyarrow imports pandas to check its first array, which doubles the time of a small job.
-
-    Finding none that once, it imports pandas only when a DataFrame is asked for.
-    """
-    if "pandas" not in sys.modules:
-        import pyarrow
-
-        sys.meta_path.insert(0, refusal := _NoPandas())
-        try:
-            pyarrow.array([])
-        finally:
-            sys.meta_path.remove(refusal)

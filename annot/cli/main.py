@@ -1,7 +1,5 @@
 """The `annot` program."""
 
-import atexit
-import gc
 import io
 import signal
 import sys
@@ -12,6 +10,7 @@ import typer
 import annot
 from annot.cli import check, convert, demo, evaluate, inspect, prepare, review, share, train
 from annot.cli.command import command
+from annot.cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for name, function in {
@@ -58,5 +57,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # spares the last collection, which takes long after big imports
+    tune_process()
     app(prog_name="annot")

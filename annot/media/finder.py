@@ -1,8 +1,7 @@
 """Pairing the image names in label files with files on disk."""
 
 import os
-import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,8 @@ from annot.media.names import (
 )
 from annot.media.tree import Tree, walk
 from annot.schema.errors import DataError
+
+_MANY = 8
 
 
 class ImageFile(NamedTuple):
@@ -38,7 +39,6 @@ class AmbiguousImageError(DataError):
     """A name fits several image files equally well."""
 
 
-@lru_cache(maxsize=4)  # pairing one label file asks several times
 def stem_key(name: str) -> str:
     """What an image and its label file have in common, whatever the case, accents and suffix."""
     return folded(split_suffix(name.rpartition("/")[2])[0])
@@ -52,6 +52,8 @@ class ImageFinder:
         if image_dir is not None and not image_dir.is_dir():
             raise DataError(f"The image folder {image_dir} does not exist.")
         self._tree, self._image_dir, self._confined = tree, image_dir, confined
+        self._by_folders: dict[str, dict[tuple[str, ...], list[ImageFile]]] = {}
+        self._claims = lru_cache(maxsize=4096)(self._claim_by_folders)
 
     @cached_property
     def files(self) -> list[ImageFile]:
@@ -86,57 +88,80 @@ class ImageFinder:
         return index
 
     def has_stem(self, name: str) -> bool:
-        return stem_key(name) in self._by_stem
+        return bool(self._by_stem) and stem_key(name) in self._by_stem
+
+    def candidates(self, names: Iterable[str]) -> list[str]:
+        """The path of every file that one of these names may lead to."""
+        keys = dict.fromkeys(map(stem_key, names)) if self._by_stem else {}
+        return [file.path for key in keys for file in self._by_stem.get(key, ())]
 
     def find(self, name: str, label_file: str, split: str | None) -> Match | None:
         """The file that best fits a name, given the label file that names it."""
         name = name.replace("\\", "/")
         if "/" in name and (literal := self._literal(name, label_file)):
             known = (
-                f
-                for f in self._by_stem.get(stem_key(name), ())
-                if os.path.normpath(f.path) == literal
+                f for f in self._namesakes(name, label_file) if os.path.normpath(f.path) == literal
             )
             return Match(next(known, ImageFile(literal, name)), (2,))
         return self.find_by_stem(name, label_file, split)
 
     def find_by_stem(self, name: str, label_file: str, split: str | None) -> Match | None:
-        files = self._by_stem.get(stem_key(name))
-        if not files:
-            return None
-        ranked = sorted(
-            (Match(file, self._claim(file, name, label_file, split)) for file in files),
-            key=lambda match: match.claim,
-        )
-        if len(ranked) > 1 and ranked[-1].claim == ranked[-2].claim:
-            first, second = ranked[-2].file, ranked[-1].file
+        best = rival = None
+        for file in self._namesakes(name, label_file) if self._by_stem else ():
+            claim = self._claim(file, name, label_file, split)
+            if best is None or claim >= best.claim:
+                best, rival = Match(file, claim), best
+        if best and rival and best.claim == rival.claim:
             raise AmbiguousImageError(
-                f"{name!r} fits both {first.relative} and {second.relative}; "
+                f"{name!r} fits both {rival.file.relative} and {best.file.relative}; "
                 "--image-dir says where the images are"
             )
-        return ranked[-1]
+        return best
+
+    def _namesakes(self, name: str, label_file: str) -> list[ImageFile]:
+        """Among very many, such as the first frames of all videos, those in the name's own folders."""
+        key = stem_key(name)
+        files = self._by_stem.get(key, [])
+        if len(files) <= _MANY:
+            return files
+        if key not in self._by_folders:
+            index = self._by_folders[key] = {}
+            for file in files:
+                index.setdefault(self._telling(file.relative), []).append(file)
+        return self._by_folders[key].get(self._telling(name) or self._telling(label_file), files)
+
+    def _telling(self, path: str) -> tuple[str, ...]:
+        folders = path.split("/")[:-1]
+        return tuple(each for each in folders if not is_layout(each, self._tree.own_splits))
 
     def _literal(self, name: str, label_file: str) -> str | None:
         """The name taken as a path from the label file's folder, or as an absolute one."""
         if self._image_dir is not None or not split_suffix(name)[1] or name.startswith("//"):
             return None
-        folder = self._tree.path(posixpath.dirname(label_file))
-        path = os.path.normpath(os.path.join(folder, name))
+        path = os.path.normpath(os.path.join(self._tree.path(label_file.rpartition("/")[0]), name))
         if self._confined and not path.startswith(self._tree.root + os.sep):
             return None
         return path if os.path.isfile(path) else None
 
     def _claim(self, file: ImageFile, name: str, label: str, split: str | None) -> tuple[int, ...]:
-        *folders, base = file.relative.split("/")
-        *named_folders, named_base = name.split("/")
-        label_folders = label.split("/")[:-1]
+        folder, _, base = file.relative.rpartition("/")
+        named_folder, _, named_base = name.rpartition("/")
+        spelling = 2 if base == named_base else int(folded(base) == folded(named_base))
+        return self._claims(folder, named_folder, label.rpartition("/")[0], split, spelling)
+
+    def _claim_by_folders(
+        self, folder: str, named_folder: str, label_folder: str, split: str | None, spelling: int
+    ) -> tuple[int, ...]:
+        folders, named_folders, label_folders = (
+            each.split("/") if each else [] for each in (folder, named_folder, label_folder)
+        )
         own_split = self._tree.split_among(*folders)
         return (
             1,
             _shared_run(folders[::-1], named_folders[::-1]),
             1 if own_split == split else 0 if None in (own_split, split) else -1,
             -len(set(_own_folders(folders)) ^ set(_own_folders(label_folders))),
-            (base == named_base) + (folded(base) == folded(named_base)),
+            spelling,
             folders == label_folders or any(part.lower() in IMAGE_FOLDERS for part in folders),
             _shared_run(folders, label_folders),
         )

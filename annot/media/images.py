@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from annot.schema.errors import DataError
-from annot.schema.rle import MAX_PIXELS
+from annot.schema.rules import MAX_PIXELS
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}

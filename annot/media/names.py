@@ -45,18 +45,23 @@ def is_layout(folder: str, splits: Collection[str] = ()) -> bool:
     )
 
 
-def dataset_path(name: str, splits: Collection[str] = ()) -> str:
+def dataset_path(name: str, splits: frozenset[str]) -> str:
     """An image's name within a dataset: relative, and without the folders of the layout."""
-    parts = name.replace("\\", "/").replace("\0", "_").split("/")
-    if len(parts) > 1 and (not parts[0] or parts[0].endswith(":")):
-        parts = parts[-1:]  # the folders of an absolute path describe someone's machine
-    folders = [part for part in parts[:-1] if part not in ("", ".", "..")]
+    folder, slash, base = name.replace("\\", "/").replace("\0", "_").rpartition("/")
+    return (slash and _below_layout(folder, splits)) + (base if base.strip(". ") else "image")
+
+
+@lru_cache(maxsize=4096)
+def _below_layout(folder: str, splits: frozenset[str]) -> str:
+    parts = folder.split("/")
+    if not parts[0] or parts[0].endswith(":"):
+        return ""  # the folders of an absolute path describe someone's machine
+    folders = [part for part in parts if part not in ("", ".", "..")]
     layout = [i for i, part in enumerate(folders) if is_layout(part, splits)]
-    base = parts[-1] if parts[-1].strip(". ") else "image"
-    return "/".join([*folders[layout[-1] + 1 if layout else 0 :], base])
+    return "".join(f"{part}/" for part in folders[layout[-1] + 1 if layout else 0 :])
 
 
-def folders_above_layout(relative: str, splits: Collection[str] = ()) -> str:
+def folders_above_layout(relative: str, splits: frozenset[str]) -> str:
     """The folders that `dataset_path` leaves out, other than those of the layout."""
     parts = relative.split("/")
     left_out = parts[: -1 - dataset_path(relative, splits).count("/")]
@@ -89,4 +94,5 @@ def split_folder(split: str | None) -> str:
 def split_suffix(name: str) -> tuple[str, str]:
     """Stem and image suffix. The dots in `clip.v1.001` start no suffix."""
     dot = name.rfind(".")
-    return (name[:dot], name[dot:]) if dot > 0 and name[dot:].lower() in SUFFIXES else (name, "")
+    suffix = name[dot:]
+    return (name[:dot], suffix) if dot > 0 and suffix.lower() in SUFFIXES else (name, "")

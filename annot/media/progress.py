@@ -2,19 +2,15 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from typing import Protocol, TypeVar
+from collections.abc import Iterable, Iterator
+from operator import length_hint
+from typing import TypeVar
 
-Item = TypeVar("Item", covariant=True)
-
-
-class Countable(Protocol[Item]):
-    def __iter__(self) -> Iterator[Item]: ...
-    def __len__(self) -> int: ...
+Item = TypeVar("Item")
 
 
-def track(items: Countable[Item], description: str) -> Iterator[Item]:
-    remaining = iter(items)
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    remaining, total = iter(items), total or length_hint(items) or None
     if sys.stderr.isatty():
         deadline = time.monotonic() + 1
         for done, item in enumerate(remaining, 1):
@@ -24,6 +20,6 @@ def track(items: Countable[Item], description: str) -> Iterator[Item]:
 
                 terminal = console.Console(stderr=True)
                 yield from progress.track(
-                    remaining, description, len(items), done, console=terminal, transient=True
+                    remaining, description, total, done, console=terminal, transient=True
                 )
     yield from remaining

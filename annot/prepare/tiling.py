@@ -16,11 +16,12 @@ from annot.media.scratch import scratch_path
 from annot.prepare.options import TileOptions
 from annot.prepare.outcome import recorded
 from annot.schema import rle, shapes
-from annot.schema.box_formats import DECIMALS, Floats, box_areas
+from annot.schema.box_formats import Floats, box_areas
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import listed
 from annot.schema.rows import Annotation, Box, Rle, Rotation, Sample
+from annot.schema.rules import DECIMALS
 
 LOST = Note(
     "boxes-in-no-tile",

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from annot.schema.errors import SchemaError
+from annot.schema.rules import DECIMALS
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-# Enough to keep every digit that people write, and few enough to undo float error: a width of
-# 92.1 comes back from xyxy as 92.1.
-DECIMALS = 9
+# COCO's two decimals put x + w up to 0.01 past the edge.
+EDGE_NOISE = 0.02
 
 
 class BoxFormat(StrEnum):
@@ -65,7 +65,7 @@ def convert_boxes(
     if values.shape[-1:] != (4,):
         raise SchemaError(f"box must be four numbers; got {boxes!r}")
     if source == target:
-        return values.copy()
+        return values.copy(order="K")
     with np.errstate(invalid="ignore", over="ignore"):
         low, high = _corners(values[..., :2], values[..., 2:], source.order)
         if source.full_scale != target.full_scale:
@@ -109,6 +109,12 @@ def _pixels_per_unit(box_format: BoxFormat, size_wh: ArrayLike | None) -> Floats
 
 def box_areas(xyxy: Floats) -> Floats:
     return ((xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])).round(DECIMALS)
+
+
+def reaches_outside(xyxy: Floats, frames_wh: Floats) -> Mask:
+    """Where a frame is unknown, only its left and top count."""
+    outside = (xyxy[:, :2] < -EDGE_NOISE) | (xyxy[:, 2:] > frames_wh + EDGE_NOISE)
+    return np.asarray(outside.any(axis=1))
 
 
 def box_iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:

@@ -11,8 +11,8 @@ from annot.schema.findings import listed
 from annot.schema.rows import Category
 
 
-def class_counts(dataset: Dataset) -> Ints:
-    return np.bincount(dataset.category_ids, minlength=len(dataset.categories))
+def class_counts(dataset: Dataset, among: Mask | slice = slice(None)) -> Ints:
+    return np.bincount(dataset.category_ids[among], minlength=len(dataset.categories))
 
 
 def is_parent(category: Category, classes: Sequence[Category]) -> bool:

@@ -1,9 +1,8 @@
 """The immutable, columnar `Dataset`."""
 
-import copy
 import html
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from annot.schema import row_tables, tables
+from annot.schema.arrays import spans
 from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask, convert_boxes
 from annot.schema.errors import UsageError
 from annot.schema.findings import Finding, counted, listed
@@ -46,12 +46,9 @@ class Dataset:
         categories = tables.build_table(tables.CATEGORIES, self.categories)
         tables.validate(images, annotations, categories)
         owners = annotations["image_id"].to_numpy()
-        if (np.diff(owners) < 0).any():
-            annotations = annotations.take(owners.argsort(kind="stable"))
-            annotations = tables.with_columns(annotations, id=np.arange(len(owners)))
-        object.__setattr__(self, "images", images)
-        object.__setattr__(self, "annotations", annotations)
-        object.__setattr__(self, "categories", categories)
+        if (owners[1:] < owners[:-1]).any():
+            annotations = tables.taken(annotations, owners.argsort(kind="stable"))
+        vars(self).update(images=images, annotations=annotations, categories=categories)
 
     @classmethod
     def from_samples(
@@ -68,8 +65,20 @@ class Dataset:
         return self._samples(row, row + 1)[0]
 
     def __iter__(self) -> Iterator[Sample]:
-        for start in range(0, len(self), 1000):
-            yield from self._samples(start, min(start + 1000, len(self)))
+        for start in range(0, len(self), 500):
+            yield from self._samples(start, min(start + 500, len(self)))
+
+    def batches(self, size: int) -> Iterator[Self]:
+        """Runs of so many images, which share this dataset's memory."""
+        for start in range(0, len(self), size):
+            stop = min(start + size, len(self))
+            rows = slice(self.offsets[start], self.offsets[stop])
+            yield self._derived(
+                images=tables.taken(self.images, slice(start, stop)),
+                annotations=tables.with_columns(
+                    tables.taken(self.annotations, rows), image_id=self.image_ids[rows] - start
+                ),
+            )
 
     def _samples(self, start: int, stop: int) -> list[Sample]:
         annotations = self.annotations[self.offsets[start] : self.offsets[stop]]
@@ -101,7 +110,7 @@ class Dataset:
     @cached_property
     def offsets(self) -> Ints:
         """Image i owns the annotations from `offsets[i]` up to `offsets[i + 1]`."""
-        return np.searchsorted(self.image_ids, np.arange(len(self) + 1))
+        return np.append(0, np.bincount(self.image_ids, minlength=len(self)).cumsum())
 
     @property
     def sizes_wh(self) -> Floats:
@@ -110,14 +119,27 @@ class Dataset:
         return np.column_stack(sides)
 
     @property
+    def frames_wh(self) -> Floats:
+        """The size of each annotation's image."""
+        return self.sizes_wh.T.take(self.image_ids, axis=1).T
+
+    @property
+    def has_pixels(self) -> Mask:
+        """The images whose file was found and could be measured."""
+        return np.asarray(pc.and_(self.images["file"].is_valid(), self.images["width"].is_valid()))
+
+    @property
     def labels(self) -> pa.ChunkedArray:
         """The class name of each annotation."""
         return self.categories["name"].take(self.annotations["category_id"])
 
     def boxes(self, box_format: BoxFormat | str) -> Floats:
         """All boxes, shape (annotations, 4), in the named format."""
-        xyxy = np.column_stack([self.annotations[name].to_numpy() for name in tables.CORNERS])
-        sizes = self.sizes_wh[self.image_ids] if BoxFormat(box_format).full_scale else None
+        # Each coordinate lies in one piece, which makes arithmetic on them several times faster.
+        xyxy = np.stack([self.annotations[name].to_numpy() for name in tables.CORNERS]).T
+        if box_format == BoxFormat.XYXY:
+            return xyxy
+        sizes = self.frames_wh if BoxFormat(box_format).full_scale else None
         return convert_boxes(xyxy, BoxFormat.XYXY, box_format, sizes)
 
     def in_split(self, split: str | None) -> Mask:
@@ -140,23 +162,30 @@ class Dataset:
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
         if np.array_equal(chosen, np.arange(len(self))):
             return self
-        renumbered = np.full(len(self), -1)
-        renumbered[chosen] = np.arange(len(chosen))
-        owners = renumbered[self.image_ids]
-        annotations = tables.with_columns(self.annotations, image_id=owners).filter(owners >= 0)
-        return replace(self, images=self.images.take(chosen), annotations=annotations)
+        counts = np.diff(self.offsets)[chosen]
+        annotations = tables.taken(self.annotations, spans(self.offsets[:-1][chosen], counts))
+        return self._derived(
+            images=tables.taken(self.images, chosen),
+            annotations=tables.with_columns(
+                annotations, image_id=np.arange(len(chosen)).repeat(counts)
+            ),
+        )
 
     def select_annotations(self, keep: Mask) -> Self:
-        return self if keep.all() else replace(self, annotations=self.annotations.filter(keep))
+        if keep.all():
+            return self
+        return self._derived(annotations=tables.taken(self.annotations, np.flatnonzero(keep)))
 
     def select_classes(self, keep: Mask) -> Self:
         """The classes given by a mask, with their annotations."""
         if keep.all():
             return self
-        renumbered = (keep.cumsum() - 1)[self.category_ids]
-        annotations = tables.with_columns(self.annotations, category_id=renumbered)
-        kept = annotations.filter(keep[self.category_ids])
-        return replace(self, annotations=kept, categories=self.categories.filter(keep))
+        kept = self.select_annotations(keep[self.category_ids])
+        renumbered = (keep.cumsum() - 1)[kept.category_ids]
+        return self._derived(
+            annotations=tables.with_columns(kept.annotations, category_id=renumbered),
+            categories=tables.taken(self.categories, np.flatnonzero(keep)),
+        )
 
     def with_images(self, **columns: Any) -> Self:
         return replace(self, images=tables.with_columns(self.images, **columns))
@@ -165,19 +194,19 @@ class Dataset:
         return replace(self, annotations=tables.with_columns(self.annotations, **columns))
 
     def with_boxes(self, boxes: ArrayLike, box_format: BoxFormat | str) -> Self:
-        xyxy = convert_boxes(boxes, box_format, BoxFormat.XYXY, self.sizes_wh[self.image_ids])
+        xyxy = convert_boxes(boxes, box_format, BoxFormat.XYXY, self.frames_wh)
         return self.with_annotations(**dict(zip(tables.CORNERS, xyxy.T)))
 
     def with_findings(self, findings: Iterable[Finding]) -> Self:
-        return self._relabelled("findings", tuple(findings))
+        return self._derived(findings=tuple(findings))
 
     def with_manifest(self, manifest: Manifest) -> Self:
-        return self._relabelled("manifest", manifest)
+        return self._derived(manifest=manifest)
 
-    def _relabelled(self, name: str, value: object) -> Self:
-        """A copy that shares the tables, which need no second validation."""
-        twin = copy.copy(self)
-        object.__setattr__(twin, name, value)
+    def _derived(self, **changes: Any) -> Self:
+        """`replace`, for changes that cannot break a rule and so need no second validation."""
+        twin = object.__new__(type(self))
+        vars(twin).update({each.name: getattr(self, each.name) for each in fields(self)} | changes)
         return twin
 
     def to_pandas(self) -> "pandas.DataFrame":

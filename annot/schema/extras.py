@@ -1,15 +1,18 @@
 """The `extras` column: JSON text, keyed by format, of the fields that the schema does not model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import pyarrow as pa
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 SHAPES = "shapes"
 """The key, among an image's extras, of its shapes with no area: points, lines and tags."""
 
 _encode = msgspec.json.Encoder(enc_hook=dict).encode
+_decode = msgspec.json.Decoder(dict[str, dict[str, Any]]).decode
 
 
 def pack(extras: Mapping[str, Mapping[str, Any]]) -> str | None:
@@ -17,10 +20,10 @@ def pack(extras: Mapping[str, Mapping[str, Any]]) -> str | None:
 
 
 def unpack(text: str | None) -> dict[str, dict[str, Any]]:
-    return msgspec.json.decode(text, type=dict[str, dict[str, Any]]) if text else {}
+    return _decode(text) if text else {}
 
 
-def extras_for(column: pa.ChunkedArray, key: str) -> list[dict[str, Any]]:
+def extras_for(column: "pa.ChunkedArray", key: str) -> list[dict[str, Any]]:
     """One format's extras for each row. Rows with equal extras share a dict: do not change it."""
     texts = column.to_pylist()
     decoded = {text: unpack(text).get(key, {}) for text in set(texts)}

@@ -6,9 +6,7 @@ import numpy as np
 
 from annot.schema.box_formats import Ints, Mask
 from annot.schema.errors import SchemaError
-from annot.schema.rules import SIZE, shown
-
-MAX_PIXELS = 1_000_000_000
+from annot.schema.rules import MAX_PIXELS, SIZE, shown
 
 
 def runs_of(counts: str | list[int], height: int, width: int) -> Ints:

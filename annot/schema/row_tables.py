@@ -1,11 +1,14 @@
 """From dataclass rows to Arrow tables and back."""
 
 import os
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields
+from itertools import pairwise, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import pyarrow as pa
 
 from annot.schema import extras, tables
@@ -13,6 +16,15 @@ from annot.schema.errors import SchemaError
 from annot.schema.findings import listed
 from annot.schema.rows import Annotation, Box, Category, Rle, Rotation, Sample
 from annot.schema.splits import split_name
+
+Row = TypeVar("Row")
+_BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "file": Path,
+    "polygons": lambda rings: tuple(map(tuple, rings)),
+    "keypoints": tuple,
+    "rle": lambda parts: Rle(**parts),
+    "rotation": lambda parts: Rotation(**parts),
+}
 
 
 def tables_from(
@@ -58,33 +70,34 @@ def _shared(kind: type, schema: pa.Schema) -> list[str]:
     return [field.name for field in fields(kind) if field.name in schema.names]
 
 
-def _records(table: pa.Table, kind: type, *also: str) -> list[dict[str, Any]]:
-    names = [*_shared(kind, table.schema), *also]
-    used = [name for name in names if table[name].null_count < len(table)]
-    records = [dict(zip(used, row)) for row in zip(*(table[name].to_pylist() for name in used))]
-    if "extras" in used:
-        for record in records:
-            record["extras"] = extras.unpack(record["extras"])
-    return records
+def _rows(kind: type[Row], table: pa.Table, **given: Iterable[Any]) -> list[Row]:
+    """Filled a field at a time, and past `__init__`: the table has passed the same rules."""
+    rows = list(map(object.__new__, repeat(kind, len(table))))
+    for field in fields(cast(Any, kind)):
+        values = given[field.name] if field.name in given else _values(table, field.name)
+        deque(map(getattr(kind, field.name).__set__, rows, values), maxlen=0)
+    return rows
+
+
+def _values(table: pa.Table, name: str) -> Iterable[Any]:
+    column = table[name]
+    if not column.null_count and pa.types.is_primitive(column.type):
+        return list(column.to_numpy().tolist())
+    values = repeat(None, len(table)) if column.null_count == len(table) else column.to_pylist()
+    if name == "extras":
+        return [extras.unpack(text) if text else {} for text in values]
+    if name in _BUILDERS and column.null_count < len(table):
+        return [_BUILDERS[name](value) if value else None for value in values]
+    return values
 
 
 def samples_from(images: pa.Table, annotations: pa.Table, names: Sequence[str]) -> list[Sample]:
-    objects: dict[int, list[Annotation]] = {}
-    for row in _records(annotations, Annotation, "image_id", "category_id", *tables.CORNERS):
-        box = Box(row.pop("x1"), row.pop("y1"), row.pop("x2"), row.pop("y2"))
-        if row.get("rle"):
-            row["rle"] = Rle(**row["rle"])
-        if row.get("rotation"):
-            row["rotation"] = Rotation(**row["rotation"])
-        owner, label = row.pop("image_id"), names[row.pop("category_id")]
-        objects.setdefault(owner, []).append(Annotation(label, box, **row))
-    samples = []
-    for row in _records(images, Sample, "id"):
-        if row.get("file"):
-            row["file"] = Path(row["file"])
-        samples.append(Sample(annotations=objects.get(row.pop("id"), ()), **row))
-    return samples
+    labels = map(names.__getitem__, _values(annotations, "category_id"))
+    objects = tuple(_rows(Annotation, annotations, label=labels, box=_rows(Box, annotations)))
+    ends = np.searchsorted(annotations["image_id"], images["id"], side="right").tolist()
+    owned = (objects[start:stop] for start, stop in pairwise([0, *ends]))
+    return _rows(Sample, images, annotations=owned)
 
 
 def categories_from(table: pa.Table) -> list[Category]:
-    return [Category(**row) for row in _records(table, Category)]
+    return _rows(Category, table)

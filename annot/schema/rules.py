@@ -4,11 +4,14 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from annot.schema.errors import SchemaError
 
+_NO_NAMES = frozenset({"", ".", ".."})
+# Enough to keep every digit that people write, and few enough to undo float error: a width of
+# 92.1 comes back from xyxy as 92.1.
+DECIMALS = 9
 LARGEST = 1e9
+MAX_PIXELS = 1_000_000_000
 
 
 class Rule(NamedTuple):
@@ -23,10 +26,8 @@ class Rule(NamedTuple):
             raise SchemaError(self.complaint(field, value))
 
     def check_column(self, field: str, values: Any) -> None:
-        with np.errstate(invalid="ignore"):
-            wrong = np.flatnonzero(~self.holds(values))
-        if len(wrong):
-            raise SchemaError(self.complaint(field, values[wrong[0]].item()))
+        if not (right := self.holds(values)).all():
+            raise SchemaError(self.complaint(field, values[right.argmin()].item()))
 
 
 COORDINATE = Rule("a finite number within ±1e9", lambda v: abs(v) <= LARGEST)
@@ -45,7 +46,7 @@ def check_name(field: str, value: object) -> None:
 def check_relative_path(value: str) -> None:
     """A path in a dataset is joined to output folders, so it may not lead out of them."""
     check_name("path", value)
-    if "\\" in value or "\0" in value or not {"", ".", ".."}.isdisjoint(value.split("/")):
+    if "\\" in value or "\0" in value or not _NO_NAMES.isdisjoint(value.split("/")):
         raise SchemaError(f"path must be relative, with / and without ..; got {shown(value)}")
 
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from annot.schema.box_formats import DECIMALS, Floats, Ints
+from annot.schema.box_formats import Floats, Ints
+from annot.schema.rules import DECIMALS
 
 Xyxy = tuple[float, float, float, float]
 
@@ -18,6 +19,11 @@ def extent(points: ArrayLike) -> Xyxy:
     xy = np.asarray(points, dtype=np.float64).reshape(-1, 2)
     (x1, y1), (x2, y2) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
     return x1, y1, x2, y2
+
+
+def visible_extent(keypoints: Sequence[float]) -> Xyxy:
+    points = np.reshape(keypoints, (-1, 3))
+    return extent(points[points[:, 2] > 0, :2])
 
 
 def vertices(polygons: pa.Array) -> tuple[Floats, Ints]:
@@ -39,12 +45,17 @@ def polygon_extents(polygons: pa.Array) -> Floats:
     return extents
 
 
-def polygon_area(rings: Sequence[Sequence[float]]) -> float:
-    total = 0.0
-    for ring in rings:
-        x, y = np.array(ring[0::2]), np.array(ring[1::2])
-        total += abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1])) / 2
-    return round(total, DECIMALS)
+def polygon_areas(polygons: pa.Array) -> Floats:
+    """The area of each row of a `polygons` column; 0 where it has none."""
+    (x, y), lengths = (
+        vertices(polygons)[0].T,
+        pc.list_value_length(polygons.flatten()).to_numpy() // 2,
+    )
+    starts, following = lengths.cumsum() - lengths, np.arange(1, len(x) + 1)
+    following[starts + lengths - 1] = starts
+    rings = np.abs(np.add.reduceat(x * y[following] - x[following] * y, starts)) / 2
+    rows = pc.list_parent_indices(polygons).to_numpy()
+    return np.bincount(rows, rings, len(polygons)).round(DECIMALS).astype(np.float64)
 
 
 def joined_ring(rings: Sequence[Sequence[float]]) -> list[float]:

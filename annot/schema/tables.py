@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from annot.schema import rules
 from annot.schema.errors import SchemaError
@@ -85,7 +86,7 @@ def _column(field: pa.Field, values: Any, length: int) -> pa.Array:
         if values is None:
             array = pa.nulls(length, field.type)
         elif isinstance(values, pa.Array | pa.ChunkedArray):
-            array = values.cast(field.type)
+            array = _compact(values.cast(field.type))
         else:
             array = pa.array(values, field.type)
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
@@ -95,6 +96,23 @@ def _column(field: pa.Field, values: Any, length: int) -> pa.Array:
     if array.null_count and not field.nullable:
         raise SchemaError(f"{field.name} must have a value in every row; got None")
     return array
+
+
+def _compact(array: pa.Array) -> pa.Array:
+    """Numbers lie in one piece, which numpy reads without a copy. An unused column takes no room."""
+    if not isinstance(array, pa.ChunkedArray) or array.num_chunks == 1:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), array.type)
+    return array.combine_chunks() if pa.types.is_primitive(array.type) else array
+
+
+def taken(table: pa.Table, rows: NDArray[np.int64] | slice) -> pa.Table:
+    """Some rows, numbered anew."""
+    if isinstance(rows, slice):
+        return with_columns(part := table[rows], id=np.arange(len(part)))
+    used = [name for name in table.column_names[1:] if table[name].null_count < len(table)]
+    return build_table(table.schema, table.select(used).take(rows))
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
@@ -120,7 +138,7 @@ def validate(images: pa.Table, annotations: pa.Table, categories: pa.Table) -> N
         rules.SIZE.check_column(name, images[name].filter(sized).fill_null(0).to_numpy())
     for name, table in (("image_id", images), ("category_id", categories)):
         _row_of(table).check_column(name, annotations[name].to_numpy())
-    if pc.any(pc.invert(images["labelled"].take(annotations["image_id"]))).as_py():
+    if not np.asarray(images["labelled"])[annotations["image_id"].to_numpy()].all():
         raise SchemaError("labelled must be true for an image that has boxes; got False")
     _validate_geometry(annotations)
 
@@ -129,21 +147,26 @@ def _row_of(table: pa.Table) -> rules.Rule:
     return rules.Rule(f"a row number below {len(table)}", lambda v: (v >= 0) & (v < len(table)))
 
 
+def _stated(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column[:0] if column.null_count == len(column) else column.drop_null()
+
+
 def _validate_geometry(annotations: pa.Table) -> None:
     x1, y1, x2, y2 = corners = [annotations[name].to_numpy() for name in CORNERS]
     for name, values in zip(CORNERS, corners):
         rules.COORDINATE.check_column(name, values)
     rules.EXTENT.check_column("x2 - x1", x2 - x1)
     rules.EXTENT.check_column("y2 - y1", y2 - y1)
-    rules.SCORE.check_column("score", annotations["score"].drop_null().to_numpy())
-    rules.EXTENT.check_column("area", annotations["area"].drop_null().to_numpy())
+    rules.SCORE.check_column("score", _stated(annotations["score"]).to_numpy())
+    rules.EXTENT.check_column("area", _stated(annotations["area"]).to_numpy())
     for name, lists, length in (
-        ("polygons", pc.list_flatten(annotations["polygons"]), rules.RING_LENGTH),
-        ("keypoints", annotations["keypoints"], rules.KEYPOINTS_LENGTH),
+        ("polygons", pc.list_flatten(_stated(annotations["polygons"])), rules.RING_LENGTH),
+        ("keypoints", _stated(annotations["keypoints"]), rules.KEYPOINTS_LENGTH),
     ):
         length.check_column(f"length of {name}", pc.list_value_length(lists).drop_null().to_numpy())
-        rules.COORDINATE.check_column(name, pc.list_flatten(lists).to_numpy())
-    turned = annotations["rotation"].drop_null()
+        for numbers in pc.list_flatten(lists).chunks:
+            rules.COORDINATE.check_column(name, numbers.to_numpy(zero_copy_only=False))
+    turned = _stated(annotations["rotation"])
     for part, rule in (
         ("width", rules.EXTENT),
         ("height", rules.EXTENT),

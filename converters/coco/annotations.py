@@ -1,7 +1,8 @@
 """A list of COCO annotations or results, read column by column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from annot.media.progress import track
 from annot.schema import rules, tables
 from annot.schema.box_formats import BoxFormat, Ints, convert_boxes
 from annot.schema.rle import mask_extent, rle_from_counts
-from annot.schema.shapes import extent
+from annot.schema.shapes import extent, visible_extent
 
 ATTRIBUTE_FLAGS = ("difficult", "truncated", "occluded")
 """Flags that COCO has no field for go under `attributes`, where CVAT puts them."""
@@ -44,11 +45,11 @@ Row = dict[str, Any]
 
 def decoded(
     draft: Draft, file: str, records: Records, boxes: int = 0
-) -> tuple[list[Row], list[int]]:
+) -> tuple[list[Row], Sequence[int]]:
     """The records that are JSON objects, with their lines. The others are errors."""
     with suppress(ValueError, RecursionError):
         rows = msgspec.json.decode(b"[%s]" % b",".join(records.raws), type=list[Row])
-        return rows, list(records.lines)
+        return rows, records.lines
     rows, lines = [], []
     for raw, line in records.each():
         with draft.record(file, line, boxes):
@@ -57,16 +58,24 @@ def decoded(
     return rows, lines
 
 
-class Ids(msgspec.Struct):
+class _Ids(msgspec.Struct, gc=False):
     id: Any = None
     image_id: Any = None
     category_id: Any = None
 
 
-def ids_of(records: Records) -> list[Ids]:
-    """A quick look at the ids alone. Broken records are left to `add_annotations`."""
-    objects = b",".join(raw for raw in records.raws if memoryview(raw)[0] == ord("{"))
-    return list(loads(b"[%s]" % objects, list[Ids]))
+def ids_of(records: Records, field: str) -> pa.ChunkedArray:
+    """A quick look at one kind of id. Broken records are left to `add_annotations`."""
+    chunks = []
+    for start in range(0, len(records.raws), BATCH):
+        text = b"[%s]" % b",".join(records.raws[start : start + BATCH])
+        rows = loads(text, list[_Ids | list[Any] | str | float | bool | None])
+        chunks.append(_identifiers(list(map(getattr, rows, repeat(field), repeat(None)))))
+    return pa.chunked_array(chunks, pa.string())
+
+
+def _column(rows: list[Row], field: str) -> list[Any]:
+    return list(map(dict.get, rows, repeat(field)))
 
 
 def add_annotations(
@@ -82,7 +91,8 @@ def add_annotations(
     for start in track(range(0, len(records.raws), BATCH), "Reading COCO"):
         batch = Records(records.raws[start : start + BATCH], records.lines[start : start + BATCH])
         rows, lines = decoded(draft, file, batch, boxes=1)
-        ids = _identifiers([row.get("id") for row in rows])
+        keys = set().union(*rows, ("keypoints", "num_keypoints") if additions else ())
+        ids = _identifiers(_column(rows, "id")) if "id" in keys else pa.nulls(len(rows))
         if additions:
             rows = [{**additions.get(key, {}), **row} for key, row in zip(ids.to_pylist(), rows)]
         owners = _lookup(rows, "image_id", images)
@@ -93,18 +103,18 @@ def add_annotations(
             )
             value = rules.shown(rows[index].get(field))
             draft.error(file, lines[index], f"{field} {value} names no {kind}", 1)
-        keys = set().union(*rows)
         shapes = _shapes(draft, file, rows, lines, categories, keys)
-        columns: dict[str, Any] = {"crowd": _flags([row.get("iscrowd") for row in rows])}
-        columns |= {name: [row.get(name) for row in rows] for name in keys & {"score", "area"}}
+        columns: dict[str, Any] = {name: _column(rows, name) for name in keys & {"score", "area"}}
+        if "iscrowd" in keys and any(crowd := _column(rows, "iscrowd")):
+            columns["crowd"] = [values.flag(value) if value else False for value in crowd]
         if keys - _MODELLED:
             columns |= _unmodelled(draft, rows, keys)
         draft.add_boxes(
             owners,
             categories,
-            [row.get("bbox") for row in rows],
+            _column(rows, "bbox"),
             draft.box_format,
-            lines,
+            np.asarray(lines),
             source_id=ids,
             **shapes,
             **columns,
@@ -119,13 +129,9 @@ def _identifiers(given: list[Any]) -> pa.Array:
 
 
 def _lookup(rows: list[Row], field: str, known: Mapping[str | None, int]) -> Ints:
-    ids = _identifiers([row.get(field) for row in rows]).fill_null("").dictionary_encode()
+    ids = _identifiers(_column(rows, field)).fill_null("").dictionary_encode()
     found = [known.get(key, -1) for key in ids.dictionary.to_pylist()]
     return np.array(found, dtype=np.int64).take(np.asarray(ids.indices))
-
-
-def _flags(given: list[Any]) -> list[bool]:
-    return [values.flag(value) if value else False for value in given]
 
 
 def _unmodelled(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str, Any]:
@@ -147,10 +153,10 @@ def _unmodelled(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str, Any]
 
 
 def _shapes(
-    draft: Draft, file: str, rows: list[Row], lines: list[int], categories: Ints, keys: set[str]
+    draft: Draft, file: str, rows: list[Row], lines: Sequence[int], categories: Ints, keys: set[str]
 ) -> dict[str, Any]:
     """The shape columns. A row whose shape is broken is reported, and its category set to -1."""
-    if keys.isdisjoint({"segmentation", "keypoints"}):
+    if not any(any(_column(rows, field)) for field in keys & {"segmentation", "keypoints"}):
         return {}
     given = [row.get("segmentation") or None for row in rows]
     polygons = [None if isinstance(value, dict) else value for value in given]
@@ -219,6 +225,5 @@ def _extent_as_box(draft: Draft, rings: Any, rle: Any, keypoints: Any) -> list[f
     elif rle:
         xyxy = mask_extent(rle)
     else:
-        points = np.reshape(keypoints, (-1, 3))
-        xyxy = extent(points[points[:, 2] > 0, :2])
+        xyxy = visible_extent(keypoints)
     return list(convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist())

@@ -57,7 +57,7 @@ def read_annotation_files(draft: Draft, chosen: list[str]) -> None:
 
 
 def _read_file(draft: Draft, file: str, split: str | None, beside: list[str]) -> None:
-    document = JsonFile(draft.source.tree.path(file))
+    document = draft.source.json(file)
     if header := document.fields(*_LISTS):
         draft.extras.setdefault("headers", {})[split_folder(split)] = header
     classes = _declare(draft, _categories(draft, file, document))
@@ -65,17 +65,12 @@ def _read_file(draft: Draft, file: str, split: str | None, beside: list[str]) ->
     records = document.records("annotations")
     additions: dict[str | None, Row] = {}
     if beside:
-        own = {
-            (values.identifier(each.id), values.identifier(each.image_id))
-            for each in ids_of(records)
-        }
+        own = set(zip(ids_of(records, "id").to_pylist(), ids_of(records, "image_id").to_pylist()))
         for other in beside:
             with draft.record(other):
                 additions |= _keypoints_beside(draft, other, split, own)
     if not classes:
-        for key in sorted(
-            {values.identifier(each.category_id) or "" for each in ids_of(records)} - {""}
-        ):
+        for key in sorted(filter(None, ids_of(records, "category_id").unique().to_pylist())):
             classes[key] = draft.declare(Category(f"class_{key}", source_id=key))
             draft.note(NO_CATEGORIES, file, detail=key)
     add_annotations(draft, file, records, images, classes, additions)
@@ -124,9 +119,9 @@ def _add_images(
 ) -> dict[str | None, int]:
     images: dict[str | None, int] = {}
     names: dict[str | None, Any] = {}
-    for row, line in track(
-        list(zip(*decoded(draft, file, document.records("images")))), "Finding images"
-    ):
+    rows, lines = decoded(draft, file, document.records("images"))
+    draft.images.expect(str(row.get("file_name")) for row in rows)
+    for row, line in zip(track(rows, "Finding images"), lines):
         with draft.record(file, line):
             key = values.identifier(row.pop("id"))
             name = row.pop("file_name", None) or row.get("coco_url") or row.pop("filename", None)
@@ -145,7 +140,7 @@ def _add_images(
                 split=split,
                 source_id=key,
                 url=url or None,
-                extras=row,
+                extras=dict(row),
             )
             images[key], names[key] = image.row, name
     return images
@@ -155,7 +150,7 @@ def _keypoints_beside(
     draft: Draft, file: str, split: str | None, own: set[tuple[str | None, str | None]]
 ) -> dict[str | None, Row]:
     """What another file of the split adds to the annotations that have these ids and images."""
-    document = JsonFile(draft.source.tree.path(file))
+    document = draft.source.json(file)
     additions: dict[str | None, Row] = {}
     for row, line in zip(*decoded(draft, file, document.records("annotations"))):
         key = values.identifier(row.get("id"))

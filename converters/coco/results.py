@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from annot.converters.coco import files
 from annot.converters.coco.annotations import add_annotations, ids_of
 from annot.converters.coco.ids import category_ids, image_ids
@@ -10,7 +12,6 @@ from annot.converters.coco.reader import read_annotation_files
 from annot.converters.common import values
 from annot.converters.common.assemble import assemble
 from annot.converters.common.draft import Draft
-from annot.converters.common.json_files import JsonFile
 from annot.converters.common.notes import Note
 from annot.converters.common.source import Source
 from annot.media.tree import Tree
@@ -32,15 +33,17 @@ def read_results(draft: Draft, lists: list[str]) -> None:
         )
     for file, named_split in zip(lists, splits):
         with draft.record(file):
-            records = JsonFile(source.tree.path(file)).records()
-            wanted = {values.identifier(each.image_id) for each in ids_of(records)}
+            records = draft.source.json(file).records()
+            wanted = set(ids_of(records, "image_id").unique().to_pylist())
             split = split_name(draft.options.split) if len(lists) == 1 else None
             truth, ids = _truth_for(draft, file, wanted, split or named_split)
             classes: dict[str | None, int] = {
                 str(key): draft.declare(replace(category, source_id=str(key)))
                 for category, key in zip(truth.classes, category_ids(truth))
             }
-            bare = replace(truth, annotations=truth.annotations[:0]).with_images(source_id=ids)
+            bare = truth.select_annotations(np.zeros(len(truth.annotations), bool)).with_images(
+                source_id=ids
+            )
             images = {s.source_id: draft.images.add_sample(s, file).row for s in bare}
             add_annotations(draft, file, records, images, classes)
 

@@ -1,24 +1,23 @@
 """Writing COCO annotation files and results lists."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from annot.converters.coco import ids
-from annot.converters.coco.annotations import ATTRIBUTE_FLAGS, Row
+from annot.converters.coco.annotations import Row
 from annot.converters.coco.reader import KEYPOINT_FILES
+from annot.converters.coco.record_texts import RecordTexts
+from annot.converters.common import values
 from annot.converters.common.draft import BATCH
 from annot.converters.common.fit import clear, loss, present
 from annot.converters.common.job import Job
 from annot.converters.common.notes import Note
 from annot.converters.spec import Feature
 from annot.media.names import split_folder
-from annot.schema.box_formats import BoxFormat, Ints, box_areas
+from annot.media.parallel import batched
 from annot.schema.dataset import Dataset
-from annot.schema.rle import runs_of
-from annot.schema.shapes import polygon_area
 
 RENUMBERED = {
     kind: Note("ids-renumbered", f"{kind} id", "replaced, because COCO's tools need them " + need)
@@ -46,29 +45,33 @@ def write(job: Job) -> None:
             job.notes.add_boxes(RENUMBERED["annotation"], part, present(part, "source_id"))
             numbers = np.arange(len(part.annotations)) + numbered + 1
         numbered += len(numbers)
-        header = _header(job, name)
-        batches = _annotations(job, part, images, categories, numbers)
-        if name in keypoint_files:
-            posed: list[Row] = []
-            batches = _without_keypoints(batches, posed)
-            plain = [
-                {k: v for k, v in c.items() if k not in ("keypoints", "skeleton")}
-                for c in categories
-            ]
-            _write_file(job, f"instances_{name}", header, images, plain, batches)
+        records, apart = RecordTexts(part, images, categories), name in keypoint_files
+        plain = [values.others(each, "keypoints", "skeleton") for each in categories]
+        lines = records.lines(numbers, keypoints=not apart)
+        _write_file(
+            job,
+            f"instances_{name}",
+            _header(job, name),
+            images,
+            plain if apart else categories,
+            lines,
+        )
+        if apart:
+            posed = present(part, "keypoints")
+            lines = RecordTexts(part.select_annotations(posed), images, categories).lines(
+                numbers[posed]
+            )
             with_points = [category for category in categories if "keypoints" in category]
             _write_file(
-                job, f"person_keypoints_{name}", keypoint_files[name], images, with_points, [posed]
+                job, f"person_keypoints_{name}", keypoint_files[name], images, with_points, lines
             )
-        else:
-            _write_file(job, f"instances_{name}", header, images, categories, batches)
 
 
 def write_results(job: Job) -> None:
     """A bare list for each split, and the images and categories that its ids stand for."""
     for name, part, images, categories in _splits(job):
         job.notes.add_boxes(SCORED, part, ~present(part, "score"))
-        batches = _annotations(job, part, images, categories, None)
+        batches = RecordTexts(part, images, categories).lines(None)
         with open(job.path(f"results_{name}.json"), "wb") as out:
             out.writelines(_json_list(batches))
         _write_file(job, f"image_info_{name}", _header(job, name), images, categories, None)
@@ -110,102 +113,11 @@ def _header(job: Job, split: str) -> Row:
     return dict(headers.get(split) or next(iter(headers.values()), {}))
 
 
-def _annotations(
-    job: Job, part: Dataset, images: list[Row], categories: list[Row], numbers: Ints | None
-) -> Iterator[list[Row]]:
-    """Batches of annotations, or without `numbers`, of results."""
-    all_xywh, all_areas = part.boxes(BoxFormat.XYWH), box_areas(part.boxes(BoxFormat.XYXY))
-    for start in range(0, len(part.annotations), BATCH):
-        span = slice(start, start + BATCH)
-        table = part.annotations[span]
-        rows: list[Row] = [
-            {
-                "image_id": images[image]["id"],
-                "category_id": categories[category]["id"],
-                "bbox": box,
-            }
-            for image, category, box in zip(
-                part.image_ids[span].tolist(),
-                part.category_ids[span].tolist(),
-                all_xywh[span].tolist(),
-            )
-        ]
-        if numbers is None:
-            for row in rows:
-                row["score"] = 1.0
-        else:
-            crowd = np.asarray(table["crowd"]).astype(int).tolist()
-            rows = [
-                {"id": key, **row, "area": area, "iscrowd": flag, "segmentation": ()}
-                for row, key, area, flag in zip(
-                    rows, numbers[span].tolist(), all_areas[span].tolist(), crowd
-                )
-            ]
-        _add_optional(job, table, rows)
-        yield rows
-
-
-def _add_optional(job: Job, table: Any, rows: list[Row]) -> None:
-    def stated(column: str) -> Iterator[tuple[Row, Any]]:
-        where = np.flatnonzero(table[column].is_valid()).tolist()
-        return zip((rows[index] for index in where), table[column].drop_null().to_pylist())
-
-    has_area = "area" in rows[0]
-    unmeasured = has_area and table["area"].null_count > 0
-    if table["extras"].null_count < len(table):
-        for row, rest in zip(rows, job.extras(table)):
-            row.update(rest)
-    for row, rings in stated("polygons"):
-        row["segmentation"] = rings
-        if unmeasured:
-            row["area"] = polygon_area(rings)
-    for row, rle in stated("rle"):
-        runs = runs_of(**rle)
-        # As in COCO itself, only crowds have their runs uncompressed.
-        counts = runs.tolist() if row.get("iscrowd") else rle["counts"]
-        row["segmentation"] = {"size": [rle["height"], rle["width"]], "counts": counts}
-        if has_area:
-            row["area"] = int(runs[1::2].sum())
-    for row, points in stated("keypoints"):
-        row["keypoints"] = [int(value) if value.is_integer() else value for value in points]
-        row["num_keypoints"] = sum(visibility > 0 for visibility in points[2::3])
-    for column in ("area", "score") if has_area else ("score",):
-        for row, value in stated(column):
-            row[column] = value
-    for flag in ATTRIBUTE_FLAGS:
-        for index in np.flatnonzero(table[flag]).tolist():
-            _raise_flag(rows[index], flag)
-
-
-def _raise_flag(row: Row, flag: str) -> None:
-    """Where the source had the flag; else `ignore` for difficult, and under `attributes`."""
-    attributes = row.get("attributes", {})
-    nested = isinstance(attributes, dict) and flag in attributes
-    own_keys = [key for key in (flag, "ignore" if flag == "difficult" else flag) if key in row]
-    if not own_keys and not nested:
-        own_keys = (
-            ["ignore"] if flag == "difficult" else [] if isinstance(attributes, dict) else [flag]
-        )
-        nested = isinstance(attributes, dict)
-    row.update(dict.fromkeys(own_keys, 1))
-    if nested:
-        row["attributes"] = {**attributes, flag: True}
-
-
-def _without_keypoints(batches: Iterable[list[Row]], posed: list[Row]) -> Iterator[list[Row]]:
-    for rows in batches:
-        for row in rows:
-            if "keypoints" in row:
-                posed.append(dict(row))
-                del row["keypoints"], row["num_keypoints"]
-        yield rows
-
-
-def _json_list(batches: Iterable[list[Row]]) -> Iterator[bytes]:
+def _json_list(batches: Iterable[bytes]) -> Iterator[bytes]:
     """One record a line, so that people and diffs can find their way in it."""
     opening = b"[\n"
-    for rows in filter(None, batches):
-        yield opening + b",\n".join(map(_encode, rows))
+    for lines in filter(None, batches):
+        yield from (opening, lines)
         opening = b",\n"
     yield b"[]" if opening == b"[\n" else b"\n]"
 
@@ -216,11 +128,15 @@ def _write_file(
     header: Row,
     images: list[Row],
     categories: list[Row],
-    annotations: Iterable[list[Row]] | None,
+    annotations: Iterable[bytes] | None,
 ) -> None:
     # Some releases of pycocotools fail on a file without `info`.
     header = {"info": {}, "licenses": [], **header}
-    lists = {"categories": [categories], "images": [images], "annotations": annotations}
+    lists: dict[str, Iterable[bytes] | None] = {
+        key: (b",\n".join(map(_encode, batch)) for batch in batched(rows, BATCH))
+        for key, rows in (("categories", categories), ("images", images))
+    }
+    lists["annotations"] = annotations
     with open(job.path(f"annotations/{stem}.json"), "xb") as out:
         out.write(_encode(header)[:-1])
         for key, batches in lists.items():

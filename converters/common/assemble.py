@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from annot.converters.common.repeats import merge_repeats
 from annot.converters.common.text_files import head
 from annot.media.names import folders_above_layout
 from annot.schema import tables
-from annot.schema.box_formats import BoxFormat, Ints, box_areas
+from annot.schema.box_formats import BoxFormat, Ints, box_areas, reaches_outside
 from annot.schema.dataset import Dataset
 from annot.schema.manifest import Manifest, Source
 from annot.schema.row_tables import category_table
@@ -31,26 +32,24 @@ UNLISTED_CLASS = Note("class-not-listed", "class", "missing from the class list 
 EMPTY_FILE = Note("file-not-read", "empty JSONL file", "passed over")
 ZERO_AREA = Note("zero-area", "box", "with zero area kept")
 OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
-# COCO's two decimals put x + w up to 0.01 past the edge.
-EDGE_NOISE = 0.02
 
 
 def assemble(draft: Draft) -> Dataset:
     dataset = draft.loaded or _build(draft)
     notes = draft.notes
-    xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.sizes_wh[dataset.image_ids]
+    xyxy = dataset.boxes(BoxFormat.XYXY)
     notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
-    outside = (xyxy[:, :2] < -EDGE_NOISE) | (xyxy[:, 2:] > sizes + EDGE_NOISE)
-    notes.add_boxes(OUTSIDE, dataset, outside.any(axis=1))
+    notes.add_boxes(OUTSIDE, dataset, reaches_outside(xyxy, dataset.frames_wh))
     absent, remote = (np.asarray(dataset.images[name].is_null()) for name in ("file", "url"))
     notes.add_images(MISSING, dataset, absent & remote)
     notes.add_images(REMOTE, dataset, absent & ~remote)
     notes.add_images(UNLABELLED, dataset, ~np.asarray(dataset.images["labelled"]))
     for file in draft.source.tree.with_suffix(".jsonl"):
         draft.note(EMPTY_FILE, file, count=int(not head(draft.source.tree.path(file)).strip()))
-    if draft.options.image_dir is None:
-        folders = {os.path.dirname(image.file) for image in draft.images if image.file}
-        for stray in draft.images.unclaimed() if folders else ():
+    if draft.options.image_dir is None and len(draft.images) and not absent.all():
+        strays = draft.images.unclaimed()
+        folders = {os.path.dirname(image.file) for image in draft.images if strays and image.file}
+        for stray in strays:
             draft.note(
                 UNLISTED_IMAGE, stray.relative, count=int(os.path.dirname(stray.path) in folders)
             )
@@ -63,10 +62,10 @@ def _build(draft: Draft) -> Dataset:
     boxes = pa.concat_tables([tables.ANNOTATIONS.empty_table(), *draft.batches])
     draft.batches.clear()
     counts = np.bincount(boxes["image_id"].to_numpy(), minlength=len(draft.images))
-    for image in draft.images:
+    for row in np.flatnonzero(counts == 0).tolist():
         # With all its boxes skipped, an image would pass for background.
-        if (image.boxes_seen > 0 or image.row in draft.damaged) and not counts[image.row]:
-            image.labelled = False
+        if draft.images[row].boxes_seen > 0 or row in draft.damaged:
+            draft.images[row].labelled = False
     images, boxes = merge_repeats(draft, boxes)
     _tell_apart(images, draft.source.tree.own_splits)
     categories, order = _categories(draft, boxes["category_id"].to_numpy())
@@ -81,6 +80,8 @@ def _build(draft: Draft) -> Dataset:
 
 def _tell_apart(images: list[ImageRecord], splits: frozenset[str]) -> None:
     """`day/images/a.jpg` and `night/images/a.jpg` need the folders above their layout."""
+    if len({image.path for image in images}) == len(images):
+        return
     uses = Counter((image.split, image.path) for image in images)
     for image in images:
         if uses[image.split, image.path] > 1 and (
@@ -91,7 +92,7 @@ def _tell_apart(images: list[ImageRecord], splits: frozenset[str]) -> None:
 
 def _image_table(draft: Draft, images: list[ImageRecord]) -> pa.Table:
     plain = ("path", "split", "labelled", "file", "url", "source_id")
-    columns = {name: [getattr(image, name) for image in images] for name in plain}
+    columns = {name: list(map(attrgetter(name), images)) for name in plain}
     columns["width"] = [image.size and image.size[0] for image in images]
     columns["height"] = [image.size and image.size[1] for image in images]
     columns["source_format"] = [draft.format.name] * len(images)
@@ -109,7 +110,7 @@ def _categories(draft: Draft, used_ids: Ints) -> tuple[list[Category], Ints]:
     elif not draft.declared and (file := nearest_class_list(tree, "")):
         with draft.record(file):
             listed = read_class_list(tree.path(file))
-    used = set(np.unique(used_ids).tolist())
+    used = set(np.flatnonzero(np.bincount(used_ids)).tolist())
     found = sorted(name for name, index in draft.classes.items() if index in used)
     for name in found if listed else ():
         if name not in listed:

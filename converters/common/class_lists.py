@@ -21,7 +21,7 @@ MAX_CLASSES = 1_000_000
 
 
 def is_class_list(file: str) -> bool:
-    return _FILE_NAMES.fullmatch(posixpath.basename(file)) is not None
+    return _FILE_NAMES.fullmatch(file.rpartition("/")[2]) is not None
 
 
 def read_class_list(path: str) -> list[str]:

@@ -10,19 +10,21 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from annot.converters.common import values
+from annot.converters.common.columns import number_column, quadruples
 from annot.converters.common.image_records import ImageRecord, ImageRecords
 from annot.converters.common.notes import Note, Notes
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Format
 from annot.schema import extras, rules, tables
-from annot.schema.box_formats import DECIMALS, BoxFormat, Floats, Ints, convert_boxes
+from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
 from annot.schema.errors import AmbiguityError, AnnotError, UsageError
 from annot.schema.findings import Finding
 from annot.schema.rows import Category
+from annot.schema.rules import DECIMALS
 from annot.schema.shapes import extent
 
-BATCH = 20_000
-"""How many boxes may be Python objects at a time."""
+BATCH = 5000
+"""How many boxes may be Python objects at a time. So few stay in the processor's cache."""
 
 SWAPPED = Note("swapped-corners", "box", "with swapped corners put in order")
 SHAPES = Note("shapes-without-area", "shape", "without area kept as extras, not as boxes", "info")
@@ -33,6 +35,7 @@ _MALFORMED = (
     *(AnnotError, OSError, csv.Error, pa.ArrowException, RecursionError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
 )
+_FATAL = (AmbiguityError, UsageError)
 
 
 class _Record:
@@ -49,7 +52,7 @@ class _Record:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> bool:
-        if not isinstance(error, _MALFORMED) or isinstance(error, AmbiguityError | UsageError):
+        if error is None or not isinstance(error, _MALFORMED) or isinstance(error, _FATAL):
             return False
         if isinstance(error, AnnotError):
             message = error.message
@@ -108,6 +111,12 @@ class Draft:
         count: int = 1,
     ) -> None:
         self.notes.add(note, self.source.tree.shown(file), line, detail, count)
+
+    def label_files(self, suffix: str) -> list[str]:
+        """For formats with a label file for each image."""
+        files = self.source.tree.with_suffix(suffix)
+        self.images.expect(file[: -len(suffix)] for file in files)
+        return files
 
     def json_files(self, wanted: Callable[[Outline], object]) -> Iterator[str]:
         """The JSON files of one kind. A broken one may be of that kind, so it is an error."""
@@ -194,7 +203,7 @@ class Draft:
                 self.error(self.images[images[row]].label_file, line, message(row), 1)
                 valid[row] = False
 
-        given = values.quadruples(boxes)
+        given = quadruples(boxes)
         wrong = ~FOUR_NUMBERS.holds(given).all(axis=1)
         reject(wrong, lambda row: values.complaint("the box", _plain(boxes[row]), FOUR_NUMBERS))
         xyxy = self._in_pixels(given, box_format, images)
@@ -202,8 +211,9 @@ class Draft:
         reject(~FOUR_NUMBERS.holds(xyxy).all(axis=1), lambda row: "the box is over 1e9 pixels away")
         for name, rule in (("score", rules.SCORE), ("area", rules.EXTENT)):
             if (raw := columns.get(name)) is not None:
-                parsed = values.numbers(raw)
-                absent = np.array([value is None or value == "" for value in raw], dtype=bool)
+                parsed = number_column(raw)
+                absent = np.isnan(parsed)
+                absent[absent] = [raw[row] in (None, "") for row in np.flatnonzero(absent).tolist()]
                 parsed = np.abs(parsed) if name == "area" else parsed  # swapped corners negate it
                 reject(
                     ~absent & ~rule.holds(parsed),
@@ -217,7 +227,8 @@ class Draft:
             (shown(self.images[images[r]].label_file), _plain(lines[r]), None) for r in swapped
         )
         self.notes.add_many(SWAPPED, len(swapped), places)
-        xyxy = np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        if swapped:
+            xyxy = np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
         if shift is not None:
             xyxy = (xyxy + shift).round(DECIMALS)
         columns |= {"image_id": images, "category_id": categories, "line": lines}

@@ -164,6 +164,8 @@ def polygon_gaps(dataset: Dataset) -> Floats:
 
 def _fit_outlines(job: Job) -> None:
     """Leave each object one outline, whose extent stands for its box. The box matters most."""
+    if not (present(job.dataset, "polygons") | present(job.dataset, "rle")).any():
+        return
     gaps = polygon_gaps(job.dataset)
     turned = present(job.dataset, "rotation")
     clear(job, Feature.POLYGONS, (gaps > NEAR) | (turned & ~np.isnan(gaps)))
@@ -171,7 +173,7 @@ def _fit_outlines(job: Job) -> None:
     gaps[~outlined] = np.nan
 
     dataset = job.dataset
-    xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.sizes_wh[dataset.image_ids]
+    xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.frames_wh
     unfit = present(dataset, "rle")
     for row in np.flatnonzero(unfit & ~outlined & ~turned):
         rle = dataset.annotations["rle"][row].as_py()

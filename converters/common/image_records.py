@@ -3,9 +3,8 @@
 import base64
 import binascii
 import os
-import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,7 +16,8 @@ from annot.converters.common.source import Source
 from annot.converters.common.values import RecordError
 from annot.media import urls
 from annot.media.finder import ImageFile, Match, stem_key
-from annot.media.images import ImageError, ImageTooLargeError, is_drawing, read_header
+from annot.media.headers import Headers
+from annot.media.images import ImageError, ImageTooLargeError
 from annot.media.names import dataset_path, split_suffix
 from annot.media.scratch import scratch_file
 from annot.schema.box_formats import Floats, Ints
@@ -84,6 +84,7 @@ class ImageRecords:
     def __init__(self, source: Source, notes: Notes) -> None:
         self.source, self._notes = source, notes
         self.records: list[ImageRecord] = []
+        self.headers = Headers()
 
     def __getitem__(self, row: int) -> ImageRecord:
         return self.records[row]
@@ -98,6 +99,10 @@ class ImageRecords:
         distinct, back = np.unique(rows, return_inverse=True)
         sizes = [(row >= 0 and self.records[row].size) or (None, None) for row in distinct.tolist()]
         return np.array(sizes, dtype=np.float64).reshape(-1, 2)[back]
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Images of these names are about to be added, so their headers can be read ahead."""
+        self.headers.expect(self.source.finder.candidates(names))
 
     def add(
         self,
@@ -134,10 +139,10 @@ class ImageRecords:
         `content` gives the embedded image, which is used if there is no file.
         """
         finder, split = self.source.finder, fields.get("split")
-        stem = posixpath.splitext(label_file)[0]
+        stem = label_file.rpartition(".")[0]
         own_suffix = split_suffix(stem)[1]  # a.jpg.json
         agrees = not named or stem_key(named.replace("\\", "/")) == stem_key(stem)
-        name = stem if own_suffix else stem + split_suffix(named or "")[1]
+        name = stem + split_suffix(named)[1] if named and not own_suffix else stem
         match = finder.find_by_stem(name, label_file, split)
         if match and not agrees:
             self._notes.add(STALE_NAME, self.source.tree.shown(label_file), None, f"names {named}")
@@ -172,28 +177,28 @@ class ImageRecords:
         return image
 
     def _measure(self, image: ImageRecord, file: ImageFile, size_expected: bool) -> None:
-        where = self.source.tree.shown(image.label_file), image.line
-        try:
-            header = read_header(file.path)
-        except ImageTooLargeError:
-            raise
-        except ImageError:
+        header = self.headers.read(file.path)
+        if isinstance(header, ImageTooLargeError):
+            raise header
+        if isinstance(header, ImageError):
             if os.path.isfile(file.path):
-                self._notes.add(UNREADABLE, *where, image.path)
+                self._note(UNREADABLE, image, image.path)
             else:  # a dead link
                 image.file = None
             return
-        stem, suffix = split_suffix(image.path)
         real_suffix = split_suffix(file.relative)[1]
-        if real_suffix != suffix or not suffix:
-            image.path = stem + (real_suffix or header.suffix)
+        if not (real_suffix and image.path.endswith(real_suffix)):
+            image.path = split_suffix(image.path)[0] + (real_suffix or header.suffix)
         declared, image.size = image.declared_size, (header.width, header.height)
         if declared is None and size_expected:
-            self._notes.add(SIZE_FILLED, *where, image.path)
+            self._note(SIZE_FILLED, image, image.path)
         elif declared is not None and declared != image.size:
             note = SIDEWAYS if header.sideways and declared == image.size[::-1] else SIZE_CHANGED
             detail = "{} {}x{} -> {}x{}".format(image.path, *declared, *image.size)
-            self._notes.add(note, *where, detail)
+            self._note(note, image, detail)
+
+    def _note(self, note: Note, image: ImageRecord, detail: str) -> None:
+        self._notes.add(note, self.source.tree.shown(image.label_file), image.line, detail)
 
     @cached_property
     def _reference_rows(self) -> dict[str, list[tuple[int, str | None]]]:
@@ -228,20 +233,22 @@ class ImageRecords:
         """The source's images that no record has. Beyond the source, only those among its own."""
         if self.source.tree.is_file:
             return []
-        claimed = {image.file for image in self.records}
-        files = self.source.finder.files
-        folders = {posixpath.dirname(file.relative) for file in files if file.path in claimed}
+        claimed, files = {image.file for image in self.records}, self.source.finder.files
+        if not (free := [file for file in files if file.path not in claimed]):
+            return []
+        folders = {file.relative.rpartition("/")[0] for file in files if file.path in claimed}
         inside = self.source.options.image_dir is None and bool(self.source.tree.images)
-        return [
+        free = [
             file
-            for file in files
-            if file.path not in claimed
-            and not is_drawing(file.path)
-            and (
-                posixpath.dirname(file.relative) in folders
-                or (inside and not _DERIVED.search(posixpath.dirname(file.relative) + "/"))
-            )
+            for file in free
+            if (folder := file.relative.rpartition("/")[0]) in folders
+            or (inside and not _DERIVED.search(f"{folder}/"))
         ]
+        return self.without_drawings(free)
+
+    def without_drawings(self, files: list[ImageFile]) -> list[ImageFile]:
+        self.headers.expect([file.path for file in files])
+        return [f for f in files if not getattr(self.headers.read(f.path), "drawn_by_annot", False)]
 
     def add_unclaimed(self, file: ImageFile, **fields: Any) -> ImageRecord:
         fields.setdefault("split", self.source.tree.split_of_folder(file.relative))

@@ -1,26 +1,30 @@
 """One write in progress: the dataset, the folder being built, and the account of losses."""
 
+import math
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.converters.common.class_lists import CLASS_FILE
+from annot.converters.common.draft import BATCH
 from annot.converters.common.notes import Notes
 from annot.converters.options import WriteOptions
 from annot.converters.spec import Format
 from annot.media.names import split_folder, split_suffix
+from annot.media.parallel import batched, in_threads
 from annot.media.progress import track
 from annot.media.scratch import is_scratch
 from annot.schema.dataset import Dataset
 from annot.schema.extras import extras_for
 from annot.schema.rows import Sample
+
+_MOST_THREADS = 8
 
 
 class Job:
@@ -59,9 +63,12 @@ class Job:
         return f"{self.root}{os.sep}{file}"
 
     def write(self, file: str, content: str | bytes) -> None:
-        # Exclusive creation: two names that the file system takes for one must not overwrite.
-        with open(self.path(file), "xb") as out:
-            out.write(content.encode() if isinstance(content, str) else content)
+        _create([(self.path(file), content)])
+
+    def write_files(self, files: Iterable[tuple[str, str | bytes]]) -> None:
+        """Names and contents. They are created in threads, while the next are made."""
+        placed = ((self.path(file), content) for file, content in files)
+        deque(in_threads(_create, batched(placed, 1000), _MOST_THREADS), maxlen=0)
 
     def write_lines(self, file: str, lines: Sequence[str]) -> None:
         self.write(file, "".join(f"{line}\n" for line in lines))
@@ -78,15 +85,9 @@ class Job:
             return
         named = zip(dataset.images["file"].to_pylist(), dataset.images["path"].to_pylist())
         moves = [(file, self.path(f"{folder}/{path}")) for file, path in named if file]
-        batches = [moves[start : start + 64] for start in range(0, len(moves), 64)]
-        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-        try:
-            for done in track(
-                [pool.submit(self._place, each) for each in batches], "Copying images"
-            ):
-                done.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        batches = list(batched(moves, 64))
+        done = in_threads(self._place, batches, _MOST_THREADS)
+        deque(track(done, "Copying images", len(batches)), maxlen=0)
 
     def _place(self, moves: list[tuple[str, str]]) -> None:
         for file, target in moves:
@@ -109,5 +110,12 @@ def per_image(dataset: Dataset, texts: pa.Array) -> list[str]:
 
 def in_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
     """Runs of images, so that a writer's text for all boxes is never in memory at once."""
-    for start in track(range(0, len(dataset), 5000), description):
-        yield dataset.select_images(np.arange(start, min(start + 5000, len(dataset))))
+    size = max(1, 4 * BATCH * len(dataset) // (len(dataset.annotations) + len(dataset) or 1))
+    return track(dataset.batches(size), description, math.ceil(len(dataset) / size))
+
+
+def _create(files: list[tuple[str, str | bytes]]) -> None:
+    for path, content in files:
+        # Exclusive creation: two names that the file system takes for one must not overwrite.
+        with open(path, "xb") as out:
+            out.write(content.encode() if isinstance(content, str) else content)

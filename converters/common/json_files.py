@@ -1,9 +1,10 @@
 """JSON documents whose records keep their line numbers."""
 
 import re
+from array import array
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,10 +28,13 @@ def _without_nan(content: bytes) -> bytes:
     return _NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], content)
 
 
+_decoder = cache(msgspec.json.Decoder)
+
+
 def loads(content: bytes | Raw | str, kind: Any = Any) -> Any:
     """Decode, or raise a `RecordError` that has the line within `content`."""
     try:
-        return msgspec.json.decode(content, type=kind)
+        return _decoder(kind).decode(content)
     except RecursionError:
         raise RecordError(f"the JSON is nested past the limit of {MAX_NESTING} levels") from None
     except msgspec.ValidationError as error:
@@ -58,11 +62,14 @@ class JsonFile:
     """A document, decoded one level deep. `top` is a dict or list of undecoded parts."""
 
     def __init__(self, path: str) -> None:
-        content = _without_nan(read_bytes(path).removeprefix(BOM_UTF8))
+        content = read_bytes(path).removeprefix(BOM_UTF8)
         if b"```" in content[:500] and (fenced := _FENCED.fullmatch(content)):
             content = b"\n" * content.count(b"\n", 0, fenced.start(1)) + fenced[1]
-        self._content = content
-        self.top: _Top = loads(content, _Top)
+        try:
+            self.top: _Top = loads(content, _Top)
+        except RecordError:
+            self.top = loads(content := _without_nan(content), _Top)
+        self._content, self.size = content, len(content)
 
     def fields(self, *skipped: str) -> dict[str, Any]:
         top = self.top if isinstance(self.top, dict) else {}
@@ -89,13 +96,13 @@ class JsonFile:
             except RecordError:
                 line = content.count(b"\n", 0, start) + 1
                 raise RecordError(f"{key} must be a list", line) from None
-        line, lines = content.count(b"\n", 0, start) + 1, []
+        line, lines = content.count(b"\n", 0, start) + 1, array("q")
         if content.find(b"\n", start, len(content) - 2) < 0:
-            return Records(raws, [line] * len(raws))
-        cursor = start
+            return Records(raws, array("q", [line]) * len(raws))
+        cursor, find, count = start, content.find, content.count
         for raw in raws:
-            if (found := content.find(raw, cursor, cursor + len(raw) + 4096)) >= 0:
-                line += content.count(b"\n", start, found)
+            if (found := find(raw, cursor, cursor + len(raw) + 4096)) >= 0:
+                line += count(10, start, found)
                 start, cursor = found, found + len(raw)
             lines.append(line)
         return Records(raws, lines)

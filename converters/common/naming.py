@@ -1,6 +1,5 @@
 """Names of classes, splits and images that a format and every file system can take."""
 
-import posixpath
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -58,7 +57,7 @@ def _image_paths(job: Job, paths: list[str], splits: list[str | None]) -> list[s
         return "".join(f"{part}_/" if is_layout(part, own_splits) else f"{part}/" for part in parts)
 
     def cleaned(path: str) -> str:
-        above, name = posixpath.split(path)
+        above, _, name = path.rpartition("/")
         name = portable(name)
         if label_files != "per split" and is_class_list(f"{split_suffix(name)[0]}.txt"):
             name = _numbered(name, 1)

@@ -23,7 +23,7 @@ REPEATED_BOXES = Note(
 
 def merge_repeats(draft: Draft, boxes: pa.Table) -> tuple[list[ImageRecord], pa.Table]:
     """An image that is listed twice becomes one. A mere namesake loses the file."""
-    uses = Counter(image.file for image in draft.images)
+    uses = Counter([image.file for image in draft.images])
     sharing: dict[str, list[ImageRecord]] = {}
     for image in draft.images:
         if image.file is not None and uses[image.file] > 1:

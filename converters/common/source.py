@@ -33,15 +33,25 @@ class Source:
         self.tree, self.options, self.reference, self.confined = tree, options, reference, confined
         self.finder = ImageFinder(tree, options.image_dir, confined)
         self._outlines: dict[str, Outline] = {}
+        self._largest: tuple[str, JsonFile] | None = None
 
     def at(self, path: Path, only: list[str] | None = None) -> "Source":
         """Another place, such as the one that a config file points to, with the same options."""
         return Source(Tree(path, only=only), self.options, self.reference, confined=self.confined)
 
+    def json(self, file: str) -> JsonFile:
+        """Of the documents parsed for their outline, the largest is kept until it is asked for."""
+        if self._largest and self._largest[0] == file:
+            (_, document), self._largest = self._largest, None
+            return document
+        return JsonFile(self.tree.path(file))
+
     def outline(self, file: str) -> Outline:
         if file not in self._outlines:
             try:
-                document = JsonFile(self.tree.path(file))
+                document = self.json(file)
+                if self._largest is None or document.size > self._largest[1].size:
+                    self._largest = file, document
                 self._outlines[file] = Outline(isinstance(document.top, list), document.names())
             except RecordError as error:
                 self._outlines[file] = Outline(error=error)

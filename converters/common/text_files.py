@@ -1,5 +1,7 @@
 """Reading text files, which are UTF-8 with or without a byte order mark."""
 
+import re
+
 from annot.converters.common.values import RecordError
 
 MAX_LINE = 1_000_000
@@ -12,14 +14,14 @@ def read_bytes(path: str, most: int = -1) -> bytes:
 
 def decode(content: bytes) -> str:
     try:
-        return content.decode("utf-8-sig")
+        return content.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise RecordError("this is not UTF-8 text; save the file as UTF-8", line) from None
 
 
 def _with_newlines(text: str) -> str:
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r"\r\r\n|\r\n?", "\n", text) if "\r" in text else text
 
 
 def read_text(path: str) -> str:

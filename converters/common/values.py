@@ -3,15 +3,11 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
-import numpy as np
-import pyarrow as pa
-
 from annot.schema import rules
-from annot.schema.box_formats import DECIMALS, Floats
 from annot.schema.errors import DataError
+from annot.schema.rules import DECIMALS
 
 Kind = TypeVar("Kind")
 
@@ -28,8 +24,11 @@ class RecordError(DataError):
         self.line = line
 
 
-def _float(value: Any) -> float:
-    if isinstance(value, str) and not _THOUSANDS_OR_DECIMALS.fullmatch(value):
+def float_or_nan(value: Any) -> float:
+    """A comma is a decimal mark, unless it could as well mark thousands."""
+    if isinstance(value, str) and not (
+        value.isdecimal() or _THOUSANDS_OR_DECIMALS.fullmatch(value)
+    ):
         value = value.replace(",", ".").replace("\N{MINUS SIGN}", "-")
     try:
         return float(value)
@@ -45,27 +44,10 @@ def complaint(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> st
 
 
 def number(value: Any, field: str, rule: rules.Rule = rules.COORDINATE) -> float:
-    result = _float(value)
+    result = float_or_nan(value)
     if not rule.holds(result):
         raise RecordError(complaint(field, value, rule))
     return result
-
-
-def numbers(values: Sequence[Any]) -> Floats:
-    """A column of numbers, with NaN for what is not one."""
-    with suppress(TypeError, ValueError, OverflowError):
-        if (column := np.asarray(values, dtype=np.float64)).ndim == 1:
-            return column
-    return np.array([_float(value) for value in values], dtype=np.float64)
-
-
-def quadruples(rows: Sequence[Any] | Floats) -> Floats:
-    """Shape (N, 4), with NaN for what is not four numbers."""
-    with suppress(TypeError, ValueError, OverflowError):
-        if (table := np.asarray(rows, dtype=np.float64)).shape[1:] == (4,):
-            return table
-    whole = (r if isinstance(r, list | tuple) and len(r) == 4 else [None] * 4 for r in rows)
-    return numbers([value for row in whole for value in row]).reshape(-1, 4)
 
 
 def coordinates(values: Any, field: str) -> list[float]:
@@ -73,10 +55,10 @@ def coordinates(values: Any, field: str) -> list[float]:
     values = expect(values, list, field)
     if values and all(isinstance(pair, list) and len(pair) == 2 for pair in values):
         values = [value for pair in values for value in pair]
-    flat = numbers(values)
-    if not rules.COORDINATE.holds(flat).all():
+    flat = list(map(float_or_nan, values))
+    if not all(map(rules.COORDINATE.holds, flat)):
         raise RecordError(complaint(f"each of {field}", values))
-    return list(flat.tolist())
+    return flat
 
 
 def pairs(flat: Sequence[float]) -> list[list[float]]:
@@ -85,7 +67,7 @@ def pairs(flat: Sequence[float]) -> list[list[float]]:
 
 def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
     """None where a label gives no usable size, such as 0x0."""
-    sides = _float(width), _float(height)
+    sides = float_or_nan(width), float_or_nan(height)
     usable = 1 <= sides[0] <= rules.LARGEST and 1 <= sides[1] <= rules.LARGEST
     return (round(sides[0]), round(sides[1])) if usable else None
 
@@ -121,11 +103,6 @@ def expect(value: Any, kind: type[Kind], field: str) -> Kind:
 
 def others(record: Mapping[str, Any], *known: str) -> dict[str, Any]:
     return {key: value for key, value in record.items() if key not in known}
-
-
-def number_texts(values: Floats, decimals: int = DECIMALS) -> pa.Array:
-    """Numbers as the shortest text that keeps them: 48.0 is "48"."""
-    return pa.array(values.round(decimals) + 0.0).cast(pa.string())
 
 
 def number_text(value: float) -> str:

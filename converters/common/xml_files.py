@@ -10,18 +10,25 @@ from annot.converters.common.values import RecordError
 
 Element: TypeAlias = Any
 
-_PARSER = etree.XMLParser(
-    resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
-)
+_SETTINGS = {
+    "resolve_entities": False,
+    "no_network": True,
+    "remove_comments": True,
+    "remove_pis": True,
+}
+# Past line 65,535 libxml2 knows an element's line only from the text around it.
+_MOST_LINES = 65_535
+_PARSER, _SMALL_PARSER = (etree.XMLParser(**_SETTINGS, remove_blank_text=b) for b in (False, True))
 _ESCAPES = {ord("&"): "&amp;", ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;", 13: "&#13;"}
 _IN_ATTRIBUTE = {**_ESCAPES, 9: "&#9;", 10: "&#10;"}
+_SPECIAL = re.compile(f"[{''.join(map(chr, _IN_ATTRIBUTE))}]")
 
 
 def parse_xml(path: str) -> Element:
     content = read_bytes(path)
     text = content.lstrip()  # a blank line above the declaration is not well-formed, but is clear
     try:
-        root = etree.fromstring(text, _PARSER)
+        root = etree.fromstring(text, _SMALL_PARSER if len(text) < _MOST_LINES else _PARSER)
     except etree.XMLSyntaxError as error:
         reason = re.sub(r", line \d+, column \d+.*", "", error.msg or "", flags=re.DOTALL).strip()
         skipped = content.count(b"\n", 0, len(content) - len(text))
@@ -72,17 +79,20 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def escape(text: str) -> str:
-    return text.translate(_ESCAPES)
+def escape(text: str, escapes: dict[int, str] = _ESCAPES) -> str:
+    return text.translate(escapes) if _SPECIAL.search(text) else text
 
 
 def attributes_xml(plain: dict[str, Any]) -> str:
-    named = ((key[1:], str(value)) for key, value in plain.items() if key.startswith("@"))
-    return "".join(f' {name}="{value.translate(_IN_ATTRIBUTE)}"' for name, value in named)
+    return "".join(
+        [f' {k[1:]}="{escape(str(v), _IN_ATTRIBUTE)}"' for k, v in plain.items() if k[0] == "@"]
+    )
 
 
 def children_xml(plain: dict[str, Any], depth: int) -> str:
-    return "".join(to_xml(tag, value, depth) for tag, value in plain.items() if tag[0] not in "@#")
+    return "".join(
+        [to_xml(tag, value, depth) for tag, value in plain.items() if tag[0] not in "@#"]
+    )
 
 
 def to_xml(tag: str, value: Any, depth: int) -> str:

@@ -164,8 +164,7 @@ def _add_shape(
         )
         box = mask_extent(fields["rle"])
     elif shape.tag == "skeleton":
-        points = np.reshape(fields["keypoints"], (-1, 3))
-        box = shapes.extent(points[points[:, 2] > 0, :2])
+        box = shapes.visible_extent(fields["keypoints"])
     elif shape.tag == "ellipse":
         cx, cy, rx, ry = numbers("cx", "cy", "rx", "ry")
         dx, dy = np.hypot(*shapes.turned([[rx, 0], [0, ry]], degrees)).tolist()

@@ -10,6 +10,7 @@ import numpy as np
 from annot.converters.coco.annotations import keypoints_from, rings_from
 from annot.converters.common import class_lists, values
 from annot.converters.common.box_guess import guess_box_format
+from annot.converters.common.columns import number_column, quadruples
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import Note
@@ -176,9 +177,9 @@ class RowReader:
             draft.box_format = BoxFormat(draft.options.box_format)
         elif self._boxes and not draft.source.tree.marker:
             draft.box_format = guess_box_format(
-                values.quadruples([box for _, _, box, _ in self._boxes]),
+                quadruples([box for _, _, box, _ in self._boxes]),
                 draft.images.sizes_wh(np.array([image.row for image, _, _, _ in self._boxes])),
-                values.numbers([fields["area"] for _, _, _, fields in self._boxes]),
+                number_column([fields["area"] for _, _, _, fields in self._boxes]),
                 draft.source.tree.name,
             )
             draft.notes.add(GUESSED, detail=draft.box_format)

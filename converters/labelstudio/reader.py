@@ -11,7 +11,7 @@ from annot.converters.common import values
 from annot.converters.common.answers import Answer, Referee
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord, decode_base64
-from annot.converters.common.json_files import JsonFile, load_object
+from annot.converters.common.json_files import load_object
 from annot.converters.common.source import Outline, Source
 from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions
 from annot.media import urls
@@ -65,7 +65,7 @@ def read(draft: Draft) -> None:
 def _tasks(draft: Draft, file: str) -> Iterator[tuple[Task, str, int]]:
     full = is_full(draft.source.outline(file))
     by_id: dict[Any, Task] = {}
-    for raw, line in JsonFile(draft.source.tree.path(file)).records().each():
+    for raw, line in draft.source.json(file).records().each():
         with draft.record(file, line):
             task = load_object(raw) if full else _from_min(load_object(raw))
             given = task.pop("completions", None) or task.get("annotations") or []

@@ -10,8 +10,9 @@ from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import ROUND_AS_BOX, Note
 from annot.schema import shapes
-from annot.schema.box_formats import DECIMALS, BoxFormat
+from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation
+from annot.schema.rules import DECIMALS
 
 SIZE_KEYS = ("original_width", "original_height")
 BRUSH = Note("brush-not-read", "brush region", "kept as extras, not as boxes", loss=True)

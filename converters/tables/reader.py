@@ -11,6 +11,7 @@ import numpy as np
 
 from annot.converters.common import values
 from annot.converters.common.box_guess import guess_box_format, looks_normalized
+from annot.converters.common.columns import quadruples
 from annot.converters.common.draft import BATCH, Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import Note
@@ -218,7 +219,7 @@ class _Table:
         )
 
     def _box_format(self, boxes: Any, images: Any) -> BoxFormat:
-        numbers = values.quadruples(boxes)
+        numbers = quadruples(boxes)
         if self.header.order is None:
             sizes = self.draft.images.sizes_wh(np.array(images))
             shown = self.draft.source.tree.shown(self.file)

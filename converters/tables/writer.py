@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from annot.converters.common.columns import number_texts
 from annot.converters.common.fit import present
 from annot.converters.common.job import Job, stems
-from annot.converters.common.values import number_texts
 from annot.converters.spec import Feature
 from annot.converters.tables.cells import guarded
 from annot.schema import tables

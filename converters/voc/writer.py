@@ -1,15 +1,16 @@
 """Writing the VOC devkit layout."""
 
-import posixpath
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from annot.converters.common.columns import number_texts
 from annot.converters.common.fit import loss
 from annot.converters.common.job import Job, in_batches, per_image, stems
-from annot.converters.common.values import number_text, number_texts
+from annot.converters.common.values import number_text
 from annot.converters.common.xml_files import attributes_xml, children_xml, escape, to_xml
 from annot.converters.voc.image_sets import UNLABELLED_SETS
 from annot.converters.voc.pixels import OFFSETS, STATED, convention_of, implied_convention
@@ -21,8 +22,8 @@ WIDENED = loss("boxes-widened", "box", "under a pixel across widened to the devk
 
 
 def write(job: Job) -> None:
-    for batch in in_batches(job.dataset, "Writing VOC"):
-        _write_annotations(job, batch)
+    batches = in_batches(job.dataset, "Writing VOC")
+    job.write_files(file for batch in batches for file in _documents(job, batch))
     trainval: list[str] = []
     for name, part in job.splits():
         listed = list(zip(stems(part), part.images["labelled"].to_pylist()))
@@ -37,7 +38,7 @@ def write(job: Job) -> None:
     job.place_images(job.dataset, "JPEGImages")
 
 
-def _write_annotations(job: Job, dataset: Dataset) -> None:
+def _documents(job: Job, dataset: Dataset) -> Iterator[tuple[str, str]]:
     headers = job.extras(dataset.images)
     conventions = [job.options.voc_pixels or convention_of(header) for header in headers]
     offsets = np.array([OFFSETS[name] for name in conventions], dtype=np.float64)
@@ -51,10 +52,10 @@ def _write_annotations(job: Job, dataset: Dataset) -> None:
         header = {key: value for key, value in header.items() if key != STATED}
         if convention != implied_convention(header):
             header[STATED] = convention
-        job.write(
+        yield (
             f"Annotations/{stem}.xml",
             f"<annotation{attributes_xml(header)}>\n"
-            f"\t<filename>{escape(posixpath.basename(path))}</filename>\n"
+            f"\t<filename>{escape(path.rpartition('/')[2])}</filename>\n"
             f"{children_xml(header, 1)}"
             f"\t<size>\n\t\t<width>{width}</width>\n\t\t<height>{height}</height>\n"
             f"\t\t<depth>{escape(header.get('#depth', '3'))}</depth>\n\t</size>\n"

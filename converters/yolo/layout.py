@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from functools import cache
 from pathlib import Path
 
 from annot.converters.common.draft import Draft
@@ -47,6 +48,7 @@ class SplitMap:
         self._draft = draft
         self._folders: list[tuple[str, str | None]] = []
         self._files: dict[str, str | None] = {}
+        self._of_folder = cache(self._find_splits)
         self.lists: set[str] = set()
         for split in ordered_splits(config.splits):
             for entry in config.splits[split]:
@@ -78,8 +80,12 @@ class SplitMap:
         if image_file is None or not (self._files or self._folders):
             return []
         path = os.path.normpath(image_file)
-        if path in self._files:
-            return [self._files[path]]
-        return list(
-            dict.fromkeys(split for folder, split in self._folders if path.startswith(folder))
+        return (
+            [self._files[path]]
+            if path in self._files
+            else self._of_folder(path.rpartition(os.sep)[0])
         )
+
+    def _find_splits(self, folder: str) -> list[str | None]:
+        inside = (split for above, split in self._folders if (folder + os.sep).startswith(above))
+        return list(dict.fromkeys(inside))

@@ -60,6 +60,7 @@ def read(draft: Draft) -> None:
     splits, classes = SplitMap(draft, config), _Classes(draft, config)
     source, tree = draft.source, draft.source.tree
     files = [file for file in _candidates(source) if file not in splits.lists]
+    draft.images.expect(file[:-4] for file in files)
     for start in track(range(0, len(files), 2000), "Reading YOLO"):
         texts, images = [], []
         for file in files[start : start + 2000]:
@@ -121,9 +122,9 @@ def _place(draft: Draft, image: ImageRecord, splits: SplitMap) -> None:
 
 def _add_background(draft: Draft, splits: SplitMap) -> None:
     """Images without a label file are background in a split, or among labelled images."""
-    tree = draft.source.tree
-    labelled = {posixpath.dirname(image.file or "") for image in draft.images}
-    for file in draft.images.unclaimed():
+    tree, strays = draft.source.tree, draft.images.unclaimed()
+    labelled = {posixpath.dirname(image.file or "") for image in draft.images if strays}
+    for file in strays:
         in_split = splits.splits_of(file.path) or tree.split_of_folder(file.relative)
         known = bool(in_split) or posixpath.dirname(file.path) in labelled
         with draft.record(file.relative):
@@ -169,13 +170,11 @@ class _Classes:
     def ids(self, images: Ints, indices: Ints) -> Ints:
         draft, result = self._draft, np.full(len(images), -1)
         groups: dict[str, list[int]] = {}
-        for row in np.unique(images).tolist():
-            folder = (
-                "" if self._fixed is not None else posixpath.dirname(draft.images[row].label_file)
-            )
+        for row in dict.fromkeys(images.tolist()):
+            folder = "" if self._fixed else draft.images[row].label_file.rpartition("/")[0]
             groups.setdefault(folder, []).append(row)
         for folder, members in groups.items():
-            known, here = self._ids_for(folder), np.isin(images, members)
+            known, here = self._ids_for(folder), np.isin(images, members, kind="table")
             listed = here & (indices < len(known))
             result[listed] = known[indices[listed]]
             for index in np.unique(indices[here & ~listed]).tolist():

@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 
 from annot.converters.common import values
 from annot.converters.common.class_lists import MAX_CLASSES
+from annot.converters.common.columns import number_column
 from annot.converters.common.draft import Draft
 from annot.converters.common.notes import Note
 from annot.converters.yolo.config import Config
 from annot.schema import rules, shapes
-from annot.schema.box_formats import DECIMALS, BoxFormat, Floats, Ints, Mask
+from annot.schema.arrays import spans
+from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask
+from annot.schema.rules import DECIMALS
 
 NOT_RECTANGLES = Note(
     "obb-as-polygon", "oriented box", "whose corners make no rectangle read as polygons"
@@ -41,9 +44,7 @@ class Rows:
 
     def span(self, which: Mask, first: int, counts: Ints) -> Floats:
         """`counts[i]` numbers from each chosen row, from position `first` on, end to end."""
-        counts = counts[which]
-        steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-        return np.asarray(self.flat[np.repeat(self.starts[which] + first, counts) + steps])
+        return self.flat[spans(self.starts[which] + first, counts[which])]
 
 
 def parse(texts: Sequence[str], images: Sequence[int]) -> Rows:
@@ -60,7 +61,7 @@ def parse(texts: Sequence[str], images: Sequence[int]) -> Rows:
     try:
         flat = tokens.flatten().cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
-        flat = values.numbers(tokens.flatten().to_pylist())
+        flat = number_column(tokens.flatten().to_pylist())
     offsets = tokens.offsets.to_numpy().astype(np.int64)
     owners = np.array(images, dtype=np.int64)[files[keep]]
     return Rows(lines, flat, offsets[:-1], np.diff(offsets), owners, numbers[keep])

@@ -34,7 +34,11 @@ def _task_for(dataset: Dataset) -> str:
     if present(dataset, "rotation").any():
         return "obb"
     posed = present(dataset, "keypoints")
-    if len(posed) and not posed.all() and (polygon_gaps(dataset) <= NEAR).all():
+    if (
+        not posed.all()
+        and present(dataset, "polygons").all()
+        and (polygon_gaps(dataset) <= NEAR).all()
+    ):
         return "segment"
     return "pose" if posed.any() else "detect"
 

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 import yaml
 
 from annot.converters.common.class_lists import CLASS_FILE
+from annot.converters.common.columns import number_texts
 from annot.converters.common.fit import loss, present
 from annot.converters.common.job import Job, in_batches, per_image, stems
 from annot.converters.common.notes import Note
-from annot.converters.common.values import number_texts
 from annot.converters.yolo.tasks import task_of
 from annot.media.names import split_folder
 from annot.schema import shapes
@@ -71,9 +71,11 @@ def write_darknet(job: Job) -> None:
 
 
 def _write_labels(job: Job, dataset: Dataset, folder: str) -> None:
-    for batch in in_batches(dataset, "Writing YOLO"):
-        for stem, text in zip(stems(batch), per_image(batch, _rows(job, batch))):
-            job.write(f"{folder}/{stem}.txt", text)
+    job.write_files(
+        (f"{folder}/{stem}.txt", text)
+        for batch in in_batches(dataset, "Writing YOLO")
+        for stem, text in zip(stems(batch), per_image(batch, _rows(job, batch)))
+    )
 
 
 def _keypoint_count(dataset: Dataset) -> int:

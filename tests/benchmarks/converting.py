@@ -1,132 +1,60 @@
-"""Whole-process times of `annot convert` beside its peers, on generated labels.
+"""Conversion beside the peers."""
 
-    python -m tests.benchmarks.converting PEER_PYTHON [--images 20000]
-
-PEER_PYTHON is the interpreter of an environment that has labelformat and hotcoco.
-"""
-
-import argparse
 import os
-import shutil
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 
-import numpy as np
-from PIL import Image
+from tests.benchmarks import peers
+from tests.benchmarks.inputs import KINDS, Labels
+from tests.benchmarks.outputs import holds
+from tests.benchmarks.processes import ANNOT, python, race
 
-import annot
-from annot.schema import tables
-
-LABELFORMAT = """
-from pathlib import Path
-from labelformat.formats import *
-names = ",".join(Path("voc/classes.txt").read_text().split())
-source = {{
-    "voc": lambda: PascalVOCObjectDetectionInput(Path("voc/Annotations"), names),
-    "coco": lambda: COCOObjectDetectionInput(Path("coco/annotations/instances_train.json")),
-    "yolo": lambda: YOLOv8ObjectDetectionInput(Path("yolo/data.yaml"), "train"),
-}}["{0}"]()
-{{
-    "coco": lambda: COCOObjectDetectionOutput(Path("out/a.json")),
-    "voc": lambda: PascalVOCObjectDetectionOutput(Path("out")),
-    "yolo": lambda: YOLOv8ObjectDetectionOutput(Path("out/data.yaml"), "train"),
-}}["{1}"]().save(source)
-"""
-HOTCOCO = """
-import os, hotcoco
+JOBS = (("voc", "coco"), ("yolo", "coco"), ("coco", "yolo"), ("coco", "voc"))
+_CREATING = """
+import os
 os.mkdir("out")
-source = {{
-    "voc": lambda: hotcoco.COCO.from_voc("voc"),
-    "coco": lambda: hotcoco.COCO("coco/annotations/instances_train.json"),
-    "yolo": lambda: hotcoco.COCO.from_yolo("flat", "yolo/images/train"),
-}}["{0}"]()
-source.save("out/a.json") if "{1}" == "coco" else getattr(source, "to_{1}")("out")
+for number in range({}):
+    file = os.open(f"out/{{number:012d}}.txt", os.O_WRONLY | os.O_CREAT)
+    os.write(file, b"x" * {})
+    os.close(file)
 """
-API = "import annot; annot.convert('{0}', 'out', '{1}', format='{0}', images='none')"
 
 
-def generate(count):
-    """Labels in three formats. Only YOLO has image files, because only it needs them for sizes."""
-    dice, boxes = np.random.default_rng(count), round(count * 7.3)
-    Image.new("RGB", (640, 480)).save("one.jpg")
-    corners = dice.uniform(0, [400, 300], (boxes, 2))
-    xyxy = np.hstack([corners, corners + dice.uniform(8, 170, (boxes, 2))]).round(2)
-    images = {
-        "path": [f"{i:012d}.jpg" for i in range(count)],
-        "width": [640] * count,
-        "height": [480] * count,
+def _race(bench, labels, source, target, rivals):
+    commands = {
+        "annot": [*ANNOT, "convert", source, target, "-o", "out", "--images", "none"],
+        "API": python(
+            f"import annot; annot.convert('{source}', 'out', '{target}', format='{source}', images='none')"
+        ),
     }
-    images |= {"split": ["train"] * count, "file": [os.path.abspath("one.jpg")] * count}
-    owners = {
-        "image_id": dice.integers(count, size=boxes),
-        "category_id": dice.integers(80, size=boxes),
-    }
-    dataset = annot.Dataset(
-        images,
-        owners | dict(zip(tables.CORNERS, xyxy.T)),
-        {"name": [f"class{i}" for i in range(80)]},
-    )
-    for format in ("voc", "coco", "yolo"):
-        annot.write(dataset, format, format, images="copy" if format == "yolo" else "none")
-    shutil.copytree("yolo/labels/train", "flat")
-    shutil.copy("yolo/data.yaml", "flat")
-    with open("yolo/data.yaml", "a", encoding="utf-8") as config:
-        config.write("path: .\n")  # labelformat insists
-    return boxes
+    commands |= {name: peers.converting(bench.peers, name, source, target) for name in rivals}
+    if target != "coco" and labels.kind == "plain":
+        size = {"voc": 1900, "yolo": 290}[target]
+        commands["creating the files"] = python(_CREATING.format(labels.images, size))
+
+    def verify(name, _):
+        if name == "creating the files":
+            return len(os.listdir("out")) == labels.images
+        # The peers differ by a pixel in what they take VOC's numbers to mean.
+        return holds(labels, target, 2.1 if name in rivals else 0.002)
+
+    title = f"{source} to {target}, {labels.images:,} {labels.kind} images"
+    race(title, commands, verify, bench.rounds)
 
 
-def timed(command):
-    if Path("out").exists():
-        Path("out").rename(
-            tempfile.mkdtemp(dir=".")
-        )  # deleting now would slow the next run's writes
-    began = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began
+def convert(bench):
+    """VOC, YOLO and COCO at each size. supervision decodes every image, so it stops at 20,000."""
+    for size in bench.sizes:
+        labels = bench.enter(Labels, size).prepare("voc", "coco", "yolo", "flat")
+        slowest = ("supervision",) if size > 20_000 else ()
+        rivals = [name for name in (*peers.IN_PYTHON, "hotcoco") if name not in slowest]
+        for job in JOBS:
+            _race(bench, labels, *job, bench.among(rivals))
 
 
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("peer_python", type=os.path.abspath)
-    parser.add_argument("--images", type=int, default=20_000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        boxes = generate(arguments.images)
-        for job in (("voc", "coco"), ("yolo", "coco"), ("coco", "yolo"), ("coco", "voc")):
-            commands = {
-                "labelformat": [arguments.peer_python, "-c", LABELFORMAT.format(*job)],
-                "hotcoco": [arguments.peer_python, "-c", HOTCOCO.format(*job)],
-                "annot (API)": [sys.executable, "-c", API.format(*job)],
-                "annot": [
-                    sys.executable,
-                    "-m",
-                    "annot",
-                    "convert",
-                    *job,
-                    "-o",
-                    "out",
-                    "--images",
-                    "none",
-                ],
-            }
-            rounds = [
-                {name: timed(command) for name, command in commands.items()} for _ in range(3)
-            ]
-            found = annot.read("out", image_dir="yolo/images")
-            if len(found.annotations) != boxes:
-                raise SystemExit(f"{job}: {len(found.annotations)} boxes of {boxes}")
-            cells = (
-                f"{name} {statistics.median(r[name] for r in rounds):.2f} s" for name in commands
-            )
-            print(" to ".join(job), *cells, sep=" | ", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def variety(bench):
+    """The same with polygons, dense images, and long names in nested folders."""
+    for kind, size in zip(KINDS[1:], (20_000, 2000, 20_000)):
+        labels = bench.enter(Labels, size, kind).prepare("voc", "coco", "yolo")
+        for source, target in JOBS:
+            # labelformat looks into no sub-folder, and takes no polygon for a box.
+            able = source == "coco" or kind == "dense" or (kind, source) == ("polygons", "voc")
+            _race(bench, labels, source, target, bench.among(["labelformat"] * able))

@@ -2,6 +2,7 @@ import dataclasses
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,4 +113,8 @@ def test_masks_are_coded_as_pycocotools_codes_them(seed, share):
 
 def test_joined_rings_keep_their_area():
     square, other = [0, 0, 4, 0, 4, 4, 0, 4], [10, 0, 12, 0, 12, 2, 10, 2]
-    assert shapes.polygon_area([shapes.joined_ring([square, other])]) == 20
+    column = pa.array(
+        [[shapes.joined_ring([square, other])], None, [square, other]],
+        pa.list_(pa.list_(pa.float64())),
+    )
+    assert shapes.polygon_areas(column).tolist() == [20, 0, 20]

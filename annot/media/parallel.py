@@ -1,0 +1,88 @@
+"""Spreading work over the cores: threads where it waits or runs in C, processes where it is Python."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from itertools import islice
+from typing import IO, TypeVar, cast
+
+from annot.schema.errors import AnnotError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Beyond this, the one process that takes the results is the bottleneck.
+_MOST_PROCESSES = 8
+# Less work than this is done before a process has started.
+_FEWEST_BATCHES = 6
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, and only a little ahead of its consumer, so that few results are held."""
+    threads = min(cores(), most or cores())
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_processes(
+    function: Callable[[Item], Result], batches: Sequence[Item]
+) -> Generator[Result, None, None]:
+    """Like `map`. Keep `function` in a module that is quick to import: each process does so.
+
+    `multiprocessing` would need `fork`, or a `__main__` guard in the user's script, and its
+    children would import from the current folder, which is often a stranger's dataset.
+    """
+    count = min(cores(), _MOST_PROCESSES, len(batches) // 2)
+    if count < 2 or len(batches) < _FEWEST_BATCHES:
+        yield from map(function, batches)
+        return
+    paths = [path for path in sys.path if os.path.abspath(path) != os.getcwd()]
+    with ExitStack() as stack:
+        workers = []
+        for _ in range(count):
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "annot.media.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
+            )
+            workers.append(stack.enter_context(worker))
+            stack.callback(worker.kill)
+        for index, worker in enumerate(workers):
+            with suppress(BrokenPipeError), cast(IO[bytes], worker.stdin) as requests:
+                pickle.dump((function, batches[index::count]), requests)
+        for index in range(len(batches)):
+            worker = workers[index % count]
+            try:
+                yield pickle.load(cast(IO[bytes], worker.stdout))
+            except (EOFError, pickle.UnpicklingError):
+                raise AnnotError(f"A worker process ended with status {worker.wait()}.") from None

@@ -1,0 +1,79 @@
+"""Timing whole processes in turn, with their peak memory. It reads /proc, so it needs Linux."""
+
+import os
+import select
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+ANNOT = [str(Path(sys.executable).with_name("annot"))]
+OUT = Path("out")
+
+
+class Figure(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def python(code, interpreter=sys.executable):
+    return [str(interpreter), "-c", code]
+
+
+def _note_peaks(pid, peaks):
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{pid}/status").read_text(encoding="ascii")
+        peaks[pid] = int(status.split("VmHWM:")[1].split()[0]) / 1024
+        for file in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in file.read_text(encoding="ascii").split():
+                _note_peaks(child, peaks)
+
+
+def measured(command, statuses=(0,)):
+    """The memory is the sum of the peaks of the process and its children. Also its output."""
+    peaks = {}
+    with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, stdout=printed, stderr=errors, stdin=subprocess.DEVNULL)
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.02)[0]:
+            _note_peaks(process.pid, peaks)
+        seconds = time.perf_counter() - began
+        os.close(ended)
+        printed.seek(0), errors.seek(0)
+        if process.wait() not in statuses:
+            raise SystemExit(f"{command} failed:\n{errors.read().decode()[-3000:]}")
+        return Figure(seconds, sum(peaks.values())), printed.read().decode()
+
+
+def race(title, commands, verify, rounds, statuses=(0,)):
+    """Print and return each command's median. `verify(name, printed)` sees its first run.
+
+    A command that takes over 30 s runs once.
+    """
+    runs = {name: [] for name in commands}
+    # Outputs are deleted only afterwards: ext4 is slow to create files where it just freed some.
+    with tempfile.TemporaryDirectory(dir=".", prefix=".done-") as done:
+        for turn in range(rounds):
+            for number, (name, command) in enumerate(commands.items()):
+                if turn and runs[name][0].seconds > 30:
+                    continue
+                shutil.rmtree(OUT, ignore_errors=True)
+                os.sync()
+                figure, printed = measured(command, statuses)
+                runs[name].append(figure)
+                if not turn and not verify(name, printed):
+                    raise SystemExit(f"{title}: the output of {name} is wrong")
+                if OUT.exists():
+                    OUT.rename(f"{done}/{turn}-{number}")
+    medians = {name: Figure(*map(statistics.median, zip(*each))) for name, each in runs.items()}
+    cells = (
+        f"{name} {each.seconds:.2f} s, {each.megabytes:.0f} MB" for name, each in medians.items()
+    )
+    print(title, *cells, sep=" | ", flush=True)
+    return medians
