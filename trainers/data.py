@@ -1,7 +1,6 @@
 """Which images a run trains on, and how they reach the model."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from torchvision.transforms.v2 import functional
 from annot.converters.common.notes import Note, Notes
 from annot.logs import log_findings
 from annot.media.images import load_upright
+from annot.media.parallel import in_threads
+from annot.media.progress import track
 from annot.prepare.options import SplitOptions
 from annot.prepare.splitting import image_groups
 from annot.prepare.stratify import stratified_parts
@@ -34,7 +35,7 @@ OTHER_SPLIT = Note("split-not-used", "image", "outside train, val and test not u
 def usable_images(dataset: Dataset) -> Dataset:
     notes = Notes()
     unlabelled = ~np.asarray(dataset.images["labelled"])
-    absent = np.asarray(dataset.images["file"].is_null()) | np.isnan(dataset.sizes_wh[:, 0])
+    absent = ~dataset.has_pixels
     notes.add_images(UNLABELLED, dataset, unlabelled)
     notes.add_images(NO_FILE, dataset, absent & ~unlabelled)
     dataset = without_parent_class(dataset.select_images(~unlabelled & ~absent))
@@ -145,8 +146,13 @@ class Views(torch.utils.data.Dataset[Batch]):
 
     def preload(self) -> None:
         """Decode before worker processes start, so that they share the result."""
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(self.decoded, range(min(len(self), self._room))))
+        list(
+            track(
+                in_threads(self.decoded, range(count := min(len(self), self._room))),
+                "Decoding images",
+                count,
+            )
+        )
 
     def __getitem__(self, views: Sequence[View]) -> Batch:
         pairs = [

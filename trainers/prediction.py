@@ -4,7 +4,6 @@ import os
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from annot.analysis.runs import Run, is_run, open_run, run_truth
@@ -32,7 +31,7 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     """
     check_keywords(options, PredictSettings, ReadOptions)
     settings, images = PredictSettings.pick(options), images_of(data, ReadOptions.pick(options))
-    usable = np.asarray(images.images["file"].is_valid()) & ~np.isnan(images.sizes_wh[:, 0])
+    usable = images.has_pixels
     if not usable.any():
         raise DataError("None of the image files was found. --image-dir says where they are.")
     if not usable.all():

@@ -12,7 +12,7 @@ from annot.analysis.sides import load_sides
 from annot.analysis.suspects import Suspect, find_suspects
 from annot.converters.options import Data, ReadOptions
 from annot.logs import log_findings
-from annot.schema import extras, tables
+from annot.schema import extras
 from annot.schema.box_formats import Floats
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
@@ -31,6 +31,10 @@ class Audit:
     def _all(self) -> list[Suspect]:
         return find_suspects(self.paired)
 
+    @cached_property
+    def _images(self) -> dict[str, list[Any]]:
+        return dict(self.paired.truth.images.select(["path", "split", "label_file"]).to_pydict())
+
     @property
     def suspects(self) -> list[Suspect]:
         return [each for each in self._all if each.score >= self.least_score]
@@ -47,12 +51,9 @@ class Audit:
     def describe(self, suspect: Suspect) -> dict[str, Any]:
         """The suspect with its image, the label as it is, and the proposed fix. Boxes are xyxy."""
         truth, predictions = self.paired.truth, self.paired.predictions
-        image = (
-            truth.images.select(["path", "split", "label_file"])
-            .slice(suspect.image, 1)
-            .to_pylist()[0]
-        )
-        label, proposal = _described(truth, suspect.box), _described(predictions, suspect.proposal)
+        image = {name: column[suspect.image] for name, column in self._images.items()}
+        label = None if suspect.box is None else truth.describe_box(suspect.box)
+        proposal = None if suspect.proposal is None else predictions.describe_box(suspect.proposal)
         if label and proposal:  # a fix changes only what is in doubt
             proposal = (
                 label | {"label": proposal["label"]}
@@ -98,13 +99,6 @@ class Audit:
 
     def __repr__(self) -> str:
         return f"<Audit of {counted(len(self.paired.truth), 'image')}: {counted(len(self.suspects), 'suspect')}>"
-
-
-def _described(dataset: Dataset, row: int | None) -> dict[str, Any] | None:
-    if row is None:
-        return None
-    xyxy = [dataset.annotations[name][row].as_py() for name in tables.CORNERS]
-    return {"label": dataset.class_names[dataset.category_ids[row]], "xyxy": xyxy}
 
 
 def in_words(described: dict[str, Any]) -> str:

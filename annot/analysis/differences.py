@@ -6,33 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from annot.schema.box_formats import BoxFormat, Floats, Ints, box_iou
+from annot.analysis.matching import TOLERANCE, Boxes, same_objects
+from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import listed
 from annot.schema.join import class_partners, image_partners
-
-TOLERANCE = 0.02
-"""Pixels by which a box may differ through a format's rounding alone."""
-_MATCH_IOU = 0.5
-
-
-def match_boxes(
-    first: Floats, second: Floats, first_classes: Ints, second_classes: Ints
-) -> list[tuple[int, int, float]]:
-    """Row, row and IoU of the xyxy boxes that are one object: of one class first, then the closest."""
-    ious = np.where(
-        np.abs(first[:, None] - second[None]).max(axis=2) <= TOLERANCE, 1, box_iou(first, second)
-    )
-    rows, columns = np.nonzero(ious >= _MATCH_IOU)
-    order = np.lexsort((-ious[rows, columns], first_classes[rows] != second_classes[columns]))
-    pairs: dict[int, int] = {}
-    taken = set()
-    for row, column in zip(rows[order].tolist(), columns[order].tolist()):
-        if row not in pairs and column not in taken:
-            pairs[row] = column
-            taken.add(column)
-    return [(row, column, float(ious[row, column])) for row, column in sorted(pairs.items())]
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,49 +48,50 @@ def diff(first: Dataset, second: Dataset, tolerance: float = TOLERANCE) -> Diffe
         raise DataError(
             f"The two share no image. One has {listed(paths)}; the other {listed(other_paths)}."
         )
-    boxes = first.boxes(BoxFormat.XYXY), second.boxes(BoxFormat.XYXY)
-    classes = class_partners(first, second)[first.category_ids], second.category_ids
-    changes: list[dict[str, Any]] = []
-    ious: list[float] = []
-    unchanged = shared = 0
-
-    def record(path: str, action: str, before: int | None, after: int | None) -> None:
-        described = (
-            None
-            if row is None
-            else {"label": side.class_names[side.category_ids[row]], "xyxy": own[row].tolist()}
-            for side, own, row in zip((first, second), boxes, (before, after))
-        )
-        changes.append(
-            {"image": path, "action": action, **dict(zip(("before", "after"), described))}
-        )
-
-    added_images = np.setdiff1d(np.arange(len(second)), partners).tolist()
-    for image, partner in (*enumerate(partners.tolist()), *((-1, row) for row in added_images)):
-        mine = np.arange(*first.offsets[image : image + 2] if image >= 0 else (0,))
-        theirs = np.arange(*second.offsets[partner : partner + 2] if partner >= 0 else (0,))
-        path = paths[image] if image >= 0 else other_paths[partner]
-        shared += (len(mine) + len(theirs)) * (min(image, partner) >= 0)
-        pairs = match_boxes(boxes[0][mine], boxes[1][theirs], classes[0][mine], classes[1][theirs])
-        gaps = np.abs(
-            boxes[0][mine[[a for a, _, _ in pairs]]] - boxes[1][theirs[[b for _, b, _ in pairs]]]
-        ).max(axis=1)
-        for (a, b, iou), gap in zip(pairs, gaps.tolist()):
-            relabelled = classes[0][mine[a]] != classes[1][theirs[b]]
-            ious += [] if relabelled else [iou]
-            if relabelled or gap > tolerance:
-                record(path, "relabelled" if relabelled else "moved", mine[a], theirs[b])
-            else:
-                unchanged += 1
-        for row in np.delete(mine, [a for a, _, _ in pairs]).tolist():
-            record(path, "removed", row, None)
-        for row in np.delete(theirs, [b for _, b, _ in pairs]).tolist():
-            record(path, "added", None, row)
+    # An image that only the first has gets a number that no image of the second has.
+    images = np.where(partners < 0, len(second), partners)[first.image_ids]
+    classes = class_partners(first, second)[first.category_ids]
+    before, after = Boxes(first.boxes(BoxFormat.XYXY), images, classes), Boxes.of(second)
+    mine, theirs, ious = same_objects(before, after)
+    relabelled = classes[mine] != after.classes[theirs]
+    moved = np.abs(before.xyxy[mine] - after.xyxy[theirs]).max(axis=1) > tolerance
+    changed = relabelled | moved
+    removed = np.delete(np.arange(len(classes)), mine)
+    added = np.delete(np.arange(len(after.classes)), theirs)
+    added_images = np.delete(np.arange(len(second)), partners[partners >= 0])
+    # Changes are listed by image: those of the first, then those that only the second has.
+    places = np.empty(len(second), np.int64)
+    places[partners[partners >= 0]] = np.flatnonzero(partners >= 0)
+    places[added_images] = len(first) + np.arange(len(added_images))
+    images_added = [other_paths[row] for row in added_images.tolist()]
+    paired = np.where(relabelled[changed], "relabelled", "moved").tolist()
+    rows = [
+        *zip(
+            first.image_ids[mine[changed]].tolist(),
+            paired,
+            mine[changed].tolist(),
+            theirs[changed].tolist(),
+        ),
+        *((int(first.image_ids[row]), "removed", row, None) for row in removed.tolist()),
+        *((int(places[second.image_ids[row]]), "added", None, row) for row in added.tolist()),
+    ]
+    names = [*paths, *images_added]
+    changes = [
+        {
+            "image": names[place],
+            "action": action,
+            "before": None if old is None else first.describe_box(old),
+            "after": None if new is None else second.describe_box(new),
+        }
+        for place, action, old, new in sorted(rows, key=lambda row: row[0])
+    ]
+    shared = int((images < len(second)).sum() + (places[second.image_ids] < len(first)).sum())
+    agreeing = ious[~relabelled]
     return Difference(
         changes,
-        [path for path, partner in zip(paths, partners) if partner < 0],
-        [other_paths[row] for row in added_images],
-        unchanged,
-        2 * len(ious) / shared if shared else 1.0,
-        float(np.mean(ious)) if ious else None,
+        [path for path, partner in zip(paths, partners.tolist()) if partner < 0],
+        images_added,
+        int((~changed).sum()),
+        2 * len(agreeing) / shared if shared else 1.0,
+        float(agreeing.mean()) if len(agreeing) else None,
     )

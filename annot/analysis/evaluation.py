@@ -8,20 +8,15 @@ from typing import Any
 import numpy as np
 
 from annot.analysis.gains import gains
-from annot.analysis.metrics import SIZES, ClassMetrics, coco_metrics, object_areas, size_classes
+from annot.analysis.matching import Overlaps, dataset_overlaps
+from annot.analysis.metrics import ClassMetrics, coco_metrics, object_areas
 from annot.analysis.pairing import Pair
-from annot.analysis.ranking import Curve, class_curves
-from annot.analysis.verdicts import (
-    MISTAKES,
-    Overlaps,
-    Side,
-    Verdict,
-    judge_predictions,
-    judge_truth,
-    overlaps_of,
-)
+from annot.analysis.ranking import Curve, Ranking
+from annot.analysis.verdicts import MISTAKES, Side, Verdict, judge_predictions, judge_truth
 from annot.analysis.voc_metric import voc_ap50
-from annot.schema.box_formats import Floats, Ints, Mask
+from annot.schema.box_formats import Ints, Mask
+from annot.schema.classes import class_counts
+from annot.schema.sizes import SIZES, size_classes
 from annot.schema.splits import NO_SPLIT
 
 
@@ -50,36 +45,33 @@ class Evaluation:
 
     @cached_property
     def overlaps(self) -> Overlaps:
-        return overlaps_of(self.paired)
+        return dataset_overlaps(self.paired.predictions, self.paired.truth)
 
     @cached_property
     def predicted(self) -> Side:
         return judge_predictions(self.paired, self.overlaps)
 
-    def _ranked(self) -> tuple[Ints, Floats, Mask, Ints]:
-        """Class, score and success of the predictions that count, and each class's true boxes."""
-        truth, predictions = self.paired.truth, self.paired.predictions
-        kept, single = (
-            self.predicted.verdicts != Verdict.IGNORED,
-            ~np.asarray(truth.annotations["crowd"]),
-        )
-        return (
-            predictions.category_ids[kept],
-            predictions.annotations["score"].to_numpy()[kept],
-            self.predicted.verdicts[kept] == Verdict.CORRECT,
-            np.bincount(truth.category_ids[single], minlength=len(truth.categories)),
-        )
+    @cached_property
+    def _ranking(self) -> Ranking:
+        predictions = self.paired.predictions
+        return Ranking(predictions.scores, predictions.category_ids, len(predictions.categories))
+
+    def _outcomes(self) -> tuple[Mask, Mask, Ints]:
+        """The predictions that are right, those that count, and each class's true boxes."""
+        truth, verdicts = self.paired.truth, self.predicted.verdicts
+        true_boxes = class_counts(truth, ~np.asarray(truth.annotations["crowd"]))
+        return verdicts == Verdict.CORRECT, verdicts != Verdict.IGNORED, true_boxes
 
     @cached_property
     def curves(self) -> list[Curve]:
         """Precision and recall at IoU 0.5, for each class."""
-        return list(class_curves(*self._ranked()))
+        return self._ranking.class_curves(*self._outcomes())
 
     @cached_property
     def best_f1(self) -> tuple[float, float]:
         """The best F1 over all classes together, and its threshold."""
-        _, scores, hits, true_boxes = self._ranked()
-        return Curve.of(scores, hits, int(true_boxes.sum())).best_f1()
+        hits, kept, true_boxes = self._outcomes()
+        return self._ranking.curve(hits, kept, int(true_boxes.sum())).best_f1()
 
     @property
     def threshold(self) -> float:
@@ -87,11 +79,11 @@ class Evaluation:
 
     @cached_property
     def gains(self) -> dict[Verdict, float]:
-        return gains(self.paired, self.predicted)
+        return gains(self.paired, self.predicted, self._ranking)
 
     @cached_property
     def counted(self) -> Mask:
-        return np.asarray(self.paired.predictions.annotations["score"].to_numpy() >= self.threshold)
+        return np.asarray(self.paired.predictions.scores >= self.threshold)
 
     @cached_property
     def true(self) -> Side:
@@ -100,8 +92,8 @@ class Evaluation:
     def mistakes_per_image(self, *kinds: Verdict) -> Ints:
         """Counted wrong predictions and missed true boxes, of all kinds or of those given."""
         kinds = kinds or MISTAKES
-        wrong = self.paired.predictions.image_ids[
-            self.counted & np.isin(self.predicted.verdicts, kinds)
+        wrong = self.paired.predictions.image_ids[self.counted][
+            np.isin(self.predicted.verdicts[self.counted], kinds)
         ]
         missed = (self.true.verdicts == Verdict.MISSED) & (Verdict.MISSED in kinds)
         owners = np.append(wrong, self.paired.truth.image_ids[missed])
@@ -171,7 +163,7 @@ class Evaluation:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        by_voc = voc_ap50(self.paired, self.overlaps)
+        by_voc = voc_ap50(self.paired, self.overlaps, self._ranking)
         defined = [value for value in by_voc if value is not None]
         return {
             "splits": self.splits,

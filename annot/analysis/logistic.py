@@ -22,13 +22,15 @@ def fitted_log_odds(
     `guess` has the intercept and then a weight for each feature. A class's own offset leaves the
     row itself out: otherwise a class with one box would explain away that box's fault.
     """
-    table = np.column_stack([np.ones(len(outcomes)), *features])
+    table = np.stack([np.ones(len(outcomes)), *features]).T
     weights = prior = np.array(guess)
     for _ in range(25):
         chances = sigmoid(table @ weights)
         slope = table.T @ (outcomes - chances) - _FIRMNESS * (weights - prior)
         bend = (table.T * (chances * (1 - chances))) @ table + _FIRMNESS * np.eye(len(prior))
-        weights = weights + np.linalg.solve(bend, slope).clip(-1, 1)
+        weights = weights + (step := np.linalg.solve(bend, slope).clip(-1, 1))
+        if np.abs(step).max() < 1e-6:
+            break
     chances = sigmoid(table @ weights)
     slopes, bends = outcomes - chances, chances * (1 - chances)
     offsets = (np.bincount(classes, slopes)[classes] - slopes) / (

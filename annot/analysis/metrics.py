@@ -14,7 +14,6 @@ from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
 CAP = 100
-SIZES = ("small", "medium", "large")
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,10 @@ def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
         **{f"AR{size}": _mean(recall[..., index, -1]) for index, size in enumerate("sml", 1)},
     }
     predictions = paired.predictions
-    groups = predictions.image_ids * len(predictions.categories) + predictions.category_ids
+    crowded = (np.diff(predictions.offsets) > CAP)[predictions.image_ids]
+    groups = (predictions.image_ids * len(predictions.categories) + predictions.category_ids)[
+        crowded
+    ]
     if (most := int(np.unique(groups, return_counts=True)[1].max(initial=0))) > CAP:
         metrics["AP_uncapped"] = _mean(_accumulated(paired, most)[0][..., 0, -1])
     classes = []
@@ -62,11 +64,6 @@ def object_areas(dataset: Dataset) -> Floats:
     """The stated area, such as a mask's, else the box's."""
     areas = dataset.annotations["area"].to_numpy()
     return np.where(np.isnan(areas), box_areas(dataset.boxes(BoxFormat.XYXY)), areas)
-
-
-def size_classes(areas: Floats) -> Ints:
-    """The index into `SIZES`, by COCO's bounds."""
-    return np.searchsorted((32**2, 96**2), areas, side="right")
 
 
 def _mean(values: Any) -> float:

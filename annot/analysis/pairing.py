@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from annot.schema import tables
+from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import Finding, grouped, listed
 from annot.schema.join import class_partners, image_partners
-from annot.schema.splits import split_name
 
 
 class Pair(NamedTuple):
@@ -34,7 +34,7 @@ def pair(
     With `predicted_only`, just those of them that the predictions list.
     """
     images, classes = image_partners(predictions, truth), class_partners(predictions, truth)
-    used = np.bincount(predictions.category_ids, minlength=len(classes)) > 0
+    used = class_counts(predictions) > 0
     paths = predictions.images["path"].to_pylist()
     if len(images) and (images < 0).all():
         theirs = truth.images["path"][:4].to_pylist()
@@ -49,10 +49,8 @@ def pair(
             f"the ground truth has {listed(truth.class_names, 8)}."
         )
 
-    if split is not None:
-        truth.select_split(split)
     touched = set(truth.images["split"].take(images[images >= 0]).to_pylist())
-    chosen = [split_name(split)] if split is not None else touched or truth.splits
+    chosen = [truth.named_split(split)] if split is not None else touched or truth.splits
     scored = np.any([truth.in_split(name) for name in chosen], axis=0) & np.asarray(
         truth.images["labelled"]
     )
@@ -73,7 +71,11 @@ def pair(
         score=predictions.annotations["score"].fill_null(1.0),
     )
     truth = replace(truth, categories=categories)
-    placed = replace(truth, annotations=boxes.filter(owners >= 0), manifest=predictions.manifest)
+    placed = replace(
+        truth,
+        annotations=boxes.filter(owners >= 0) if (owners < 0).any() else boxes,
+        manifest=predictions.manifest,
+    )
     strays = {
         ("image-not-in-truth", "predicted image"): [p for p, row in zip(paths, images) if row < 0],
         ("class-not-in-truth", "predicted class"): [

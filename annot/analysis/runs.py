@@ -8,6 +8,7 @@ import msgspec
 from annot.converters.reading import read
 from annot.logs import unlogged
 from annot.media.output import staged_file
+from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
 from annot.schema.splits import split_name
@@ -43,6 +44,12 @@ class Run(msgspec.Struct, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
 
+    def require_finished(self) -> None:
+        if not self.finished:
+            raise DataError(
+                f"{self.run} has not finished. Continue it with `annot train --resume`."
+            )
+
     def save(self) -> None:
         stored = {key: value for key, value in self.to_dict().items() if key != "run"}
         with staged_file(self.path / RECORD) as file:
@@ -75,14 +82,10 @@ def run_truth(run: Run) -> Dataset:
 
 def run_predictions(run: Run, split: str | None = None, *, every_split: bool = False) -> Dataset:
     """Those of one split: by default test, else val."""
-    if not run.finished:
-        raise DataError(f"{run.run} has not finished. Continue it with `annot train --resume`.")
+    run.require_finished()
     held = list(run.split_metrics)
     names = [split_name(split)] if split else held if every_split else held[-1:]
     if names[0] not in held:
         raise UsageError(f"The run has predictions for {' and '.join(held)}, not {split}.")
     with unlogged():
-        first, *others = (read(run.path / PREDICTIONS / str(name), "annot") for name in names)
-    if not others:
-        return first
-    return Dataset.from_samples([s for each in (first, *others) for s in each], first.classes)
+        return concatenated([read(run.path / PREDICTIONS / str(name), "annot") for name in names])

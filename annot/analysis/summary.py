@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from annot.analysis.metrics import SIZES, size_classes
+from annot.schema.arrays import grouping_order
 from annot.schema.box_formats import BoxFormat, box_areas
+from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
+from annot.schema.sizes import SIZES, size_classes
 from annot.schema.splits import NO_SPLIT
 from annot.schema.tables import FLAGS
 
@@ -15,7 +17,6 @@ from annot.schema.tables import FLAGS
 def summarize(dataset: Dataset) -> dict[str, Any]:
     """Splits, classes, sizes and provenance, as plain values."""
     per_image, labelled = np.diff(dataset.offsets), np.asarray(dataset.images["labelled"])
-    count = len(dataset.categories)
     splits, class_boxes = {}, {}
     for split in dataset.splits:
         rows = dataset.in_split(split)
@@ -25,20 +26,18 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
             "empty": int((rows & labelled & (per_image == 0)).sum()),
             "unlabelled": int((rows & ~labelled).sum()),
         }
-        class_boxes[split or NO_SPLIT] = np.bincount(
-            dataset.category_ids[rows[dataset.image_ids]], minlength=count
-        )
+        class_boxes[split or NO_SPLIT] = class_counts(dataset, rows[dataset.image_ids])
 
     xyxy = dataset.boxes(BoxFormat.XYXY)
-    order = dataset.category_ids.argsort(kind="stable")
-    bounds = np.searchsorted(dataset.category_ids[order], np.arange(1, count))
+    order, bounds = grouping_order(dataset.category_ids), class_counts(dataset).cumsum()[:-1]
+    sides = (xyxy[:, 2:] - xyxy[:, :2]).T
     classes = [
         {
             "name": name,
             "boxes": len(rows),
             "images": int(np.count_nonzero(np.diff(dataset.image_ids[rows], prepend=-1))),
             "splits": {split: int(boxes[index]) for split, boxes in class_boxes.items()},
-            "median_size_wh": _median(xyxy[rows, 2:] - xyxy[rows, :2]),
+            "median_size_wh": _median(sides.take(rows, axis=1).T),
         }
         for index, (name, rows) in enumerate(zip(dataset.class_names, np.split(order, bounds)))
     ]

@@ -4,6 +4,7 @@ How far to trust the model is learnt from the data itself: how often predictions
 size and class agree with a label, and how often labels of some size and class are found.
 """
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from annot.analysis.evaluation import Evaluation
 from annot.analysis.logistic import fitted_log_odds, sigmoid
+from annot.analysis.matching import MATCH_IOU, dataset_overlaps
 from annot.analysis.pairing import Pair
-from annot.analysis.verdicts import MATCH_IOU, Verdict, overlaps_of
+from annot.analysis.verdicts import Verdict
 from annot.schema.box_formats import BoxFormat, Floats, Ints, box_areas
 from annot.schema.dataset import Dataset
 
@@ -60,8 +62,8 @@ def _highest(rows: Ints, values: Floats, count: int) -> Floats:
 def _trust_in_predictions(evaluation: Evaluation) -> Floats:
     """The log odds that a prediction like this one has a label."""
     predictions = evaluation.paired.predictions
-    scores = predictions.annotations["score"].to_numpy()
-    rivals = overlaps_of(Pair(predictions, predictions))
+    scores = predictions.scores
+    rivals = dataset_overlaps(predictions, predictions)
     ahead = scores[rivals.theirs] > scores[rivals.mine]
     outdone = _highest(rivals.mine[ahead], rivals.ious[ahead], len(scores))
     clipped = scores.clip(1e-3, 1 - 1e-4)
@@ -73,7 +75,7 @@ def _trust_in_predictions(evaluation: Evaluation) -> Floats:
 def _trust_in_finding(evaluation: Evaluation, found: Floats) -> Floats:
     """The log odds that the model finds a true box like this one."""
     truth = evaluation.paired.truth
-    neighbours = overlaps_of(Pair(truth, truth))
+    neighbours = dataset_overlaps(truth, truth)
     apart = neighbours.mine != neighbours.theirs
     covered = _highest(neighbours.mine[apart], neighbours.ious[apart], len(found))
     crowding = np.log(np.diff(truth.offsets)[truth.image_ids] / 4)
@@ -88,8 +90,7 @@ def _trust_in_finding(evaluation: Evaluation, found: Floats) -> Floats:
 
 def find_suspects(paired: Pair) -> list[Suspect]:
     """The likeliest first, with at most one for any true box or prediction."""
-    confident = np.flatnonzero(paired.predictions.annotations["score"].to_numpy() >= _SCORE_FLOOR)
-    keep = np.isin(np.arange(len(paired.predictions.annotations)), confident)
+    confident = np.flatnonzero(keep := paired.predictions.scores >= _SCORE_FLOOR)
     evaluation = Evaluation(
         paired._replace(predictions=paired.predictions.select_annotations(keep)), 0
     )
@@ -154,7 +155,7 @@ def find_suspects(paired: Pair) -> list[Suspect]:
             boxes.update({box} - {-1})
             proposals.update({proposal} - {-1})
             image = truth.image_ids[box] if box >= 0 else predictions.image_ids[proposal]
-            score = float(sigmoid(np.array(odds + _PRIOR)))
+            score = 1 / (1 + math.exp(-odds - _PRIOR))
             suspects.append(
                 Suspect(
                     fault,

@@ -6,6 +6,7 @@ import numpy as np
 
 from annot.checks.spec import Case, Subject, check
 from annot.converters.common.fit import polygon_gaps
+from annot.schema.arrays import grouping_order
 from annot.schema.box_formats import Floats, Mask, box_areas, reaches_outside
 
 SAME_IOU = 0.95
@@ -73,7 +74,7 @@ def _outliers(subject: Subject, logs: Floats, among: Mask, least_spread: float) 
     rows = np.flatnonzero(
         among & (box_areas(subject.xyxy) > 0) & ~np.asarray(dataset.annotations["crowd"])
     )
-    rows = rows[dataset.category_ids[rows].argsort(kind="stable")]
+    rows = rows[grouping_order(dataset.category_ids[rows])]
     for own in np.split(rows, np.flatnonzero(np.diff(dataset.category_ids[rows])) + 1):
         if len(own) >= _FEWEST_TO_JUDGE:
             gaps = logs[own] - np.median(logs[own])

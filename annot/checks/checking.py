@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from annot.checks import boxes, classes, convention, files
 from annot.checks.options import CheckOptions
 from annot.checks.spec import Case, Check, Subject
@@ -123,15 +125,12 @@ def _codes(listed: str | None, known: set[str]) -> set[str]:
 def _run(check: Check, subject: Subject) -> Group:
     dataset, cases = subject.dataset, list(check.find(subject))
     source = dataset.manifest.sources[0].path if dataset.manifest.sources else None
-    findings = []
-    for case in cases:
-        file = None if case.image is None else dataset.images["label_file"][case.image].as_py()
-        line = None if case.box is None else dataset.annotations["line"][case.box].as_py()
-        findings.append(
-            Finding(
-                check.code, check.severity, f"{check.title}: {case.detail}", file or source, line
-            )
-        )
+    files = dataset.images["label_file"].take(pa.array([each.image for each in cases], pa.int64()))
+    lines = dataset.annotations["line"].take(pa.array([each.box for each in cases], pa.int64()))
+    findings = [
+        Finding(check.code, check.severity, f"{check.title}: {case.detail}", file or source, line)
+        for case, file, line in zip(cases, files.to_pylist(), lines.to_pylist())
+    ]
     return Group(check.code, check.severity, check.title, check.advice, findings, cases)
 
 

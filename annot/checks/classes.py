@@ -91,10 +91,7 @@ def rare(subject: Subject) -> Iterator[Case]:
 def absent(subject: Subject) -> Iterator[Case]:
     dataset = subject.dataset
     counts = {
-        split: np.bincount(
-            dataset.category_ids[dataset.in_split(split)[dataset.image_ids]],
-            minlength=len(dataset.categories),
-        )
+        split: class_counts(dataset, dataset.in_split(split)[dataset.image_ids])
         for split in dataset.splits
         if split is not None
     }

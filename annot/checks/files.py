@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annot.analysis.differences import match_boxes
+from annot.analysis.matching import Boxes, same_objects
 from annot.checks.spec import Case, Subject, check
 from annot.media.likeness import turned_boxes
+from annot.schema.arrays import spans
 from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
 
@@ -106,22 +107,32 @@ def duplicates(subject: Subject) -> Iterator[Case]:
 )
 def disagreeing(subject: Subject) -> Iterator[Case]:
     dataset, labelled = subject.dataset, np.asarray(subject.dataset.images["labelled"])
-    boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED) * 1000
-    for first, copy, turn, _ in subject.links:
-        if turn is not None and labelled[first] and labelled[copy]:
-            mine, theirs = (slice(*dataset.offsets[row : row + 2]) for row in (first, copy))
-            classes = dataset.category_ids[mine], dataset.category_ids[theirs]
-            pairs = match_boxes(
-                turned_boxes(boxes[mine] / 1000, turn) * 1000, boxes[theirs], *classes
-            )
-            agreed = sum(classes[0][a] == classes[1][b] for a, b, _ in pairs)
-            if agreed < max(map(len, classes)):
-                counts = "{} of {} and {} boxes agree".format(agreed, *map(len, classes))
-                yield Case(
-                    f"{subject.paths[copy]} and {subject.paths[first]}: {counts}",
-                    copy,
-                    other_image=first,
-                )
+    boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED)
+    links = [
+        each
+        for each in subject.links
+        if each.turn is not None and labelled[each.first] and labelled[each.copy]
+    ]
+    sides, counts = [], []
+    for images, turns in (
+        ([each.first for each in links], [each.turn for each in links]),
+        ([each.copy for each in links], [0] * len(links)),
+    ):
+        counts.append(np.diff(dataset.offsets)[images])
+        rows = spans(dataset.offsets[images], counts[-1])
+        xyxy = turned_boxes(boxes[rows], np.array(turns, dtype=np.int64).repeat(counts[-1])) * 1000
+        sides.append(
+            Boxes(xyxy, np.arange(len(links)).repeat(counts[-1]), dataset.category_ids[rows])
+        )
+    mine, theirs, _ = same_objects(*sides)
+    alike = mine[sides[0].classes[mine] == sides[1].classes[theirs]]
+    agreed = np.bincount(sides[0].images[alike], minlength=len(links))
+    for at in np.flatnonzero(agreed < np.maximum(*counts)).tolist():
+        first, copy = links[at][:2]
+        detail = f"{agreed[at]} of {counts[0][at]} and {counts[1][at]} boxes agree"
+        yield Case(
+            f"{subject.paths[copy]} and {subject.paths[first]}: {detail}", copy, other_image=first
+        )
 
 
 CHECKS = (missing, unreadable, unlabelled, leakage, duplicates, disagreeing)

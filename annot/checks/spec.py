@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annot.analysis.pairing import Pair
-from annot.analysis.verdicts import Overlaps, overlaps_of
+from annot.analysis.matching import Overlaps, dataset_overlaps
 from annot.media.likeness import Likeness, Link
 from annot.schema.box_formats import BoxFormat, Floats
 from annot.schema.dataset import Dataset
@@ -32,17 +31,16 @@ class Subject:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.xyxy: Floats = dataset.boxes(BoxFormat.XYXY)
-        self.frames: Floats = np.tile(dataset.frames_wh, 2)
+        self.frames: Floats = np.tile(dataset.frames_wh.T, (2, 1)).T
         self.paths: list[str] = dataset.images["path"].to_pylist()
         self.splits: list[str | None] = dataset.images["split"].to_pylist()
 
     @cached_property
     def stacked(self) -> Overlaps:
         """Pairs of boxes that lie on each other, the later one first. Crowd regions are apart."""
-        mine, theirs, ious = overlaps_of(Pair(self.dataset, self.dataset))
+        mine, theirs, ious = found = dataset_overlaps(self.dataset, self.dataset)
         single = ~np.asarray(self.dataset.annotations["crowd"])
-        keep = (mine > theirs) & (ious >= 0.9) & single[mine] & single[theirs]
-        return Overlaps(mine[keep], theirs[keep], ious[keep])
+        return found.only((mine > theirs) & (ious >= 0.9) & single[mine] & single[theirs])
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -61,7 +59,8 @@ class Subject:
             int(self.dataset.image_ids[row]),
             self.dataset.class_names[self.dataset.category_ids[row]],
         )
-        where = f"{name} at {','.join(f'{value:g}' for value in self.xyxy[row].round(1))} in {self.paths[image]}"
+        corners = ",".join(f"{round(value, 1):g}" for value in self.xyxy[row].tolist())
+        where = f"{name} at {corners} in {self.paths[image]}"
         return Case(f"{where}, {detail}" if detail else where, image, row, other_box=other)
 
     def images(self, which: ArrayLike) -> Iterator[Case]:

@@ -1,6 +1,5 @@
 """`annot check` and `annot diff`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -91,7 +90,7 @@ def diff(
 
     Example: annot diff before after
     """
-    from annot.analysis.differences import TOLERANCE
+    from annot.analysis.matching import TOLERANCE
 
     before, after = (
         annot.read(each, **{"skip_invalid": True, **reading}) for each in (first, second)
@@ -121,4 +120,4 @@ def diff(
         if len(found.changes) > _MOST_CHANGES:
             say(f"and {len(found.changes) - _MOST_CHANGES:,} more; --json lists them all")
 
-    return Result(asdict(found) | {"counts": found.counts}, show)
+    return Result(vars(found) | {"counts": found.counts}, show)

@@ -6,10 +6,9 @@ tables, and only images that share a key are compared, pixel by pixel.
 
 import hashlib
 import io
-import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from annot.media.images import ImageError, load_upright
+from annot.media.parallel import batched, in_threads
 from annot.media.progress import track
 from annot.schema.box_formats import Floats, Ints
 
@@ -44,10 +44,11 @@ def turned(pixels: np.ndarray, turn: int) -> np.ndarray:
     return flipped.swapaxes(-1, -2) if turn & 4 else flipped
 
 
-def turned_boxes(xyxy_normalized: Floats, turn: int) -> Floats:
-    points = xyxy_normalized.reshape(-1, 2, 2)
-    points = np.where([turn & 1, turn & 2], 1 - points, points)
-    return np.sort(points[..., ::-1] if turn & 4 else points, axis=1).reshape(-1, 4)
+def turned_boxes(xyxy_normalized: Floats, turns: Ints) -> Floats:
+    """Each box under its own turn."""
+    points, bits = xyxy_normalized.reshape(-1, 2, 2), turns[:, None, None]
+    points = np.where(bits & np.array([1, 2]), 1 - points, points)
+    return np.sort(np.where(bits & 4, points[..., ::-1], points), axis=1).reshape(-1, 4)
 
 
 class Likeness:
@@ -59,15 +60,8 @@ class Likeness:
         self._digests: dict[int, bytes] = {}
         self.faults: dict[int, str] = {}
         rows = [row for row, file in enumerate(files) if file]
-        pool = ThreadPoolExecutor(os.cpu_count())
-        try:
-            batches = [
-                pool.submit(self._decode, rows[at : at + 32]) for at in range(0, len(rows), 32)
-            ]
-            for batch in track(batches, "Reading images"):
-                batch.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        batches = list(batched(rows, 32))
+        deque(track(in_threads(self._decode, batches), "Reading images", len(batches)), maxlen=0)
 
     def _decode(self, rows: list[int]) -> None:
         for row in rows:

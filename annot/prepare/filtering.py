@@ -10,6 +10,7 @@ from annot.converters.common.notes import Note, Notes
 from annot.prepare.options import FilterOptions
 from annot.prepare.outcome import recorded
 from annot.prepare.stratify import stratified_parts
+from annot.schema.arrays import firsts
 from annot.schema.box_formats import BoxFormat
 from annot.schema.classes import named_classes
 from annot.schema.dataset import Dataset
@@ -34,13 +35,12 @@ def filter(
     keep = (sides.min(axis=1) >= (settings.min_size or 0)) & (
         sides.max(axis=1) <= (np.inf if settings.max_size is None else settings.max_size)
     )
-    keep &= ~(result.annotations["score"].to_numpy() < (settings.min_score or 0))
+    keep &= ~(result.scores < (settings.min_score or 0))
     if settings.largest:
         rows = np.flatnonzero(keep & ~np.asarray(result.annotations["crowd"]))
         rows = rows[np.argsort(-sides[rows].prod(axis=1), kind="stable")]
-        keep = np.isin(
-            np.arange(len(keep)), rows[np.unique(result.image_ids[rows], return_index=True)[1]]
-        )
+        keep = np.zeros(len(keep), bool)
+        keep[rows[firsts(result.image_ids[rows])]] = True
     result = result.select_annotations(keep)
     counts = np.diff(result.offsets)
     result = result.select_images(

@@ -8,14 +8,17 @@ from os.path import getsize
 
 import numpy as np
 
+from annot.analysis.matching import MATCH_IOU
 from annot.converters.common.notes import Note, Notes
+from annot.media.parallel import in_threads
 from annot.media.progress import track
 from annot.prepare.outcome import recorded
-from annot.schema.box_formats import box_iou
+from annot.schema.box_formats import Ints, box_iou
+from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
 from annot.schema.manifest import Manifest
-from annot.schema.rows import Annotation, Category, Sample
+from annot.schema.rows import Annotation, Sample
 from annot.schema.splits import ordered_splits
 
 SAME_BOX = Note(
@@ -51,31 +54,19 @@ def merge(*datasets: Dataset, update: bool = False) -> Dataset:
     """
     if not datasets:
         raise UsageError("Give the datasets to merge.")
-    notes, merged = Notes(), list[Sample]()
-    places: dict[Hashable, list[int]] = {}
-    parts = [list(dataset) for dataset in datasets]
-    sizes = Counter(size for part in parts for size in {getsize(s.file) for s in part if s.file})
-    for part in parts:
-        earlier = {key: list(rows) for key, rows in places.items()}
-        for sample in track(part, "Merging"):
-            key = _identity(sample, sizes)
-            twins = (
-                earlier.get(key)
-                or (sample.file is None and update and earlier.get(sample.path))
-                or []
-            )
-            named = [row for row in twins if merged[row].path == sample.path]
-            if twins:
-                row = (named or twins)[0]
-                merged[row] = (_updated if update else _united)(merged[row], sample, notes)
-            else:
-                for each in {key, sample.path}:
-                    places.setdefault(each, []).append(len(merged))
-                merged.append(sample)
-    classes: dict[str, Category] = {}
-    for category in (each for dataset in datasets for each in dataset.classes):
-        taken = category.source_id in {each.source_id for each in classes.values()}
-        classes.setdefault(category.name, replace(category, source_id=None) if taken else category)
+    notes, whole = Notes(), concatenated(datasets)
+    homes = _homes(datasets, update)
+    stays = homes == np.arange(len(whole))
+    involved = np.union1d(np.flatnonzero(~stays), homes[~stays])
+    merged = dict(zip(involved.tolist(), whole.select_images(involved)))
+    for row in track(np.flatnonzero(~stays).tolist(), "Merging"):
+        home = int(homes[row])
+        merged[home] = (_updated if update else _united)(merged[home], merged.pop(row), notes)
+    if merged:
+        rows = np.arange(len(whole))
+        rows[list(merged)] = len(whole) + np.arange(len(merged))
+        whole = concatenated([whole, Dataset.from_samples(merged.values(), whole.classes)])
+        whole = whole.select_images(rows[stays])
     manifests = [dataset.manifest for dataset in datasets]
     manifest = Manifest(
         tuple(source for each in manifests for source in each.sources),
@@ -83,38 +74,62 @@ def merge(*datasets: Dataset, update: bool = False) -> Dataset:
         {family: fields for each in reversed(manifests) for family, fields in each.extras.items()},
     )
     findings = [finding for dataset in datasets for finding in dataset.findings]
-    result = replace(
-        Dataset.from_samples(merged, list(classes.values())), format=datasets[0].format
-    )
     return recorded(
-        result.with_manifest(manifest).with_findings(findings), notes, "merge", update=update
+        whole.with_manifest(manifest).with_findings(findings), notes, "merge", update=update
     )
 
 
-def _identity(sample: Sample, sizes: Counter[int]) -> Hashable:
-    """The content where there is a file. Without one, a name alone does not make two images one."""
-    if sample.file is None:
-        return object()
-    if sizes[getsize(sample.file)] == 1:
-        return sample.file
-    with open(sample.file, "rb") as file:
+def _homes(datasets: Sequence[Dataset], update: bool) -> Ints:
+    """For each image of each dataset, the one that it becomes a part of, which may be itself."""
+    files = [dataset.images["file"].to_pylist() for dataset in datasets]
+    contents, homes = _contents(files), list[int]()
+    earlier: dict[Hashable, int] = {}
+    for dataset, own in zip(datasets, files):
+        added: dict[Hashable, int] = {}
+        for path, file in zip(dataset.images["path"].to_pylist(), own):
+            keys = [(contents[file], path), contents[file]] if file else []
+            # Without a file, a name alone does not make two images one.
+            wanted = keys or ([(None, path)] if update else [])
+            home = next((earlier[key] for key in wanted if key in earlier), len(homes))
+            for key in (*keys, (None, path)) if home == len(homes) else ():
+                added.setdefault(key, home)
+            homes.append(home)
+        earlier = added | earlier
+    return np.array(homes, dtype=np.int64)
+
+
+def _contents(files: list[list[str | None]]) -> dict[str, Hashable]:
+    """Equal for equal files. Only those whose size occurs in two datasets need reading."""
+    sizes = {file: getsize(file) for own in files for file in own if file}
+    uses = Counter(size for own in files for size in {sizes[file] for file in own if file})
+    doubtful = [file for file, size in sizes.items() if uses[size] > 1]
+    digests = track(in_threads(_digest, doubtful), "Comparing images", len(doubtful))
+    return {file: file for file in sizes} | dict(zip(doubtful, digests))
+
+
+def _digest(path: str) -> Hashable:
+    with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 
 
 def _twin(box: Annotation, among: Sequence[Annotation]) -> Annotation | None:
-    alike = (each for each in among if each.label == box.label)
-    return next(
-        (e for e in alike if np.abs(np.subtract(e.box.xyxy, box.box.xyxy)).max() <= _TOLERANCE),
-        None,
-    )
+    for each in among:
+        if each.label == box.label and (
+            each.box == box.box
+            or all(abs(a - b) <= _TOLERANCE for a, b in zip(each.box.xyxy, box.box.xyxy))
+        ):
+            return each
+    return None
 
 
 def _united(first: Sample, second: Sample, notes: Notes) -> Sample:
     added = [each for each in second.annotations if _twin(each, first.annotations) is None]
     own = [each for each in first.annotations if _twin(each, second.annotations) is None]
     notes.add(SAME_BOX, count=len(second.annotations) - len(added))
-    corners = (np.reshape([each.box.xyxy for each in side], (-1, 4)) for side in (added, own))
-    notes.add(CONFLICT, detail=first.path, count=int((box_iou(*corners) >= 0.5).any(axis=1).sum()))
+    if added and own:
+        new, old = (np.array([each.box.xyxy for each in side]) for side in (added, own))
+        disputed = (box_iou(new[:, None], old) >= MATCH_IOU).any(axis=1)
+        notes.add(CONFLICT, detail=first.path, count=int(disputed.sum()))
     splits = ordered_splits([first.split, second.split])
     notes.add(TWO_SPLITS, detail=first.path, count=int(len(splits) == 2 and None not in splits))
     labelled = first.labelled or second.labelled

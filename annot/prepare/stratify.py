@@ -1,10 +1,14 @@
 """Dealing images into parts so that every class is spread like the whole."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from annot.media.progress import track
 from annot.schema.box_formats import Floats, Ints
+from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
 _SWAPS = 20_000
@@ -20,50 +24,73 @@ def stratified_parts(
     Rare classes are dealt first, so they reach every part they can. Swaps then even out the rest.
     """
     weights, dice = np.array(shares, dtype=np.float64) / sum(shares), np.random.default_rng(seed)
-    groups = np.unique(np.arange(len(dataset)) if groups is None else groups, return_inverse=True)[
-        1
-    ]
-    sizes, owners = np.bincount(groups), groups[dataset.image_ids]
-    order = owners.argsort(kind="stable")
-    members = np.split(
-        dataset.category_ids[order], np.searchsorted(owners[order], np.arange(1, len(sizes)))
+    _, groups = np.unique(
+        np.arange(len(dataset)) if groups is None else groups, return_inverse=True
     )
-    totals = np.bincount(dataset.category_ids, minlength=len(dataset.categories)).clip(min=1)
-    room, wanted = _whole_sizes(len(dataset), weights), np.outer(totals, weights)
-    held, rarest = np.zeros_like(wanted), np.full(len(sizes), np.inf)
+    sizes, owners = np.bincount(groups), groups[dataset.image_ids]
+    totals, rarest = class_counts(dataset).clip(min=1), np.full(len(sizes), len(owners) + 1)
     np.minimum.at(rarest, owners, totals[dataset.category_ids])
-    shuffled, parts = dice.permutation(len(sizes)), np.empty(len(sizes), np.int64)
-    for group in shuffled[np.lexsort((rarest[shuffled], -sizes[shuffled]))].tolist():
-        own = members[group]
-        # How far each part is from its due of these classes, the rare ones counting most.
-        lack = (1 - held[own] / np.maximum(wanted[own], 1e-9)).clip(min=-10) / totals[own, None]
-        need = lack.sum(axis=0) if len(own) else room / np.maximum(weights, 1e-9)
-        fits = room >= sizes[group]
-        part = parts[group] = (
-            np.where(fits, need + 1e-9 * weights, -np.inf).argmax() if fits.any() else room.argmax()
-        )
-        room[part] -= sizes[group]
-        np.add.at(held[:, part], own, 1)
-
-    def error(counts: Floats, classes: Ints) -> float:
-        absent = (counts == 0) & (weights > 0)
-        return float(
-            np.abs(counts / totals[classes, None] - weights).sum()
-            + (_ABSENCE * absent * (1 + 2 * weights)).sum()
-        )
-
+    classes = dataset.category_ids[owners.argsort(kind="stable")].tolist()
+    ends = np.bincount(owners, minlength=len(sizes)).cumsum().tolist()
+    members = [classes[start:stop] for start, stop in pairwise([0, *ends])]
+    deal = _Deal(totals.tolist(), weights.tolist(), _whole_sizes(len(dataset), weights).tolist())
+    shuffled, parts, counts = dice.permutation(len(sizes)), [0] * len(sizes), sizes.tolist()
+    for group in track(
+        shuffled[np.lexsort((rarest[shuffled], -sizes[shuffled]))].tolist(), "Splitting"
+    ):
+        parts[group] = deal.place(members[group], counts[group])
     for a, b in dice.integers(max(len(sizes), 1), size=(min(_SWAPS, 100 * len(sizes)), 2)).tolist():
-        if parts[a] != parts[b] and sizes[a] == sizes[b]:
-            classes, back = np.unique(np.append(members[a], members[b]), return_inverse=True)
-            moved = np.bincount(
-                back, np.repeat([1, -1], [len(members[a]), len(members[b])]), len(classes)
-            )
-            after = held[classes]
-            after[:, parts[a]] -= moved
-            after[:, parts[b]] += moved
-            if error(after, classes) < error(held[classes], classes):
-                held[classes], parts[[a, b]] = after, parts[[b, a]]
-    return parts[groups]
+        alike = parts[a] != parts[b] and counts[a] == counts[b]
+        if alike and deal.swap_if_better(members[a], members[b], parts[a], parts[b]):
+            parts[a], parts[b] = parts[b], parts[a]
+    return np.array(parts, dtype=np.int64)[groups]
+
+
+class _Deal:
+    """How many boxes of each class each part holds. On rows this short, lists beat numpy."""
+
+    def __init__(self, totals: list[int], weights: list[float], room: list[int]) -> None:
+        self._totals, self._weights, self._room = totals, weights, room
+        self._held = [[0] * len(totals) for _ in weights]
+        # How far each part is from its due of each class, the rare ones counting most.
+        self._lack = [[1 / total for total in totals] for _ in weights]
+
+    def place(self, classes: list[int], size: int) -> int:
+        """Put a group of `size` images, with boxes of these classes, where it is needed most."""
+        best, most = None, -math.inf
+        for part, (room, weight) in enumerate(zip(self._room, self._weights)):
+            if room >= size:
+                need = sum(map(self._lack[part].__getitem__, classes)) if classes else room / weight
+                if need + 1e-9 * weight > most:
+                    best, most = part, need + 1e-9 * weight
+        best = self._room.index(max(self._room)) if best is None else best
+        self._room[best] -= size
+        held, lack, weight = self._held[best], self._lack[best], max(self._weights[best], 1e-9)
+        for each in classes:
+            held[each] += 1
+            total = self._totals[each]
+            share = held[each] / (total * weight)
+            lack[each] = (1 - share if share < 11 else -10) / total
+        return best
+
+    def swap_if_better(self, mine: list[int], theirs: list[int], here: int, there: int) -> bool:
+        moved = dict.fromkeys([*mine, *theirs], 0)
+        for classes, step in ((mine, 1), (theirs, -1)):
+            for each in classes:
+                moved[each] += step
+        change = 0.0
+        for part, sign in ((here, -1), (there, 1)):
+            held, weight = self._held[part], self._weights[part]
+            absence = _ABSENCE * (1 + 2 * weight) * (weight > 0)
+            for each, count in moved.items():
+                old, new, total = held[each], held[each] + sign * count, self._totals[each]
+                change += abs(new / total - weight) - abs(old / total - weight)
+                change += absence * ((not new) - (not old))
+        if better := change < -1e-12:
+            for each, count in moved.items():
+                self._held[here][each] -= count
+                self._held[there][each] += count
+        return better
 
 
 def _whole_sizes(count: int, weights: Floats) -> Ints:

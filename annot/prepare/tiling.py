@@ -1,7 +1,5 @@
 """Cutting and resizing images, with their labels following."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,6 +9,7 @@ from PIL import Image
 from annot.converters.common.notes import Note, Notes
 from annot.media.images import load_upright
 from annot.media.names import split_suffix
+from annot.media.parallel import in_threads
 from annot.media.progress import track
 from annot.media.scratch import scratch_path
 from annot.prepare.options import TileOptions
@@ -46,13 +45,12 @@ def tile(dataset: Dataset, **options: Any) -> Dataset:
             f"Tiling needs every image, and some are missing or unreadable: {listed(absent)}."
         )
     pieces: list[Sample] = []
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        for sample, (tiles, lost, unturned) in zip(
-            track(samples, "Tiling"), pool.map(lambda each: _cut(each, settings), samples)
-        ):
-            pieces += tiles
-            notes.add(LOST, detail=sample.path, count=lost)
-            notes.add(UNTURNED, detail=sample.path, count=unturned)
+    # A large image takes gigabytes while it is cut.
+    done = in_threads(lambda each: _cut(each, settings), samples, most=8)
+    for sample, (tiles, lost, unturned) in zip(track(samples, "Tiling"), done):
+        pieces += tiles
+        notes.add(LOST, detail=sample.path, count=lost)
+        notes.add(UNTURNED, detail=sample.path, count=unturned)
     result = Dataset.from_samples(pieces, dataset.classes)
     result = replace(
         result, manifest=dataset.manifest, findings=dataset.findings, format=dataset.format

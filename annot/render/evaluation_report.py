@@ -57,7 +57,7 @@ def _gallery(evaluation: Evaluation, kind: Verdict) -> list[dict[str, Any]]:
         )
     else:
         rows = np.flatnonzero(evaluation.counted & (evaluation.predicted.verdicts == kind))
-        badness = predictions.annotations["score"].to_numpy()
+        badness = predictions.scores
     examples = []
     for row in rows[np.argsort(-badness[rows], kind="stable")[:_EXAMPLES]].tolist():
         partner = row if kind is Verdict.MISSED else int(evaluation.predicted.partners[row])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annot.schema.box_formats import Ints
+from annot.schema.box_formats import Ints, Mask
 
 
 def spans(starts: Ints, counts: Ints) -> Ints:
@@ -13,3 +13,11 @@ def spans(starts: Ints, counts: Ints) -> Ints:
 def grouping_order(keys: Ints) -> Ints:
     """A stable sort of numbers from 0. numpy sorts narrow integers in linear time."""
     return keys.astype(np.min_scalar_type(keys.max(initial=0))).argsort(kind="stable")
+
+
+def firsts(keys: Ints) -> Mask:
+    """Where each key, a number from 0, occurs for the first time."""
+    positions = np.arange(len(keys))
+    earliest = np.full(keys.max(initial=0) + 1, len(keys))
+    np.minimum.at(earliest, keys, positions)
+    return np.asarray(earliest[keys] == positions)

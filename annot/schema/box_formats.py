@@ -108,7 +108,7 @@ def _pixels_per_unit(box_format: BoxFormat, size_wh: ArrayLike | None) -> Floats
 
 
 def box_areas(xyxy: Floats) -> Floats:
-    return ((xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])).round(DECIMALS)
+    return ((xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])).round(DECIMALS)
 
 
 def reaches_outside(xyxy: Floats, frames_wh: Floats) -> Mask:
@@ -118,9 +118,9 @@ def reaches_outside(xyxy: Floats, frames_wh: Floats) -> Mask:
 
 
 def box_iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
-    """Intersection over union of each of N boxes with each of M, shape (N, M)."""
-    low = np.maximum(first_xyxy[:, None, :2], second_xyxy[None, :, :2])
-    high = np.minimum(first_xyxy[:, None, 2:], second_xyxy[None, :, 2:])
-    shared = (high - low).clip(min=0).prod(axis=2)
-    union = box_areas(first_xyxy)[:, None] + box_areas(second_xyxy)[None] - shared
+    """Intersection over union, box by box. The shapes (..., 4) broadcast against each other."""
+    low = np.maximum(first_xyxy[..., :2], second_xyxy[..., :2])
+    high = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:])
+    shared = (high - low).clip(min=0).prod(axis=-1)
+    union = box_areas(first_xyxy) + box_areas(second_xyxy) - shared
     return np.asarray(shared / np.maximum(union, 1e-12))

@@ -108,6 +108,11 @@ class Dataset:
         return np.asarray(self.annotations["category_id"])
 
     @cached_property
+    def scores(self) -> Floats:
+        """The score of each annotation; NaN where it has none."""
+        return np.asarray(self.annotations["score"].to_numpy())
+
+    @cached_property
     def offsets(self) -> Ints:
         """Image i owns the annotations from `offsets[i]` up to `offsets[i + 1]`."""
         return np.append(0, np.bincount(self.image_ids, minlength=len(self)).cumsum())
@@ -136,11 +141,20 @@ class Dataset:
     def boxes(self, box_format: BoxFormat | str) -> Floats:
         """All boxes, shape (annotations, 4), in the named format."""
         # Each coordinate lies in one piece, which makes arithmetic on them several times faster.
-        xyxy = np.stack([self.annotations[name].to_numpy() for name in tables.CORNERS]).T
+        xyxy = np.stack(self._corners).T
         if box_format == BoxFormat.XYXY:
             return xyxy
         sizes = self.frames_wh if BoxFormat(box_format).full_scale else None
         return convert_boxes(xyxy, BoxFormat.XYXY, box_format, sizes)
+
+    def describe_box(self, row: int) -> dict[str, Any]:
+        """Class and corners, as reports of changes give them."""
+        xyxy = [column[row].item() for column in self._corners]
+        return {"label": self.class_names[self.category_ids[row]], "xyxy": xyxy}
+
+    @cached_property
+    def _corners(self) -> list[Floats]:
+        return [self.annotations[name].to_numpy() for name in tables.CORNERS]
 
     def in_split(self, split: str | None) -> Mask:
         column = self.images["split"]
@@ -148,13 +162,16 @@ class Dataset:
             column.is_null() if split is None else pc.equal(column, split).fill_null(False)
         )
 
-    def select_split(self, split: str) -> Self:
-        """The images of one split, in any usual spelling."""
+    def named_split(self, split: str) -> str | None:
+        """The split that a user named, in any usual spelling."""
         name = split_name(split)
         if name not in self.splits:
             present = ", ".join(each or NO_SPLIT for each in self.splits)
             raise UsageError(f"There is no split {split!r}. The splits are: {present}.")
-        return self.select_images(self.in_split(name))
+        return name
+
+    def select_split(self, split: str) -> Self:
+        return self.select_images(self.in_split(self.named_split(split)))
 
     def select_images(self, rows: ArrayLike) -> Self:
         """The images given by a mask or by distinct row numbers, with their annotations."""

@@ -29,6 +29,9 @@ def image_partners(dataset: Dataset, other: Dataset) -> Ints:
     Looser keys, down to the bare stem, count only where they single out one image on each side
     and do not contradict what both sides say of its folder.
     """
+    names = [each.images.select(["path", "split"]) for each in (dataset, other)]
+    if names[0].equals(names[1]):
+        return np.arange(len(dataset))
     mine, theirs = (
         list(zip(each.images["path"].to_pylist(), each.images["split"].to_pylist()))
         for each in (dataset, other)
@@ -51,7 +54,9 @@ def image_partners(dataset: Dataset, other: Dataset) -> Ints:
 
 
 def _folders_agree(first: str, second: str) -> bool:
-    return all(a == b for a, b in zip(first.split("/")[-2::-1], second.split("/")[-2::-1]))
+    return first == second or all(
+        a == b for a, b in zip(first.split("/")[-2::-1], second.split("/")[-2::-1])
+    )
 
 
 def class_partners(dataset: Dataset, other: Dataset) -> Ints:

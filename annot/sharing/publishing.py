@@ -17,7 +17,7 @@ from annot.converters.writing import write_with
 from annot.logs import unlogged
 from annot.media.scratch import scratch_path
 from annot.media.tree import walk
-from annot.schema.errors import DataError, OutputError, UsageError, require_extra
+from annot.schema.errors import OutputError, UsageError, require_extra
 from annot.sharing import cards
 
 Files = dict[str, str | bytes]
@@ -51,8 +51,7 @@ def publish(
     source = source.path if isinstance(source, Run) else source
     if isinstance(source, str | Path) and is_run(source):
         run = open_run(source)
-        if not run.finished:
-            raise DataError(f"{source} has not finished. Continue it with `annot train --resume`.")
+        run.require_finished()
         kind, files = (
             ("space", _space_files(run, repo)) if space else ("model", _model_files(run, repo))
         )

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from annot.analysis.api import evaluation_of
 from annot.analysis.runs import Run
 from annot.analysis.sides import load_sides
@@ -61,7 +59,7 @@ def view(
         if reading.split
         else whole
     )
-    absent = np.asarray(truth.images["file"].is_null()) | np.isnan(truth.sizes_wh[:, 0])
+    absent = ~truth.has_pixels
     if absent.all():
         raise DataError("None of the image files was found. --image-dir says where they are.")
     if absent.any():

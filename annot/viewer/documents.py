@@ -9,6 +9,7 @@ import numpy as np
 from bson import ObjectId
 
 from annot.analysis.auditing import Audit
+from annot.analysis.matching import MATCH_IOU
 from annot.analysis.suspects import Fault
 from annot.analysis.verdicts import Side, Verdict
 from annot.schema import tables
@@ -114,7 +115,9 @@ def _link(predicted: list[Document], true_boxes: list[Document]) -> None:
         if partner := by_id.get(box.get("partner", "")):
             box["partner_label"] = partner["label"]
             # A neighbour that another prediction has found rightly is not what this one means.
-            if box["verdict"] in aimed and (partner["verdict"] != "correct" or box["iou"] >= 0.5):
+            if box["verdict"] in aimed and (
+                partner["verdict"] != "correct" or box["iou"] >= MATCH_IOU
+            ):
                 box["replaces"] = partner["row"]
 
 

@@ -25,6 +25,8 @@ from annot.schema.extras import extras_for
 from annot.schema.rows import Sample
 
 _MOST_THREADS = 8
+# Exclusive: two names that the file system takes for one must not overwrite each other.
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 class Job:
@@ -116,6 +118,10 @@ def in_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
 
 def _create(files: list[tuple[str, str | bytes]]) -> None:
     for path, content in files:
-        # Exclusive creation: two names that the file system takes for one must not overwrite.
-        with open(path, "xb") as out:
-            out.write(content.encode() if isinstance(content, str) else content)
+        file = os.open(path, _CREATE, 0o666)  # half the system calls of `open`
+        try:
+            left = content.encode() if isinstance(content, str) else content
+            while left:
+                left = left[os.write(file, left) :]
+        finally:
+            os.close(file)

@@ -69,7 +69,7 @@ def write_open_images(job: Job) -> None:
 
 def prepare_open_images(job: Job) -> None:
     """A confidence of 1 means ground truth, so scores are held only by predictions."""
-    scores = job.dataset.annotations["score"].to_numpy()
+    scores = job.dataset.scores
     if np.isnan(scores).any() or (scores == 1).all():
         job.holds -= {Feature.SCORES}
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from annot.converters.common import values
 from annot.converters.common.xml_files import TAGS, Element, add_plain, parse_xml, to_plain
-from annot.converters.voc.pixels import OFFSETS, STATED, convention_of, implied_convention
+from annot.converters.voc.pixels import OFFSETS, settle_convention
 from annot.schema import extras, rules
 from annot.schema.errors import AnnotError
 
@@ -73,10 +73,7 @@ class Batch:
                 add_plain(header, child)
         if (depth := (size.get("depth") or "").strip()) not in ("", "3"):
             header["#depth"] = depth
-        convention = self._convention or convention_of(header)
-        header.pop(STATED, None)
-        if convention != implied_convention(header):
-            header[STATED] = convention
+        convention = settle_convention(header, self._convention)
         before = len(self.lines)
         for element in elements:
             try:

@@ -13,7 +13,7 @@ from annot.converters.common.job import Job, in_batches, per_image, stems
 from annot.converters.common.values import number_text
 from annot.converters.common.xml_files import attributes_xml, children_xml, escape, to_xml
 from annot.converters.voc.image_sets import UNLABELLED_SETS
-from annot.converters.voc.pixels import OFFSETS, STATED, convention_of, implied_convention
+from annot.converters.voc.pixels import OFFSETS, settle_convention
 from annot.schema.box_formats import BoxFormat, Floats
 from annot.schema.dataset import Dataset
 from annot.schema.extras import unpack
@@ -39,19 +39,16 @@ def write(job: Job) -> None:
 
 
 def _documents(job: Job, dataset: Dataset) -> Iterator[tuple[str, str]]:
-    headers = job.extras(dataset.images)
-    conventions = [job.options.voc_pixels or convention_of(header) for header in headers]
+    headers = list(map(dict, job.extras(dataset.images)))
+    conventions = [settle_convention(header, job.options.voc_pixels) for header in headers]
     offsets = np.array([OFFSETS[name] for name in conventions], dtype=np.float64)
     bodies = per_image(dataset, _objects(job, dataset, offsets[dataset.image_ids]))
     columns = (dataset.images[name].to_pylist() for name in ("path", "width", "height", "labelled"))
-    for stem, header, convention, body, path, width, height, labelled in zip(
-        stems(dataset), headers, conventions, bodies, *columns
+    for stem, header, body, path, width, height, labelled in zip(
+        stems(dataset), headers, bodies, *columns
     ):
         if not labelled:
             continue
-        header = {key: value for key, value in header.items() if key != STATED}
-        if convention != implied_convention(header):
-            header[STATED] = convention
         yield (
             f"Annotations/{stem}.xml",
             f"<annotation{attributes_xml(header)}>\n"

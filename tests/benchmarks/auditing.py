@@ -57,7 +57,7 @@ def planted(truth, seed):
                     .reshape(2, 2),
                     axis=0,
                 ).ravel()
-                if 0.2 <= box_iou(moved[None], xyxy[None])[0, 0] <= 0.6:
+                if 0.2 <= box_iou(moved, xyxy) <= 0.6:
                     objects[at] = Annotation(objects[at].label, Box(*moved))
                     break
             else:
