@@ -1,12 +1,17 @@
 """Apple Create ML JSON. A box is given by its centre, in pixels."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from annot.converters.common import values
 from annot.converters.common.draft import Draft
-from annot.converters.common.job import Job
-from annot.converters.common.json_files import dumps, load_object
+from annot.converters.common.job import Job, in_batches
+from annot.converters.common.json_files import load_object
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Feature, Format
+from annot.media.progress import track
 from annot.schema.box_formats import BoxFormat
+from annot.schema.dataset import Dataset
 
 _NAMES, _OBJECTS = ("image", "imagefilename"), ("annotations", "annotation")
 _SIDES = ("x", "y", "width", "height")
@@ -28,7 +33,7 @@ def _read(draft: Draft) -> None:
         # labelImg saves one file for each image, named after it.
         of_one_image = draft.source.finder.has_stem(file[:-5])
         split = tree.split_of_folder(file) if of_one_image else tree.split_of_file(file)
-        for raw, line in records.each():
+        for raw, line in track(records.each(), "Reading Create ML"):
             with draft.record(file, line):
                 entry = load_object(raw)
                 name = values.label(entry.get("image") or entry.get("imagefilename"), "image")
@@ -56,17 +61,20 @@ def _write(job: Job) -> None:
     job.write_class_list()
     for name, part in job.splits():
         job.place_images(part, name)
-        boxes = iter(part.boxes(BoxFormat.CXCYWH).tolist())
-        entries = []
-        for sample in part:
+        job.write_records(f"{name}/annotations.json", _entries(job, part))
+
+
+def _entries(job: Job, dataset: Dataset) -> Iterator[dict[str, Any]]:
+    for batch in in_batches(dataset, "Writing Create ML"):
+        boxes = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
+        for sample in batch:
             objects = [
                 {"label": each.label, "coordinates": dict(zip(_SIDES, next(boxes)))}
                 | ({} if each.score is None else {"confidence": each.score})
                 | job.own(each)
                 for each in sample.annotations
             ]
-            entries.append({"image": sample.path, "annotations": objects, **job.own(sample)})
-        job.write(f"{name}/annotations.json", dumps(entries, indent=1))
+            yield {"image": sample.path, "annotations": objects, **job.own(sample)}
 
 
 CREATEML = Format(

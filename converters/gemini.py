@@ -1,17 +1,20 @@
 """Gemini's `box_2d` answers, saved as one JSON file per image: y first, from 0 to 1000."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from annot.converters.common import values
 from annot.converters.common.draft import Draft, add_unlabelled_images
 from annot.converters.common.fit import SAME, loss
-from annot.converters.common.job import Job
+from annot.converters.common.job import Job, in_batches
 from annot.converters.common.json_files import dumps, load_object
 from annot.converters.common.source import Source
 from annot.converters.spec import Feature, Format
 from annot.media.names import split_suffix
 from annot.media.progress import track
 from annot.schema.box_formats import BoxFormat, convert_boxes
+from annot.schema.dataset import Dataset
 
 ROUNDED = loss("boxes-rounded", "box", "moved by rounding to thousandths of the image")
 
@@ -49,21 +52,26 @@ def _write(job: Job) -> None:
     job.write_class_list()
     for name, part in job.splits():
         job.place_images(part, name)
-        rounded = part.boxes(BoxFormat.YXYX_1000).round()
-        pixels = convert_boxes(rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, part.frames_wh)
-        job.notes.add_boxes(
-            ROUNDED, part, (np.abs(pixels - part.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
-        )
-        boxes = iter(rounded.astype(np.int64).tolist())
-        for sample in track(part, "Writing Gemini boxes"):
-            objects = [
-                {"box_2d": next(boxes), "label": each.label}
-                | ({} if each.score is None else {"score": each.score})
-                | job.own(each)
-                for each in sample.annotations
-            ]
-            if sample.labelled:
-                job.write(f"{name}/{split_suffix(sample.path)[0]}.json", dumps(objects))
+        batches = in_batches(part, "Writing Gemini boxes")
+        job.write_files(file for batch in batches for file in _documents(job, batch, name))
+
+
+def _documents(job: Job, dataset: Dataset, folder: str) -> Iterator[tuple[str, bytes]]:
+    rounded = dataset.boxes(BoxFormat.YXYX_1000).round()
+    pixels = convert_boxes(rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, dataset.frames_wh)
+    job.notes.add_boxes(
+        ROUNDED, dataset, (np.abs(pixels - dataset.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
+    )
+    boxes = iter(rounded.astype(np.int64).tolist())
+    for sample in dataset:
+        objects = [
+            {"box_2d": next(boxes), "label": each.label}
+            | ({} if each.score is None else {"score": each.score})
+            | job.own(each)
+            for each in sample.annotations
+        ]
+        if sample.labelled:
+            yield f"{folder}/{split_suffix(sample.path)[0]}.json", dumps(objects)
 
 
 GEMINI = Format(

@@ -1,6 +1,7 @@
 """KITTI object labels. The 3D fields ride along; `DontCare` regions are crowds."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from annot.converters.common.class_lists import is_class_list
 from annot.converters.common.draft import Draft, add_unlabelled_images
 from annot.converters.common.fit import CROWD, drop_boxes, present
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.job import Job
+from annot.converters.common.job import Job, as_lines
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_lines
 from annot.converters.spec import Feature, Format, one_line
@@ -19,7 +20,7 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation
 
 _ROW = re.compile(r"(?m)^[ \t]*[^\s\d#]\S*([ \t]+[-+.,\deE]+){14,15}[ \t\r]*$")
-_NO_3D = "-10 -1 -1 -1 -1000 -1000 -1000 -10"
+_NO_3D = ("-10", "-1", "-1", "-1", "-1000", "-1000", "-1000", "-10")
 _IGNORED = "dontcare"
 
 
@@ -55,8 +56,7 @@ def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> Non
         rest["truncation"] = truncated
     if occluded not in (0, 1):
         rest["occlusion"] = occluded
-    pose = [values.number(value, "a 3D field") for value in (row[3], *row[8:15])]
-    if any(pose) and " ".join(map(values.number_text, pose)) != _NO_3D:
+    if pose := _pose(row[3], *row[8:15]):
         rest["3d"] = pose
     draft.add_box(
         image,
@@ -72,6 +72,12 @@ def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> Non
     )
 
 
+@lru_cache(maxsize=1)  # most tools write the same placeholder in every row
+def _pose(*texts: str) -> list[float] | None:
+    pose = [values.number(text, "a 3D field") for text in texts]
+    return pose if any(pose) and pose != list(map(float, _NO_3D)) else None
+
+
 def _prepare(job: Job) -> None:
     dataset = job.dataset
     ignored = np.array([name.lower() == _IGNORED for name in dataset.class_names], dtype=bool)
@@ -83,25 +89,27 @@ def _write(job: Job) -> None:
     job.write_class_list()
     for name, part in job.splits():
         job.place_images(part, f"{name}/image_2")
-        for sample in track(part, "Writing KITTI"):
-            if sample.labelled:
-                rows = [_row(job, each) for each in sample.annotations]
-                job.write_lines(f"{name}/label_2/{split_suffix(sample.path)[0]}.txt", rows)
+        job.write_files(
+            (
+                f"{name}/label_2/{split_suffix(sample.path)[0]}.txt",
+                as_lines(_row(job, each) for each in sample.annotations),
+            )
+            for sample in track(part, "Writing KITTI")
+            if sample.labelled
+        )
 
 
 def _row(job: Job, annotation: Annotation) -> str:
     rest = job.own(annotation)
     truncation, occlusion = rest.get("truncation", 0), rest.get("occlusion", 0)
-    alpha, *pose = rest.get("3d") or map(float, _NO_3D.split())
-    numbers = [
+    alpha, *pose = map(values.number_text, rest["3d"]) if "3d" in rest else _NO_3D
+    box = map(values.number_text, annotation.box.xyxy)
+    flags = [
         truncation if (truncation > 0) == annotation.truncated else int(annotation.truncated),
         occlusion if (occlusion in (1, 2)) == annotation.occluded else int(annotation.occluded),
-        alpha,
-        *annotation.box.xyxy,
-        *pose,
     ]
     score = [] if annotation.score is None else [repr(annotation.score)]
-    return " ".join([annotation.label, *map(values.number_text, numbers), *score])
+    return " ".join([annotation.label, *map(values.number_text, flags), alpha, *box, *pose, *score])
 
 
 KITTI = Format(

@@ -25,7 +25,7 @@ from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
 from annot.schema.extras import SHAPES
 from annot.schema.rle import mask_extent, patch_of, rle_from_patch
-from annot.schema.rows import Annotation
+from annot.schema.rows import Annotation, Sample
 
 _IMAGE_KEYS = ("imagePath", "imageData", "imageWidth", "imageHeight")
 _FLAG_NAMES = ("difficult", "truncated", "occluded")
@@ -118,23 +118,24 @@ def _write(job: Job) -> None:
     job.write_class_list()
     for name, part in job.splits():
         job.place_images(part, name)
-        for sample in track(part, "Writing LabelMe"):
-            if sample.labelled:
-                rest = job.own(sample)
-                document: dict[str, Any] = {
-                    "flags": {},
-                    "shapes": [
-                        *(_shape(job, each) for each in sample.annotations),
-                        *rest.pop(SHAPES, []),
-                    ],
-                    "imagePath": posixpath.basename(sample.path),
-                    "imageData": None,
-                    "imageHeight": sample.height,
-                    "imageWidth": sample.width,
-                }
-                job.write(
-                    f"{name}/{split_suffix(sample.path)[0]}.json", dumps(document | rest, indent=2)
-                )
+        job.write_files(
+            (f"{name}/{split_suffix(sample.path)[0]}.json", dumps(_document(job, sample), indent=2))
+            for sample in track(part, "Writing LabelMe")
+            if sample.labelled
+        )
+
+
+def _document(job: Job, sample: Sample) -> dict[str, Any]:
+    rest = job.own(sample)
+    return {
+        "flags": {},
+        "shapes": [*(_shape(job, each) for each in sample.annotations), *rest.pop(SHAPES, [])],
+        "imagePath": posixpath.basename(sample.path),
+        "imageData": None,
+        "imageHeight": sample.height,
+        "imageWidth": sample.width,
+        **rest,
+    }
 
 
 def _shape(job: Job, annotation: Annotation) -> dict[str, Any]:

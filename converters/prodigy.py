@@ -13,12 +13,13 @@ from annot.converters.common.answers import Answer, Referee
 from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord, decode_base64
-from annot.converters.common.job import Job
+from annot.converters.common.job import Job, in_batches
 from annot.converters.common.json_files import dumps, json_lines, load_object
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Feature, Format
 from annot.media import urls
 from annot.media.names import split_suffix
+from annot.media.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
 from annot.schema.extras import SHAPES
@@ -63,7 +64,7 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
 
 def _read(draft: Draft) -> None:
     images: dict[Hashable, tuple[ImageRecord, list[Answer]]] = {}
-    for file, content, line in _tasks(draft):
+    for file, content, line in track(_tasks(draft), "Reading Prodigy"):
         with draft.record(file, line):
             task = load_object(content)
             answer = _answer(task, file, line)
@@ -88,7 +89,7 @@ def _read(draft: Draft) -> None:
             if "spans" in task or "answer" in task:
                 answers.append(answer)
     referee = Referee(draft)
-    for image, answers in images.values():
+    for image, answers in track(images.values(), "Reading spans"):
         if chosen := referee.settle(answers, image.path):
             image.labelled, image.label_file, image.line = True, chosen.file, chosen.line
             image.extras = values.others(chosen.record, *_NOT_KEPT)
@@ -104,9 +105,7 @@ def _answer(task: dict[str, Any], file: str, line: int) -> Answer:
         raise values.RecordError(f"answer must be accept, reject or ignore; got {task['answer']!r}")
     full = [str(task[key]) for key in ("_annotator_id", "_session_id") if task.get(key)]
     spans = values.expect(task.get("spans") or [], list, "spans")
-    boxes = [
-        str([s.get(key) for key in ("label", *_GEOMETRY)]) for s in spans if isinstance(s, dict)
-    ]
+    boxes = [tuple(map(s.get, ("label", *_GEOMETRY))) for s in spans if isinstance(s, dict)]
     time = task.get("_timestamp")
     return Answer(
         (*full, *(name.rpartition("-")[2] for name in full)),
@@ -170,14 +169,16 @@ def _write(job: Job) -> None:
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
         with open(job.path(f"{name}.jsonl"), "xb") as out:
-            out.writelines(dumps(_task(job, sample, name)) for sample in part)
+            for batch in in_batches(part, "Writing Prodigy"):
+                centred = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
+                out.writelines(dumps(_task(job, sample, name, centred)) for sample in batch)
         job.next_step = job.next_step or (
             f"cd {shlex.quote(str(job.destination))} && prodigy image.manual my_dataset "
             f"{shlex.quote(f'./{name}.jsonl')} --loader jsonl --label {CLASS_FILE}"
         )
 
 
-def _task(job: Job, sample: Sample, split: str) -> dict[str, Any]:
+def _task(job: Job, sample: Sample, split: str, centred: Iterator[list[float]]) -> dict[str, Any]:
     rest = job.own(sample)
     local = f"images/{split}/{sample.path}"
     meta = rest.pop("meta", None)
@@ -189,17 +190,20 @@ def _task(job: Job, sample: Sample, split: str) -> dict[str, Any]:
         task |= {"width": sample.width, "height": sample.height}
     without_area = rest.pop(SHAPES, [])
     if sample.labelled:
-        task["spans"] = [*(_span(job, each) for each in sample.annotations), *without_area]
+        task["spans"] = [
+            *(_span(job, each, next(centred)) for each in sample.annotations),
+            *without_area,
+        ]
     return task | rest
 
 
-def _span(job: Job, annotation: Annotation) -> dict[str, Any]:
+def _span(job: Job, annotation: Annotation, cxcywh: list[float]) -> dict[str, Any]:
     span: dict[str, Any] = {"label": annotation.label}
     if annotation.polygons:
         span |= {"type": "polygon", "points": values.pairs(annotation.polygons[0])}
     else:
         x1, y1, x2, y2 = annotation.box.xyxy
-        *center, width, height = annotation.box.to_format(BoxFormat.CXCYWH)
+        *center, width, height = cxcywh
         span |= {
             "type": "rect",
             "x": x1,

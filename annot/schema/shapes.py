@@ -16,9 +16,12 @@ Xyxy = tuple[float, float, float, float]
 
 
 def extent(points: ArrayLike) -> Xyxy:
-    xy = np.asarray(points, dtype=np.float64).reshape(-1, 2)
-    (x1, y1), (x2, y2) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
-    return x1, y1, x2, y2
+    """Of flat x, y numbers, or of any array of them."""
+    flat: Any = points
+    if not (isinstance(flat, list) and flat and isinstance(flat[0], float)):
+        flat = np.asarray(points, dtype=np.float64).ravel().tolist()
+    xs, ys = flat[0::2], flat[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def visible_extent(keypoints: Sequence[float]) -> Xyxy:

@@ -10,13 +10,12 @@ from annot.converters.coco.annotations import Row
 from annot.converters.coco.reader import KEYPOINT_FILES
 from annot.converters.coco.record_texts import RecordTexts
 from annot.converters.common import values
-from annot.converters.common.draft import BATCH
 from annot.converters.common.fit import clear, loss, present
 from annot.converters.common.job import Job
+from annot.converters.common.json_files import json_list, record_lines
 from annot.converters.common.notes import Note
 from annot.converters.spec import Feature
 from annot.media.names import split_folder
-from annot.media.parallel import batched
 from annot.schema.dataset import Dataset
 
 RENUMBERED = {
@@ -28,7 +27,6 @@ RENUMBERED = {
     )
 }
 SCORED = loss("scores-invented", "box", "without a score given 1.0")
-_encode = msgspec.json.Encoder().encode
 
 
 def prepare(job: Job) -> None:
@@ -73,7 +71,7 @@ def write_results(job: Job) -> None:
         job.notes.add_boxes(SCORED, part, ~present(part, "score"))
         batches = RecordTexts(part, images, categories).lines(None)
         with open(job.path(f"results_{name}.json"), "wb") as out:
-            out.writelines(_json_list(batches))
+            out.writelines(json_list(batches))
         _write_file(job, f"image_info_{name}", _header(job, name), images, categories, None)
 
 
@@ -113,15 +111,6 @@ def _header(job: Job, split: str) -> Row:
     return dict(headers.get(split) or next(iter(headers.values()), {}))
 
 
-def _json_list(batches: Iterable[bytes]) -> Iterator[bytes]:
-    """One record a line, so that people and diffs can find their way in it."""
-    opening = b"[\n"
-    for lines in filter(None, batches):
-        yield from (opening, lines)
-        opening = b",\n"
-    yield b"[]" if opening == b"[\n" else b"\n]"
-
-
 def _write_file(
     job: Job,
     stem: str,
@@ -132,15 +121,15 @@ def _write_file(
 ) -> None:
     # Some releases of pycocotools fail on a file without `info`.
     header = {"info": {}, "licenses": [], **header}
-    lists: dict[str, Iterable[bytes] | None] = {
-        key: (b",\n".join(map(_encode, batch)) for batch in batched(rows, BATCH))
-        for key, rows in (("categories", categories), ("images", images))
+    lists = {
+        "categories": record_lines(categories),
+        "images": record_lines(images),
+        "annotations": annotations,
     }
-    lists["annotations"] = annotations
     with open(job.path(f"annotations/{stem}.json"), "xb") as out:
-        out.write(_encode(header)[:-1])
+        out.write(msgspec.json.encode(header)[:-1])
         for key, batches in lists.items():
             if batches is not None:
                 out.write(b',\n"%s":' % key.encode())
-                out.writelines(_json_list(batches))
+                out.writelines(json_list(batches))
         out.write(b"}\n")

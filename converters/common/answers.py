@@ -20,7 +20,7 @@ class Answer(NamedTuple):
     names: tuple[str, ...]
     time: Any
     accepted: bool
-    boxes: list[str]
+    boxes: list[Any]
     file: str
     line: int
     record: dict[str, Any]
@@ -47,7 +47,9 @@ class Referee:
         if len({type(answer.time) for answer in accepted}) == 1 and accepted[0].time is not None:
             accepted.sort(key=lambda answer: answer.time)
         latest = accepted[-1]
-        if any(sorted(answer.boxes) != sorted(latest.boxes) for answer in accepted):
+        if any(
+            sorted(map(str, each.boxes)) != sorted(map(str, latest.boxes)) for each in accepted[:-1]
+        ):
             self._draft.note(DISAGREED, latest.file, latest.line, image)
         return latest
 

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from types import TracebackType
 from typing import Any
 
@@ -155,8 +156,11 @@ class Draft:
         **fields: Any,
     ) -> None:
         """Add one box. `fields` are annotation columns, with `extras` as a dict."""
-        fields["extras"] = self.pack(fields.get("extras"))
-        category = self.class_id(values.label(label))
+        own = fields.get("extras")
+        fields["extras"] = self.pack(own) if own else None
+        category = self.classes.get(label) if isinstance(label, str) else None
+        if category is None:
+            category = self.class_id(values.label(label))
         self._pending.append((image.row, category, box, box_format, line or image.line, fields))
         if len(self._pending) >= BATCH:
             self.flush()
@@ -172,11 +176,15 @@ class Draft:
             images, categories, boxes, formats, lines, fields = zip(*self._pending)
             self._pending = []
             columns: dict[str, Any] = {
-                key: [row.get(key) for row in fields] for key in set().union(*fields)
+                key: list(map(dict.get, fields, repeat(key))) for key in set().union(*fields)
             }
             for name in set(tables.FLAGS) & set(columns):
                 columns[name] = list(map(bool, columns[name]))
-            self.add_boxes(np.array(images), np.array(categories), boxes, formats, lines, **columns)
+            for name in set(columns) - set(tables.FLAGS):
+                if columns[name].count(None) == len(images):
+                    del columns[name]
+            each = formats[0] if len(set(formats)) == 1 else formats
+            self.add_boxes(np.array(images), np.array(categories), boxes, each, lines, **columns)
 
     def add_boxes(
         self,

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.draft import BATCH
+from annot.converters.common.json_files import json_list, record_lines
 from annot.converters.common.notes import Notes
 from annot.converters.options import WriteOptions
 from annot.converters.spec import Format
@@ -72,8 +73,14 @@ class Job:
         placed = ((self.path(file), content) for file, content in files)
         deque(in_threads(_create, batched(placed, 1000), _MOST_THREADS), maxlen=0)
 
+    def write_records(self, file: str, records: Iterable[Any]) -> None:
+        """A JSON list."""
+        with open(self.path(file), "xb") as out:
+            out.writelines(json_list(record_lines(records)))
+            out.write(b"\n")
+
     def write_lines(self, file: str, lines: Sequence[str]) -> None:
-        self.write(file, "".join(f"{line}\n" for line in lines))
+        self.write(file, as_lines(lines))
 
     def write_class_list(self, file: str = CLASS_FILE) -> None:
         self.write_lines(file, self.dataset.class_names)
@@ -97,6 +104,10 @@ class Job:
                 os.symlink(os.path.realpath(file), target)
             else:
                 shutil.copyfile(file, target)
+
+
+def as_lines(lines: Iterable[str]) -> str:
+    return "".join([f"{line}\n" for line in lines])
 
 
 def stems(dataset: Dataset) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from array import array
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from annot.converters.common.text_files import decode, read_bytes
 from annot.converters.common.values import RecordError
+from annot.media.parallel import batched
 
 MAX_JSON_LINE = 256 * 1024**2
 MAX_NESTING = 500
@@ -136,3 +137,17 @@ def load_object(content: bytes | Raw) -> dict[str, Any]:
 def dumps(value: Any, indent: int = 0) -> bytes:
     content = msgspec.json.encode(value)
     return (msgspec.json.format(content, indent=indent) if indent else content) + b"\n"
+
+
+def record_lines(records: Iterable[Any]) -> Iterator[bytes]:
+    """Batches of records for `json_list`."""
+    return (b",\n".join(map(msgspec.json.encode, batch)) for batch in batched(records, 200))
+
+
+def json_list(batches: Iterable[bytes]) -> Iterator[bytes]:
+    """One record a line, so that people and diffs can find their way in it."""
+    opening = b"[\n"
+    for lines in filter(None, batches):
+        yield from (opening, lines)
+        opening = b",\n"
+    yield b"[]" if opening == b"[\n" else b"\n]"

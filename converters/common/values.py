@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from annot.schema import rules
@@ -26,13 +27,12 @@ class RecordError(DataError):
 
 def float_or_nan(value: Any) -> float:
     """A comma is a decimal mark, unless it could as well mark thousands."""
-    if isinstance(value, str) and not (
-        value.isdecimal() or _THOUSANDS_OR_DECIMALS.fullmatch(value)
-    ):
-        value = value.replace(",", ".").replace("\N{MINUS SIGN}", "-")
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
+        if isinstance(value, str) and not _THOUSANDS_OR_DECIMALS.fullmatch(value):
+            with suppress(ValueError):
+                return float(value.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         return math.nan
 
 
@@ -102,8 +102,11 @@ def expect(value: Any, kind: type[Kind], field: str) -> Kind:
 
 
 def others(record: Mapping[str, Any], *known: str) -> dict[str, Any]:
-    return {key: value for key, value in record.items() if key not in known}
+    rest = dict(record)
+    for key in known:
+        rest.pop(key, None)
+    return rest
 
 
 def number_text(value: float) -> str:
-    return repr(round(value, DECIMALS) + 0.0).removesuffix(".0")
+    return repr((round(value, DECIMALS) if value % 1 else value) + 0.0).removesuffix(".0")

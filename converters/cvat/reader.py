@@ -40,7 +40,9 @@ def read(draft: Draft) -> None:
                 _declare(draft, root)
                 subset = root.findtext("meta/*/subset")
                 split = split_name(subset) or tree.split_of_file(file)
-                for element in track(root.findall("image"), "Reading CVAT"):
+                elements = root.findall("image")
+                draft.images.expect(each.get("name", "") for each in elements)
+                for element in track(elements, "Reading CVAT"):
                     with draft.record(file, element.sourceline):
                         _read_image(draft, file, element, split)
                 _read_tracks(draft, file, root, split)
@@ -134,7 +136,7 @@ def _add_shape(
         draft.add_shape_without_area(image, {shape.tag: to_plain(shape)}, line)
         return
     rest |= {f"@{key}": value for key, value in shape.items() if key not in _GEOMETRY}
-    attributes = {each.get("name"): each.text or "" for each in shape.iterfind("attribute")}
+    attributes = {each.get("name"): each.text or "" for each in shape if each.tag == "attribute"}
     fields: dict[str, Any] = {
         name: values.flag(attributes.pop(name, None)) for name in ATTRIBUTE_FLAGS
     }

@@ -46,7 +46,7 @@ _OBJECT_FIELDS = (
 
 def read(draft: Draft) -> None:
     reader = RowReader(draft)
-    for file in track(storage.data_files(draft.source), "Reading Hugging Face files"):
+    for file in storage.data_files(draft.source):
         with draft.record(file):
             features = storage.stored_features(draft.source.tree.path(file))
             reader.add(
@@ -74,7 +74,7 @@ class RowReader:
             {k: v for k, v in features.items() if k in OBJECT_COLUMNS} or features
         )
         names = self._class_names(labels, file)
-        for row, line in rows:
+        for row, line in track(rows, "Reading rows"):
             with draft.record(file, line):
                 objects, used = _objects(row)
                 image = self._add_image(row, used, file, line, split)
@@ -141,12 +141,13 @@ class RowReader:
         if not isinstance(label, str):
             if label < 0 or label % 1:
                 raise values.RecordError(f"the class must be a whole number from 0; got {label}")
-            draft.note(UNNAMED, image.label_file, image.line, count=int(label >= len(names)))
+            if label >= len(names):
+                draft.note(UNNAMED, image.label_file, image.line)
             label = (
                 names[int(label)] if label < len(names) else class_lists.unnamed_class(int(label))
             )
         fields: dict[str, Any] = {
-            name: values.flag(given.get(key)) for key, name in FLAG_FIELDS.items()
+            name: values.flag(given[key]) for key, name in FLAG_FIELDS.items() if key in given
         }
         fields |= {"score": given.get("score"), "area": given.get("area")}
         fields["source_id"] = values.identifier(given.get("id"))
@@ -168,7 +169,7 @@ class RowReader:
             for k, v in rest.items()
             if k in labels and isinstance(v, int) and v >= 0
         }
-        fields["extras"] = _plain(rest | named)
+        fields["extras"] = rest and _plain(rest | named)
         self._boxes.append((image, values.label(label), given[box_field], fields))
 
     def finish(self) -> None:

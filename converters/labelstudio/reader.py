@@ -46,7 +46,9 @@ def read(draft: Draft) -> None:
         tasks += _tasks(draft, file)
     # Predictions are the content only where nothing has been annotated.
     predicted = not any(task["annotations"] for task, _, _ in tasks)
-    uploads = Counter(map(_bare_name, {_location(task)[1] for task, _, _ in tasks}))
+    locations = list(dict.fromkeys(_location(task)[1] for task, _, _ in tasks))
+    uploads = Counter(map(_bare_name, locations))
+    draft.images.expect(map(unquote, locations))
     referee = Referee(draft)
     for task, file, line in track(tasks, "Reading Label Studio"):
         with draft.record(file, line):
@@ -65,7 +67,7 @@ def read(draft: Draft) -> None:
 def _tasks(draft: Draft, file: str) -> Iterator[tuple[Task, str, int]]:
     full = is_full(draft.source.outline(file))
     by_id: dict[Any, Task] = {}
-    for raw, line in draft.source.json(file).records().each():
+    for raw, line in track(draft.source.json(file).records().each(), "Parsing tasks"):
         with draft.record(file, line):
             task = load_object(raw) if full else _from_min(load_object(raw))
             given = task.pop("completions", None) or task.get("annotations") or []
@@ -113,7 +115,7 @@ def _answer(record: dict[str, Any], file: str, line: int) -> Answer:
         tuple(str(name) for name in names if name is not None),
         record.get("updated_at") or record.get("created_at"),
         not (values.flag(record.get("was_cancelled")) or values.flag(record.get("skipped"))),
-        [str(each.get("value")) for each in results if isinstance(each, dict)],
+        [each.get("value") for each in results if isinstance(each, dict)],
         file,
         line,
         record,

@@ -32,7 +32,7 @@ def add_regions(
         # Two labelled shapes under one id are two objects all the same.
         shaped = [
             part
-            for part in parts
+            for part in (parts if len(parts) > 1 else ())
             if isinstance(part, dict) and str(part.get("type")).endswith("elabels")
         ]
         for region in [[part] for part in parts] if len(shaped) > 1 else [parts]:
@@ -60,7 +60,8 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
     if key is None:
         raise values.RecordError("the region has no label")
     label, *more = values.expect(merged[key], list, key)
-    draft.note(MORE_LABELS, image.label_file, line, count=int(bool(more)))
+    if more:
+        draft.note(MORE_LABELS, image.label_file, line)
     rest = values.others(parts[0], "value", "type", "score", "from_name", "to_name", *SIZE_KEYS)
     if not rest.get("image_rotation"):
         rest.pop("image_rotation", None)
@@ -68,29 +69,33 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
         rest["value"] = about
     fields = {"score": parts[0].get("score", merged.get("score", score)), "extras": rest}
 
-    per_cent = np.array(image.known_size()) / 100
+    across, down = image.known_size()
 
-    def pixels(*names: str) -> Any:
-        return np.reshape([values.number(merged[name], name) for name in names], (-1, 2)) * per_cent
+    def pixels(x: str, y: str) -> tuple[float, float]:
+        return values.number(merged[x], x) * across / 100, values.number(merged[y], y) * down / 100
 
     degrees = values.number(merged.get("rotation") or 0, "rotation")
     box: Any
     if is_polygon:
-        ring = np.reshape(values.coordinates(merged["points"], "points"), (-1, 2)) * per_cent
+        ring = (
+            np.reshape(values.coordinates(merged["points"], "points"), (-1, 2))
+            * (across, down)
+            / 100
+        )
         draft.add_polygon(image, label, ring.round(DECIMALS).ravel().tolist(), line, **fields)
         return
+    corner, box_format = pixels("x", "y"), BoxFormat.XYXY
     if not is_box:
-        centre, radii = pixels("x", "y", "radiusX", "radiusY")
-        reach = np.hypot(*shapes.turned(np.diag(radii), degrees))
-        box = [*(centre - reach), *(centre + reach)]
+        reach = np.hypot(*shapes.turned(np.diag(pixels("radiusX", "radiusY")), degrees))
+        box = [*(corner - reach), *(corner + reach)]
         draft.note(ROUND_AS_BOX, image.label_file, line)
+    elif degrees:
+        width, height = pixels("width", "height")
+        centre = corner + shapes.turned([width / 2, height / 2], degrees)
+        box, fields["rotation"] = shapes.rotated_box(centre.tolist(), width, height, degrees)
     else:
-        corner, size = pixels("x", "y", "width", "height")
-        box = np.round([*corner, *(corner + size)], DECIMALS).tolist()
-        if degrees:
-            centre = corner + shapes.turned(size / 2, degrees)
-            box, fields["rotation"] = shapes.rotated_box(centre.tolist(), *size.tolist(), degrees)  # type: ignore[call-arg]
-    draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
+        box, box_format = (*corner, *pixels("width", "height")), BoxFormat.XYWH
+    draft.add_box(image, label, box, box_format, line, **fields)
 
 
 def region_value(annotation: Annotation, size_wh: tuple[int, int]) -> tuple[str, dict[str, Any]]:

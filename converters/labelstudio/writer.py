@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from annot.converters.common.fit import present
 from annot.converters.common.job import Job
-from annot.converters.common.json_files import dumps
 from annot.converters.common.values import is_integer
 from annot.converters.common.xml_files import to_xml
 from annot.converters.labelstudio.reader import Task
@@ -33,19 +32,13 @@ def _write(job: Job, kind: str, shaped: Callable[[Task], dict[str, Any]]) -> Non
     numbers = iter(range(1, len(given) + 1))
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
-        tasks = [
-            shaped(
-                _task(
-                    job,
-                    sample,
-                    name,
-                    int(sample.source_id or 0) if keep_ids else next(numbers),
-                    kind,
-                )
-            )
-            for sample in track(part, "Writing Label Studio")
-        ]
-        job.write(f"{name}.json", dumps(tasks, indent=1))
+        keys = (
+            int(key) if keep_ids else next(numbers) for key in part.images["source_id"].to_pylist()
+        )
+        samples = zip(track(part, "Writing Label Studio"), keys)
+        job.write_records(
+            f"{name}.json", (shaped(_task(job, sample, name, key, kind)) for sample, key in samples)
+        )
     job.write_class_list()
     labels = [{"@value": name} for name in job.dataset.class_names]
     view: dict[str, Any] = {"Image": {"@name": "image", "@value": "$image"}}

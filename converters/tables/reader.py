@@ -19,6 +19,8 @@ from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_text
 from annot.converters.tables.cells import unguarded
 from annot.converters.tables.header import Header, find_header
+from annot.media.parallel import batched
+from annot.media.progress import track
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Category
@@ -115,13 +117,12 @@ class _Table:
             draft.note(NO_CLASS, file)
 
     def read(self, text: str) -> None:
-        batch: list[Row] = []
-        for row in self._rows(text):
-            batch.append(row)
-            if len(batch) == BATCH:
-                self._add(batch)
-                batch = []
-        self._add(batch)
+        # A rough first look, for reading ahead alone.
+        cells = (line.split(self.header.delimiter) for line in io.StringIO(text))
+        column = self.header.columns["file"]
+        self.draft.images.expect(row[column].strip('"\n ') for row in cells if len(row) > column)
+        for batch in track(batched(self._rows(text), BATCH), "Reading the table"):
+            self._add(batch)
 
     def _rows(self, text: str) -> Iterator[Row]:
         header, width = self.header, len(self.header.names)
@@ -136,7 +137,7 @@ class _Table:
         while True:
             line = header.line + reader.line_num + 1
             try:
-                cells = [cell.strip() for cell in next(reader)]
+                cells = list(map(str.strip, next(reader)))
             except StopIteration:
                 return
             except csv.Error as error:
