@@ -6,6 +6,9 @@ import os
 import torch
 from accelerate import PartialState
 
+from annot.media.parallel import cores
+from annot.trainers.settings import Precision
+
 
 def distributed_on_cpu() -> bool:
     """Under `torchrun` without a GPU, accelerate joins the ranks only if told to use the CPU."""
@@ -16,15 +19,25 @@ def processes() -> PartialState:
     return PartialState(cpu=distributed_on_cpu())
 
 
-def has_bf16(device: torch.device) -> bool:
+def best_precision(device: torch.device) -> Precision:
     """Without instructions for it, bf16 is slower than fp32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"
+
+
+def dtype_of(precision: Precision | None) -> torch.dtype:
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def autocast(device: torch.device, precision: Precision | None) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 
 def loader_workers(device: torch.device) -> int:
     """Workers share the decoded images only where processes fork."""
     if device.type != "cuda" or multiprocessing.get_all_start_methods()[0] != "fork":
         return 0
-    return min(12, (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+    return min(12, cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))

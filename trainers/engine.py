@@ -12,7 +12,7 @@ from torch import nn
 
 from annot.schema.errors import AnnotError
 from annot.trainers.data import Batch, View, Views
-from annot.trainers.devices import distributed_on_cpu, loader_workers
+from annot.trainers.devices import autocast, distributed_on_cpu, dtype_of, loader_workers
 from annot.trainers.frozen import FrozenBackbone
 from annot.trainers.models.base import Detector, Found, Target
 from annot.trainers.optimising import Average, build_optimizer
@@ -40,17 +40,13 @@ class Engine:
         self._model = self.accelerator.prepare_model(detector)
         self.average = Average(self._learning) if settings.average else None
         self.steps = 0
-        self._dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
         backbone, self.frozen = detector.backbone(), None
         if backbone is not None and settings.freeze != "none":
-            self.frozen = FrozenBackbone(backbone, self._dtype, detector.features_used)
+            self.frozen = FrozenBackbone(
+                backbone, dtype_of(settings.precision), detector.features_used
+            )
         elif backbone is not None and settings.compile:
             backbone.compile()
-
-    def _autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(
-            self.device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16
-        )
 
     def _pixels(self, batch: Batch, purpose: str) -> torch.Tensor:
         if self.frozen is not None and self.device.type == "cpu":
@@ -69,7 +65,7 @@ class Engine:
         targets = [
             Target(*(t.to(self.device, non_blocking=True) for t in each)) for each in batch.targets
         ]
-        with self._autocast():
+        with autocast(self.device, self.settings.precision):
             loss = self._model(self._pixels(batch, "train"), targets)
         if loss.requires_grad:
             self.accelerator.backward(loss)
@@ -125,7 +121,7 @@ class Engine:
         )
         found = []
         for batch in self.batches(views, plan):
-            with self._autocast():
+            with autocast(self.device, self.settings.precision):
                 results = self.detector.detect(self._pixels(batch, "val"))
             found += [
                 (view.image, Found(*(t.cpu() for t in each)))

@@ -11,9 +11,9 @@ from annot.logs import unlogged
 from annot.media.scratch import scratch_path
 from annot.prepare.splitting import image_groups
 from annot.prepare.stratify import stratified_parts
+from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
-from annot.schema.rows import Sample
 from annot.settings import check_keywords
 from annot.trainers.data import usable_images
 from annot.trainers.detections import SCORE_FLOOR
@@ -34,16 +34,14 @@ def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
     settings = {
         name: value for name, value in options.items() if name in TrainSettings.__dataclass_fields__
     }
-    parts, found = (
-        stratified_parts(dataset, [1] * folds, settings.get("seed", 0), image_groups(dataset)),
-        list[Sample](),
-    )
+    parts = stratified_parts(dataset, [1] * folds, settings.get("seed", 0), image_groups(dataset))
+    found = []
     for fold in range(folds):
         rest, folder = dataset.select_images(parts != fold), scratch_path()
         with unlogged():
             run = train(rest.with_images(split=["train"] * len(rest)), folder, **settings)
-        found += predict(run, dataset.select_images(parts == fold), threshold=SCORE_FLOOR)
+        found.append(predict(run, dataset.select_images(parts == fold), threshold=SCORE_FLOOR))
         shutil.rmtree(folder)
     order = np.argsort(np.argsort(parts, kind="stable"))
-    predictions = Dataset.from_samples([found[row] for row in order], dataset.classes)
+    predictions = concatenated(found).select_images(order)
     return predictions.with_manifest(dataset.manifest.after("cross_validate", folds=folds))

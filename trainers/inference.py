@@ -1,7 +1,8 @@
 """Running a detector over a dataset's images, on every rank that there is."""
 
 from collections.abc import Iterator
-from itertools import groupby, islice
+from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,21 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from annot.media.images import load_upright
+from annot.media.parallel import batched, in_threads
 from annot.media.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import tile_windows
 from annot.trainers.data import stretched
-from annot.trainers.devices import processes
-from annot.trainers.models.base import Found, Predictor
+from annot.trainers.devices import autocast, best_precision, dtype_of, processes
+from annot.trainers.frozen import FrozenBackbone
+from annot.trainers.models.base import Detector, Found, Predictor
 from annot.trainers.settings import PredictSettings
 
 _TILE_OVERLAP = 0.25
 _TILE_NMS = 0.5
 _EDGE = 0.01
+# On a CPU, a larger batch only falls out of the cache.
+_BATCH_PIXELS = {"cpu": 800_000, "gpu": 4_000_000}
 
 
 class _Piece(NamedTuple):
@@ -33,13 +38,25 @@ class _Piece(NamedTuple):
     pixels: Tensor
 
 
+def readied(detector: Predictor, settings: PredictSettings) -> PredictSettings:
+    """Move a detector to its device and make it quick. It can no longer be trained."""
+    device = processes().device
+    detector.to(device)
+    precision = settings.precision or (
+        "fp32" if detector.card.precision == "fp32" else best_precision(device)
+    )
+    if isinstance(detector, Detector) and (backbone := detector.backbone()):
+        FrozenBackbone(backbone, dtype_of(precision), detector.features_used)
+    return replace(settings, precision=precision)
+
+
 def detect_all(detector: Predictor, dataset: Dataset, settings: PredictSettings) -> list[Found]:
     ranks, files = processes(), dataset.images["file"].to_pylist()
     # Images of one shape share a batch.
     mine = np.lexsort(dataset.sizes_wh.T)[ranks.process_index :: ranks.num_processes].tolist()
-    images = ((row, load_upright(files[row])) for row in track(mine, "Predicting"))
-    found = gather_object(list(detect_images(detector.to(ranks.device), images, settings).items()))
-    return [each for _, each in sorted(found, key=lambda item: item[0])]
+    images = in_threads(lambda row: (row, load_upright(files[row])), mine, most=4)
+    own = detect_images(detector, track(images, "Predicting", len(mine)), settings)
+    return [each for _, each in sorted(gather_object(list(own.items())), key=lambda item: item[0])]
 
 
 @torch.no_grad()
@@ -49,9 +66,11 @@ def detect_images(
     device = next(detector.parameters()).device
     pieces = (piece for row, image in images for piece in _pieces(detector, row, image, settings))
     parts: dict[int, list[Found]] = {}
-    for _, alike in groupby(pieces, lambda piece: piece.pixels.shape):
-        while batch := list(islice(alike, settings.batch_size)):
-            results = detector.detect(torch.stack([piece.pixels for piece in batch]).to(device))
+    for (_, height, width), alike in groupby(pieces, lambda piece: piece.pixels.shape):
+        usual = _BATCH_PIXELS["cpu" if device.type == "cpu" else "gpu"] // (height * width)
+        for batch in batched(alike, settings.batch_size or min(max(usual, 1), 16)):
+            with autocast(device, settings.precision):
+                results = detector.detect(torch.stack([piece.pixels for piece in batch]).to(device))
             for piece, result in zip(batch, results):
                 parts.setdefault(piece.image, []).append(
                     _placed(Found(*(t.cpu() for t in result)), piece.window)

@@ -19,7 +19,7 @@ from annot.schema.findings import counted
 from annot.schema.join import class_partners, image_partners
 from annot.settings import check_keywords
 from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
-from annot.trainers.inference import detect_all
+from annot.trainers.inference import detect_all, readied
 from annot.trainers.models import loading
 from annot.trainers.settings import PredictSettings
 
@@ -43,6 +43,7 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     predictor = (
         loading.load_prompted(name, settings.prompt) if settings.prompt else loading.load(name)
     )
+    settings = readied(predictor, settings)
     found, card = detect_all(predictor, images, settings), predictor.card
     threshold = next(
         t for t in (settings.threshold, card.threshold, USUAL_THRESHOLD) if t is not None

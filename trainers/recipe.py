@@ -6,7 +6,7 @@ import numpy as np
 
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
-from annot.trainers.devices import has_bf16, processes
+from annot.trainers.devices import best_precision, processes
 from annot.trainers.models.base import Detector
 from annot.trainers.settings import TrainSettings
 
@@ -28,7 +28,7 @@ def completed(settings: TrainSettings, detector: Detector, train: Dataset) -> Tr
         batch_size=settings.batch_size or (4 if on_cpu else 8),
         learning_rate=settings.learning_rate or detector.learning_rate,
         freeze=settings.freeze or ("backbone" if on_cpu and detector.backbone() else "none"),
-        precision=settings.precision or ("bf16" if has_bf16(device) else "fp32"),
+        precision=settings.precision or best_precision(device),
     )
 
 

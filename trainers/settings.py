@@ -8,6 +8,7 @@ from annot.schema.errors import UsageError
 from annot.settings import Settings
 
 Augment = Literal["none", "light", "strong", "overhead"]
+Precision = Literal["fp32", "bf16"]
 
 DEFAULT_MODEL = "PekingU/rtdetr_v2_r50vd"
 FALLBACK_MODEL = "facebook/detr-resnet-50"
@@ -59,9 +60,7 @@ class TrainSettings(Settings):
     ] = "light"
     average: Annotated[bool, "Validate and keep a moving average of the weights."] = True
     patience: Annotated[int, "Stop after this many validations without gain; 0 never stops."] = 15
-    precision: Annotated[
-        Literal["fp32", "bf16"] | None, "Default: bf16 where the hardware has it."
-    ] = None
+    precision: Annotated[Precision | None, "Default: bf16 where the hardware has it."] = None
     compile: Annotated[bool, "Run the backbone through torch.compile."] = False
     seed: Annotated[int, "Seeds the split, the order of images and their augmentation."] = 0
     tensorboard: Annotated[bool, "Also log to RUN/tensorboard."] = False
@@ -82,7 +81,10 @@ class PredictSettings(Settings):
     tile: Annotated[int | None, "Also look at overlapping tiles of this many pixels."] = None
     prompt: Annotated[str | None, "What a zero-shot checkpoint looks for: 'bin, hand'."] = None
     image_size: Annotated[int | None, "The longer side of the input. Default: the model's."] = None
-    batch_size: Annotated[int, "Images in one pass."] = 4
+    batch_size: Annotated[int | None, "Images in one pass. Default: by their size."] = None
+    precision: Annotated[
+        Precision | None, "Default: bf16 where the hardware has it, unless trained in fp32."
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -21,7 +21,7 @@ from annot.trainers.data import with_training_splits
 from annot.trainers.detections import scored
 from annot.trainers.devices import processes
 from annot.trainers.engine import Engine
-from annot.trainers.inference import detect_all
+from annot.trainers.inference import detect_all, readied
 from annot.trainers.loop import Loop
 from annot.trainers.models import loading
 from annot.trainers.preflight import preflight
@@ -105,11 +105,13 @@ def _fit(engine: Engine, folder: RunFolder, started: float) -> Run:
 
     # The saved model makes the final predictions, so they are what any later use of it gives.
     detector = loading.load(run.path / MODEL)
+    detector.card.precision = engine.settings.precision
+    predicting = readied(detector, PredictSettings())
     results: dict[str, Evaluation] = {}
     for split in ("val", "test"):
         if split in dataset.splits:
             part = dataset.select_split(split)
-            found = detect_all(detector, part, PredictSettings())
+            found = detect_all(detector, part, predicting)
             results[split], run.split_metrics[split] = scored(part, found, detector)
             run.metrics = run.split_metrics[split]
     run.threshold = detector.card.threshold = results["val"].threshold

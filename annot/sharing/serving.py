@@ -15,8 +15,7 @@ from annot.render.drawing import draw_objects
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Sample
 from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
-from annot.trainers.devices import processes
-from annot.trainers.inference import detect_images
+from annot.trainers.inference import detect_images, readied
 from annot.trainers.models import loading
 from annot.trainers.settings import PredictSettings
 
@@ -36,7 +35,8 @@ class Server:
 
 def build_page(model: str | os.PathLike[str]) -> Any:
     """The model runs once for an image. The slider only draws again."""
-    detector = loading.load(model).to(processes().device)
+    detector = loading.load(model)
+    settings = readied(detector, PredictSettings())
     colors = class_colors(detector.card.classes)
 
     def detect(file: str | None) -> Detected:
@@ -46,7 +46,7 @@ def build_page(model: str | os.PathLike[str]) -> Any:
             image = load_upright(file)
         except ImageError:
             raise gr.Error("That file is not a readable image.") from None
-        size, found = image.size, detect_images(detector, iter([(0, image)]), PredictSettings())[0]
+        size, found = image.size, detect_images(detector, iter([(0, image)]), settings)[0]
         sample = as_dataset(
             Dataset.from_samples([Sample("image", *size)]), [found], detector.card, 0.01
         )[0]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from annot.schema.rows import Category
+from annot.trainers.settings import Precision
 
 CARD = "detector.json"
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -39,6 +40,7 @@ class Card(msgspec.Struct):
     size_wh: tuple[int, int] | None = None
     backbone: str | None = None
     threshold: float | None = None
+    precision: Precision | None = None
 
     @classmethod
     def of(cls, family: str, classes: Sequence[Category], backbone: str | None = None) -> "Card":

@@ -18,7 +18,10 @@ from annot.trainers.models.precision import in_float32
 from annot.trainers.models.set_loss import SetLoss, class_weights
 
 FAMILY = "transformers"
-_BOX_HEADS = ("bbox_predictor", "bbox_embed", "enc_bbox_head", "enc_out_bbox_embed")
+_HEADS = frozenset(
+    {"bbox_predictor", "bbox_embed", "enc_bbox_head", "enc_out_bbox_embed"}
+    | {"class_labels_classifier", "class_embed", "enc_score_head", "enc_out_class_embed"}
+)
 _SOFTMAX = ("detr", "table-transformer")
 _SINGLE_SCALE = (*_SOFTMAX, "conditional_detr", "dab-detr")
 
@@ -27,6 +30,11 @@ class TransformersDetector(Detector):
     def __init__(self, model: Any, processor: Any, card: Card, head: Sequence[str] = ()) -> None:
         super().__init__()
         self.model, self.processor, self.card, self._head = model, processor, card, set(head)
+        for path, module in model.named_modules():
+            if not _HEADS.isdisjoint(path.split(".")[-2:]) and (
+                hasattr(module, "layers") or isinstance(module, nn.Linear)
+            ):
+                module.forward = in_float32(module.forward)
         size = {key: value for key, value in dict(processor.size).items() if value}
         self._shorter_side = size.get("shortest_edge")
         self._fixed = (size["width"], size["height"]) if "height" in size else None
@@ -53,11 +61,6 @@ class TransformersDetector(Detector):
             settings = {"auxiliary_loss": True, "dropout": 0.0}
         model, head = with_classes(original, [c.name for c in classes], **settings)
         model.loss_function = in_float32(model.loss_function)
-        for path, module in model.named_modules():
-            if any(part in _BOX_HEADS for part in path.split(".")[-2:]) and hasattr(
-                module, "layers"
-            ):
-                module.forward = in_float32(module.forward)
         detector = cls(
             model, AutoImageProcessor.from_pretrained(name), Card.of(FAMILY, classes), head
         )

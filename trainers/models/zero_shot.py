@@ -28,6 +28,7 @@ class ZeroShotPredictor(Predictor):
         self.card = Card(
             "zero-shot", names, [None] * len(names), threshold=0.1 if self._by_name else 0.3
         )
+        self.card.precision = "fp32"  # its box heads are not shielded from bf16
         if self._by_name:
             self.card.size_wh = (self.model.config.vision_config.image_size,) * 2
             longest = self.model.config.text_config.max_position_embeddings
