@@ -2,10 +2,12 @@
 
 import os
 import posixpath
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from annot.converters.common.draft import Draft
@@ -60,7 +62,7 @@ def _read(draft: Draft) -> None:
                     path = tree.path(f"{folder}{name}.parquet")
                     table = pq.ParquetFile(path, page_checksum_verification=True).read()
                     table.validate(full=True)
-                    if table["id"].to_pylist() != list(range(len(table))):
+                    if not np.array_equal(table["id"], np.arange(len(table))):
                         raise RecordError("the id column must number the rows from 0")
                     _check_contents(table)
                     stored.append(table)
@@ -71,30 +73,40 @@ def _read(draft: Draft) -> None:
 
 def _check_contents(table: pa.Table) -> None:
     """What a column's type does not vouch for, in a table that another program may have edited."""
-    for text in table["extras"].unique().to_pylist():
+    for text in table["extras"].drop_null().unique().to_pylist():
         extras.unpack(text)
     for mask in table["rle"].drop_null().to_pylist() if "rle" in table.column_names else ():
         runs_of(**mask)
 
 
 def _located(draft: Draft, images: pa.Table, folder: str) -> pa.Table:
-    source, files = draft.source, []
-    for stored, path, split in zip(*(images[n].to_pylist() for n in ("file", "path", "split"))):
-        file = stored and os.path.normpath(os.path.join(source.tree.path(folder), stored))
-        if file and source.confined and not file.startswith(source.tree.root + os.sep):
-            file = None
-        elif file and not file.startswith(source.tree.root + os.sep) and not split_suffix(file)[1]:
-            file = None  # only an image may be named outside the folder
-        if not file or not os.path.isfile(file):
-            match = source.options.image_dir and source.finder.find(path, "", split)
-            file = match.file.path if match else None
-        files.append(file)
-    label_file = source.tree.shown(f"{folder}annotations.parquet")
-    return tables.with_columns(
-        images,
-        file=files,
-        label_file=[label_file] * len(files),
-    )
+    source, tree = draft.source, draft.source.tree
+    listed = set(tree.files) - tree.dead_links
+    files = [
+        stored
+        and (
+            tree.path(folder + stored)
+            if folder + stored in listed
+            else _elsewhere(source, folder, stored)
+        )
+        for stored in images["file"].to_pylist()
+    ]
+    if source.options.image_dir:
+        for row, (path, split) in enumerate(
+            zip(images["path"].to_pylist(), images["split"].to_pylist())
+        ):
+            if not files[row] and (match := source.finder.find(path, "", split)):
+                files[row] = match.file.path
+    label_file = pa.repeat(tree.shown(f"{folder}annotations.parquet"), len(files))
+    return tables.with_columns(images, file=files, label_file=label_file)
+
+
+def _elsewhere(source: Source, folder: str, stored: str) -> str | None:
+    """Only an image may be named outside the folder, and nothing outside an archive."""
+    file = os.path.normpath(os.path.join(source.tree.path(folder), stored))
+    inside = file.startswith(source.tree.root + os.sep)
+    allowed = inside or (not source.confined and split_suffix(file)[1])
+    return file if allowed and os.path.isfile(file) else None
 
 
 def _write(job: Job) -> None:
@@ -104,12 +116,15 @@ def _write(job: Job) -> None:
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
     columns = (dataset.images[name].to_pylist() for name in ("file", "path", "split"))
-    home = job.destination.resolve()
+    relative = cache(partial(_relative, job.destination.resolve()))
     for file, path, split in zip(*columns):
         if file and job.options.images != "none":
             files.append(f"images/{split_folder(split)}/{path}")
+        elif file and not is_scratch(file):
+            folder, name = os.path.split(os.path.realpath(file) if os.path.islink(file) else file)
+            files.append(f"{relative(folder)}/{name}")
         else:
-            files.append(_relative(file, home) if file and not is_scratch(file) else None)
+            files.append(None)
     dataset = dataset.with_images(file=files)
     for name, dropped in _NOT_STORED.items():
         table = getattr(dataset, name).drop_columns(dropped)
@@ -120,11 +135,11 @@ def _write(job: Job) -> None:
     job.write(MANIFEST, dumps(document, indent=2))
 
 
-def _relative(file: str, folder: Path) -> str:
+def _relative(home: Path, folder: str) -> str:
     try:
-        return os.path.relpath(os.path.realpath(file), folder).replace(os.sep, "/")
+        return os.path.relpath(os.path.realpath(folder), home).replace(os.sep, "/")
     except ValueError:  # another drive
-        return file
+        return folder
 
 
 ANNOT = Format(

@@ -16,10 +16,11 @@ MAX_DEPTH = 64
 _PASSED_OVER = frozenset({"__MACOSX", "__pycache__", "node_modules"})
 
 
-def walk(root: str, *, recursive: bool = True) -> Iterator[str]:
+def walk(root: str, *, recursive: bool = True, dead: set[str] | None = None) -> Iterator[str]:
     """Files below `root` as relative paths with /.
 
-    Passes over hidden entries, Python environments, and sub-folders that annot wrote.
+    Passes over hidden entries, Python environments, and sub-folders that annot wrote. A dead
+    link is listed, so that reading it is reported, and is added to `dead`.
     """
     pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
     while pending:
@@ -27,16 +28,20 @@ def walk(root: str, *, recursive: bool = True) -> Iterator[str]:
         if len(chain) > MAX_DEPTH:
             raise DataError(f"{root} has folders nested past the limit of {MAX_DEPTH}.")
         with os.scandir(os.path.join(root, prefix)) as listing:
-            entries = list(listing)
-        if prefix and any(entry.name in (MARKER, "pyvenv.cfg") for entry in entries):
+            entries = {entry.name: entry for entry in listing}
+        if prefix and not {MARKER, "pyvenv.cfg"}.isdisjoint(entries):
             continue
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name in _PASSED_OVER:
+        for name, entry in entries.items():
+            if name[0] == "." or name in _PASSED_OVER:
                 continue
-            if entry.is_file() or not os.path.exists(entry.path):
-                yield prefix + entry.name  # a dead link is listed, so that reading it is reported
+            if entry.is_file():
+                yield prefix + name
+            elif not os.path.exists(entry.path):
+                if dead is not None:
+                    dead.add(prefix + name)
+                yield prefix + name
             elif recursive and entry.is_dir() and (real := os.path.realpath(entry)) not in chain:
-                pending.append((f"{prefix}{entry.name}/", (*chain, real)))
+                pending.append((f"{prefix}{name}/", (*chain, real)))
 
 
 class Tree:
@@ -51,9 +56,15 @@ class Tree:
         self.root = os.path.abspath(folder)
         self.name = shown_as or str(source)
         self._shown_root = shown_as or str(folder)
-        prefixes = [""] if only is None else [f"{folder}/" for folder in only]
-        below = (prefix + file for prefix in prefixes for file in walk(self.path(prefix)))
-        self.files = [source.name] if self.is_file else sorted(set(below))
+        self.dead_links: set[str] = set()
+        if only is not None:
+            self.files = sorted(
+                {f"{each}/{file}" for each in only for file in walk(self.path(each))}
+            )
+        else:
+            self.files = (
+                [source.name] if self.is_file else sorted(walk(self.root, dead=self.dead_links))
+            )
         self._by_suffix: dict[str, list[str]] = {}
         for file in self.files:
             self._by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)

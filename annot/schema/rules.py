@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from annot.schema.errors import SchemaError
 
+_STRETCH = 50_000  # of a column, small enough for the processor's cache
 _NO_NAMES = frozenset({"", ".", ".."})
 # Enough to keep every digit that people write, and few enough to undo float error: a width of
 # 92.1 comes back from xyxy as 92.1.
@@ -26,8 +27,9 @@ class Rule(NamedTuple):
             raise SchemaError(self.complaint(field, value))
 
     def check_column(self, field: str, values: Any) -> None:
-        if not (right := self.holds(values)).all():
-            raise SchemaError(self.complaint(field, values[right.argmin()].item()))
+        for start in range(0, len(values), _STRETCH):
+            if not (right := self.holds(values[start : start + _STRETCH])).all():
+                raise SchemaError(self.complaint(field, values[start + right.argmin()].item()))
 
 
 COORDINATE = Rule("a finite number within ±1e9", lambda v: abs(v) <= LARGEST)

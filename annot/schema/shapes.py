@@ -39,13 +39,17 @@ def vertices(polygons: pa.Array) -> tuple[Floats, Ints]:
 
 def polygon_extents(polygons: pa.Array) -> Floats:
     """The xyxy extent of each row of a `polygons` column; NaN where it has none."""
-    points, rows = vertices(polygons)
-    extents = np.full((len(polygons), 4), np.nan)
-    if len(rows):
-        starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        extents[rows[starts], :2] = np.minimum.reduceat(points, starts)
-        extents[rows[starts], 2:] = np.maximum.reduceat(points, starts)
-    return extents
+    rings, extents = polygons.flatten(), np.full((4, len(polygons)), np.nan)
+    rows, counts = (
+        pc.list_parent_indices(polygons).to_numpy(),
+        pc.list_value_length(rings).to_numpy() // 2,
+    )
+    first = np.flatnonzero(np.diff(rows, prepend=-1))
+    starts = (counts.cumsum() - counts)[first]
+    for axis, values in enumerate(rings.flatten().to_numpy().reshape(-1, 2).T):
+        extents[axis, rows[first]] = np.minimum.reduceat(values, starts)
+        extents[axis + 2, rows[first]] = np.maximum.reduceat(values, starts)
+    return extents.T
 
 
 def polygon_areas(polygons: pa.Array) -> Floats:

@@ -158,7 +158,9 @@ def _fit_images(job: Job) -> None:
 
 def polygon_gaps(dataset: Dataset) -> Floats:
     """How far each polygon's extent is from its box, in pixels; NaN without a polygon."""
-    extents = shapes.polygon_extents(dataset.annotations["polygons"].combine_chunks())
+    extents = np.concatenate(
+        [np.empty((0, 4)), *map(shapes.polygon_extents, dataset.annotations["polygons"].chunks)]
+    )
     return np.asarray(np.abs(extents - dataset.boxes(BoxFormat.XYXY)).max(axis=1))
 
 

@@ -123,7 +123,8 @@ def per_image(dataset: Dataset, texts: pa.Array) -> list[str]:
 
 def in_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
     """Runs of images, so that a writer's text for all boxes is never in memory at once."""
-    size = max(1, 4 * BATCH * len(dataset) // (len(dataset.annotations) + len(dataset) or 1))
+    weight = len(dataset) + len(dataset.annotations) + dataset.annotations["polygons"].nbytes // 64
+    size = max(1, 4 * BATCH * len(dataset) // max(weight, 1))
     return track(dataset.batches(size), description, math.ceil(len(dataset) / size))
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annot.converters.common import values
-from annot.converters.common.xml_files import TAGS, Element, add_plain, parse_xml, to_plain
+from annot.converters.common.xml_files import TAGS, Element, add_plain, parse_xml
 from annot.converters.voc.pixels import OFFSETS, settle_convention
 from annot.schema import extras, rules
 from annot.schema.errors import AnnotError
@@ -134,6 +134,6 @@ def _kind(fields: dict[str, Any], rest: dict[str, Any]) -> Kind:
 
 
 def _ring(polygon: Element, offset: int) -> list[float]:
-    ring = values.coordinates(list(to_plain(polygon).values()), "<polygon>")
+    ring = values.coordinates([corner.text for corner in polygon], "<polygon>")
     rules.RING_LENGTH.check("the number of a polygon's coordinates", len(ring))
     return [round(value - offset, rules.DECIMALS) for value in ring] if offset else ring

@@ -7,16 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annot.converters.common.columns import number_texts
+from annot.converters.common.columns import joined, joined_lists, number_texts
 from annot.converters.common.fit import loss
 from annot.converters.common.job import Job, in_batches, per_image, stems
-from annot.converters.common.values import number_text
 from annot.converters.common.xml_files import attributes_xml, children_xml, escape, to_xml
 from annot.converters.voc.image_sets import UNLABELLED_SETS
 from annot.converters.voc.pixels import OFFSETS, settle_convention
+from annot.schema.arrays import spans
 from annot.schema.box_formats import BoxFormat, Floats
 from annot.schema.dataset import Dataset
 from annot.schema.extras import unpack
+from annot.schema.shapes import vertices
 
 WIDENED = loss("boxes-widened", "box", "under a pixel across widened to the devkit's least size")
 
@@ -75,32 +76,40 @@ def _objects(job: Job, dataset: Dataset, offsets: Floats) -> pa.Array:
             fields["occluded"] = int(occluded)
         return pose, children_xml(fields, 2)
 
-    kept = list(map(own, table["extras"].to_pylist(), table["occluded"].to_pylist()))
-    tails = [tail for _, tail in kept]
-    for row in np.flatnonzero(table["score"].is_valid()).tolist():
-        tails[row] += to_xml("score", table["score"][row].as_py(), 2)
-    for row in np.flatnonzero(table["polygons"].is_valid()).tolist():
-        for ring in table["polygons"][row].as_py():
-            texts = (number_text(value + float(offsets[row, 0])) for value in ring)
-            tails[row] += to_xml(
-                "polygon", {f"{'xy'[i % 2]}{i // 2 + 1}": t for i, t in enumerate(texts)}, 2
-            )
-
     def digit(flag: str) -> pa.Array:
         return pc.if_else(np.asarray(table[flag]), "1", "0")
 
+    kept = list(map(own, table["extras"].to_pylist(), table["occluded"].to_pylist()))
+    poses, tails = (pa.array([each[part] for each in kept], pa.string()) for part in (0, 1))
+    scores = joined("\t\t<score>", table["score"].combine_chunks().cast(pa.string()), "</score>\n")
     names = pa.array(map(escape, dataset.class_names), pa.string()).take(dataset.category_ids)
     x1, y1, x2, y2 = map(number_texts, corners.T)
-    return pc.binary_join_element_wise(
-        *(
-            "\t<object>\n\t\t<name>",
-            names,
-            "</name>\n",
-            pa.array([p for p, _ in kept], pa.string()),
-        ),
+    return joined(
+        *("\t<object>\n\t\t<name>", names, "</name>\n", poses),
         *("\t\t<truncated>", digit("truncated"), "</truncated>\n"),
         *("\t\t<difficult>", digit("difficult"), "</difficult>\n\t\t<bndbox>\n"),
         *("\t\t\t<xmin>", x1, "</xmin>\n\t\t\t<ymin>", y1, "</ymin>\n"),
         *("\t\t\t<xmax>", x2, "</xmax>\n\t\t\t<ymax>", y2, "</ymax>\n\t\t</bndbox>\n"),
-        *(pa.array(tails, pa.string()), "\t</object>\n", ""),
+        *(
+            tails,
+            scores.fill_null(""),
+            _polygons(table["polygons"].combine_chunks(), offsets[:, 0]),
+        ),
+        "\t</object>\n",
     )
+
+
+def _polygons(polygons: pa.Array, offsets: Floats) -> pa.Array:
+    """The `<polygon>` elements of each box, whose corners are `<x1>`, `<y1>`, `<x2>` and so on."""
+    rings, (points, rows) = polygons.flatten(), vertices(polygons)
+    counts = pc.list_value_length(rings).to_numpy()
+    steps = spans(np.zeros_like(counts), counts)
+    tags = pa.array(
+        [f"{'xy'[at % 2]}{at // 2 + 1}>" for at in range(counts.max(initial=0))], pa.string()
+    )
+    numbers = number_texts((points + offsets[rows, None]).ravel())
+    lines = joined(
+        joined("\t\t\t<", tags).take(steps), numbers, joined("</", tags, "\n").take(steps)
+    )
+    elements = joined("\t\t<polygon>\n", joined_lists(rings, lines, ""), "\t\t</polygon>\n")
+    return joined_lists(polygons, elements, "").fill_null("")

@@ -103,7 +103,8 @@ def _rows(job: Job, dataset: Dataset) -> pa.Array:
 
 
 def _outside(values: Floats) -> Any:
-    return (values.round(_DECIMALS) < 0) | (values.round(_DECIMALS) > 1)
+    rounded = values.round(_DECIMALS)
+    return (rounded < 0) | (rounded > 1)
 
 
 def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
@@ -134,8 +135,10 @@ def _outlines(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
         np.vstack([points, *corners]),
         np.append(owners, np.flatnonzero(bare).repeat(4)),
     )
-    order = owners.argsort(kind="stable")
-    points, owners = points[order], owners[order]
-    points /= dataset.sizes_wh[dataset.image_ids[owners]]
-    job.notes.add_boxes(CLIPPED, dataset, np.bincount(owners, _outside(points).any(axis=1)) > 0)
-    return points.clip(0, 1).ravel(), 2 * np.bincount(owners)
+    counts = np.bincount(owners)
+    points = points.take(owners.argsort(kind="stable"), axis=0) / dataset.frames_wh.repeat(
+        counts, axis=0
+    )
+    clipped = np.logical_or.reduceat(_outside(points.ravel()), 2 * (counts.cumsum() - counts))
+    job.notes.add_boxes(CLIPPED, dataset, clipped)
+    return points.clip(0, 1).ravel(), 2 * counts

@@ -70,11 +70,19 @@ def native(labels):
 
 
 def inspect(bench):
-    """The native format beside `json.load` of the same data as COCO."""
+    """The native format, without and with its images, beside `json.load` of the data as COCO."""
     for kind in ("plain", "polygons"):
         labels = native(bench.enter(Labels, max(bench.sizes), kind))
+        if kind == "plain" and not Path("whole").exists():
+            labels.prepare("yolo")
+            annot.convert("coco", "whole", "annot", image_dir="yolo/images", images="link")
+            for link in Path("whole/images/train").iterdir():  # as good as copies, in no space
+                target = link.resolve()
+                link.unlink()
+                link.hardlink_to(target)
         commands = {
             "annot": [*ANNOT, "inspect", "native"],
+            **({"with images": [*ANNOT, "inspect", "whole"]} if kind == "plain" else {}),
             "API": python("import annot; print(annot.summarize(annot.read('native'))['boxes'])"),
             "json.load": python(
                 f"import json; print(len(json.load(open('{COCO_FILE}'))['annotations']))"

@@ -55,6 +55,6 @@ def variety(bench):
     for kind, size in zip(KINDS[1:], (20_000, 2000, 20_000)):
         labels = bench.enter(Labels, size, kind).prepare("voc", "coco", "yolo")
         for source, target in JOBS:
-            # labelformat looks into no sub-folder, and takes no polygon for a box.
-            able = source == "coco" or kind == "dense" or (kind, source) == ("polygons", "voc")
+            # labelformat reads no YOLO polygon and no sub-folder, and writes no VOC sub-folder.
+            able = {"polygons": source != "yolo", "nested": target == "yolo"}.get(kind, True)
             _race(bench, labels, source, target, bench.among(["labelformat"] * able))

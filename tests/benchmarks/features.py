@@ -139,7 +139,7 @@ def growth(bench):
                 *(
                     p
                     for p in ("voc", "yolo", "guesses")
-                    if f" {p}" in line.replace("coco ", "coco_")
+                    if f"convert {p}" in line or f"{p}/" in line
                 )
             )
             figure, printed = measured([*ANNOT, *line.split(), "--json"])

@@ -13,13 +13,18 @@ WIDTH, HEIGHT = 640, 480
 CLASSES = [f"class{index}" for index in range(80)]
 KINDS = ("plain", "polygons", "dense", "nested")
 COCO_FILE = "coco/annotations/instances_train.json"
-_LINKS = 50_000  # ext4 allows 65,000 to a file
+_LINKS = 20_000  # ext4 allows 65,000 to a file
 
 
 def put(path, text):
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     with open(path, "w", encoding="utf-8") as file:
         file.write(text)
+
+
+def _voc_polygon(ring):
+    tags = (f"{'xy'[at % 2]}{at // 2 + 1}" for at in range(len(ring)))
+    return f"<polygon>{''.join(f'<{tag}>{n}</{tag}>' for tag, n in zip(tags, ring))}</polygon>\n"
 
 
 class Labels:
@@ -78,8 +83,9 @@ class Labels:
                 f"\t<object>\n\t\t<name>{CLASSES[index]}</name>\n\t\t<pose>Unspecified</pose>\n"
                 f"\t\t<truncated>{int(x < 20)}</truncated>\n\t\t<difficult>{int(w < 12)}</difficult>\n"
                 f"\t\t<bndbox>\n\t\t\t<xmin>{x}</xmin>\n\t\t\t<ymin>{y}</ymin>\n"
-                f"\t\t\t<xmax>{x + w}</xmax>\n\t\t\t<ymax>{y + h}</ymax>\n\t\t</bndbox>\n\t</object>\n"
-                for index, (x, y, w, h), _ in objects
+                f"\t\t\t<xmax>{x + w}</xmax>\n\t\t\t<ymax>{y + h}</ymax>\n\t\t</bndbox>\n"
+                f"{_voc_polygon(ring) if ring else ''}\t</object>\n"
+                for index, (x, y, w, h), ring in objects
             )
             put(
                 f"voc/Annotations/{stem}.xml",
