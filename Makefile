@@ -4,13 +4,16 @@ BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint types install database
+.PHONY: demo test bench lint types install database
 
 demo: database
 	$(BIN)/annot demo
 
 test: lint types database
 	$(BIN)/pytest -q
+
+bench: install
+	$(BIN)/python -m tests.benchmarks $(SUITES)
 
 lint: install
 	$(BIN)/ruff check .

@@ -42,7 +42,7 @@ class Overlaps(NamedTuple):
         starts = np.flatnonzero(np.diff(self.mine[rows], prepend=-1))
         highest = np.maximum.reduceat(self.ious[rows], starts)
         rows = rows[self.ious[rows] == highest.repeat(np.diff(starts, append=len(rows)))]
-        return rows[np.diff(self.mine[rows], prepend=-1) != 0]
+        return rows.compress(np.diff(self.mine[rows], prepend=-1) != 0)
 
     def greedy(self, ranked: Ints) -> Ints:
         """The pairs that win if they choose in this order, and no box is in two."""
@@ -96,9 +96,8 @@ def same_objects(first: Boxes, second: Boxes) -> Overlaps:
     """The boxes of two labellings that are one object: of one class first, then the closest."""
     # Widened, boxes without area overlap too.
     margin = 5 * TOLERANCE * np.array([-1, -1, 1, 1])
-    mine, theirs, _ = overlaps(
-        *(side._replace(xyxy=side.xyxy + margin) for side in (first, second))
-    )
+    wide = [side._replace(xyxy=side.xyxy + margin) for side in (first, second)]
+    mine, theirs, _ = overlaps(wide[0], wide[1])
     a, b = first.xyxy.T[:, mine].T, second.xyxy.T[:, theirs].T
     ious = np.where(np.abs(a - b).max(axis=1) <= TOLERANCE, 1, box_iou(a, b))
     pairs = Overlaps(mine, theirs, ious).only(ious >= MATCH_IOU)

@@ -1,6 +1,7 @@
 """The headers of many images, read ahead on all cores."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 
 from annot.media.images import Header, ImageError, read_header
 from annot.media.parallel import batched, in_processes
@@ -15,31 +16,31 @@ def _header_or_error(path: str) -> Header | ImageError:
         return error
 
 
-def _read_batch(paths: list[str]) -> dict[str, Header | ImageError]:
+def _read_batch(paths: list[str]) -> list[Header | ImageError]:
     seen: dict[Header | ImageError, Header | ImageError] = {}  # equal ones are pickled once
-    return {path: seen.setdefault(found := _header_or_error(path), found) for path in paths}
+    return [seen.setdefault(found, found) for found in map(_header_or_error, paths)]
 
 
 class Headers:
     def __init__(self) -> None:
-        self._awaited: set[str] = set()
-        self._ready: dict[str, Header | ImageError] = {}
-        self._batches: Generator[dict[str, Header | ImageError], None, None] | None = None
+        # None stands for a header that is on its way.
+        self._known: dict[str, Header | ImageError | None] = {}
+        self._arriving: Iterator[tuple[list[str], list[Header | ImageError]]] = iter(())
+        self._workers = ExitStack()
 
     def expect(self, paths: list[str]) -> None:
         """These will be asked for, roughly in this order."""
         self.close()
-        paths = [path for path in paths if path not in self._ready]
-        self._awaited = set(paths)
-        self._batches = in_processes(_read_batch, list(batched(paths, _BATCH)))
+        self._known = dict.fromkeys(paths)
+        batches = list(batched(paths, _BATCH))
+        results = self._workers.enter_context(closing(in_processes(_read_batch, batches)))
+        self._arriving = zip(batches, results)
 
     def read(self, path: str) -> Header | ImageError:
-        while self._batches and path in self._awaited:
-            self._ready |= (batch := next(self._batches))
-            self._awaited.difference_update(batch)
-        return self._ready.get(path) or self._ready.setdefault(path, _header_or_error(path))
+        while self._known.get(path, True) is None:
+            self._known.update(zip(*next(self._arriving)))
+        return self._known.get(path) or _header_or_error(path)
 
     def close(self) -> None:
-        if self._batches:
-            self._batches.close()
-        self._batches = None
+        self._known = {}
+        self._workers.close()

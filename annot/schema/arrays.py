@@ -7,7 +7,8 @@ from annot.schema.box_formats import Ints, Mask
 
 def spans(starts: Ints, counts: Ints) -> Ints:
     """The ranges of `counts[i]` numbers from `starts[i]`, end to end."""
-    return np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
+    shifts: Ints = (starts - counts.cumsum() + counts).repeat(counts)
+    return np.arange(len(shifts)) + shifts
 
 
 def grouping_order(keys: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ def _column(field: pa.Field, values: Any, length: int) -> pa.Array:
         values = np.full(length, field.name == "labelled")
     try:
         if values is None:
-            array = pa.nulls(length, field.type)
+            array = nulls(length, field.type)
         elif isinstance(values, pa.Array | pa.ChunkedArray):
             array = _compact(values.cast(field.type))
         else:
@@ -98,12 +99,27 @@ def _column(field: pa.Field, values: Any, length: int) -> pa.Array:
     return array
 
 
+def nulls(length: int, kind: pa.DataType) -> pa.Array:
+    """Like `pa.nulls`, but all share one run of zeros."""
+    zeros = _zeros(max(length.bit_length(), 16) + 3)
+    inner = length if pa.types.is_struct(kind) else 0
+    children = [nulls(inner, kind.field(index).type) for index in range(kind.num_fields)]
+    return pa.Array.from_buffers(
+        kind, length, [zeros] * kind.num_buffers, length, 0, children or None
+    )
+
+
+@cache
+def _zeros(bits: int) -> pa.Buffer:
+    return pa.py_buffer(bytes(2**bits))
+
+
 def _compact(array: pa.Array) -> pa.Array:
     """Numbers lie in one piece, which numpy reads without a copy. An unused column takes no room."""
     if not isinstance(array, pa.ChunkedArray) or array.num_chunks == 1:
         return array
     if array.null_count == len(array):
-        return pa.nulls(len(array), array.type)
+        return nulls(len(array), array.type)
     return array.combine_chunks() if pa.types.is_primitive(array.type) else array
 
 

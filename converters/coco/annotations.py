@@ -1,5 +1,6 @@
 """A list of COCO annotations or results, read column by column."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -122,9 +123,8 @@ def add_annotations(
 
 
 def _identifiers(given: list[Any]) -> pa.Array:
-    with suppress(pa.ArrowException, OverflowError, TypeError):
-        if pa.types.is_integer((ids := pa.array(given)).type):
-            return ids.cast(pa.string())
+    with suppress(OverflowError, TypeError):  # anything but whole numbers
+        return pa.array(np.asarray(array("q", given))).cast(pa.string())
     return pa.array(map(values.identifier, given), pa.string())
 
 
@@ -194,13 +194,13 @@ def _shapes(
 def _well_formed(given: list[Any], column: str, length: rules.Rule) -> pa.Array | None:
     """The whole column at once, or None if some row needs a closer look."""
     try:
-        array = pa.array(given, tables.ANNOTATIONS.field(column).type)
+        whole = pa.array(given, tables.ANNOTATIONS.field(column).type)
     except (pa.ArrowException, OverflowError, TypeError):
         return None
-    lists = array.flatten() if column == "polygons" else array.drop_null()
+    lists = whole.flatten() if column == "polygons" else whole.drop_null()
     lengths = pc.list_value_length(lists).fill_null(1).to_numpy()
     numbers = lists.flatten().to_numpy(zero_copy_only=False)
-    return array if length.holds(lengths).all() and rules.COORDINATE.holds(numbers).all() else None
+    return whole if length.holds(lengths).all() and rules.COORDINATE.holds(numbers).all() else None
 
 
 def rings_from(draft: Draft, file: str, line: int | None, outline: Any) -> list[list[float]]:

@@ -106,7 +106,7 @@ def _optional(columns: dict[str, pa.Array], with_keypoints: bool) -> Iterator[pa
     if with_keypoints and keypoints.null_count < len(keypoints):
         owners = pc.list_parent_indices(keypoints).to_numpy()[2::3]
         seen = np.bincount(owners, keypoints.flatten().to_numpy()[2::3] > 0, len(keypoints))
-        counts = number_texts(seen)
+        counts = pa.array(seen.astype(np.int64)).cast(pa.string())
         yield joined(',"keypoints":', _lists(keypoints), ',"num_keypoints":', counts).fill_null("")
     own = columns["extras"].fill_null("").dictionary_encode()
     kinds = own.indices.to_numpy().astype(np.int64)

@@ -59,8 +59,10 @@ def assemble(draft: Draft) -> Dataset:
 
 def _build(draft: Draft) -> Dataset:
     draft.flush()
-    boxes = pa.concat_tables([tables.ANNOTATIONS.empty_table(), *draft.batches])
+    boxes = pa.concat_tables(draft.batches or [tables.ANNOTATIONS.empty_table()])
     draft.batches.clear()
+    for name in boxes.column_names:  # one at a time, each freeing its pieces
+        boxes = tables.with_columns(boxes, **{name: boxes[name]})
     counts = np.bincount(boxes["image_id"].to_numpy(), minlength=len(draft.images))
     for row in np.flatnonzero(counts == 0).tolist():
         # With all its boxes skipped, an image would pass for background.

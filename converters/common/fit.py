@@ -234,10 +234,12 @@ def _count_extras(job: Job) -> None:
     if set(dataset.manifest.extras) - {job.format.family}:
         metadata["dataset description"] = None
     tables = (dataset.images, dataset.annotations, dataset.categories)
-    areas = dataset.annotations["area"].to_numpy()
+    areas = dataset.annotations["area"]
+    measured = "areas" not in kept and areas.null_count < len(areas)
     has = {
         "ids": any(table["source_id"].null_count < len(table) for table in tables),
-        "areas": (np.abs(areas - box_areas(dataset.boxes(BoxFormat.XYXY))) > SAME).any(),
+        "areas": measured
+        and (np.abs(areas.to_numpy() - box_areas(dataset.boxes(BoxFormat.XYXY))) > SAME).any(),
         "supercategories": any(dataset.categories["supercategory"].to_pylist()),
     }
     names = [*(name for name in has if has[name] and name not in kept), *metadata]

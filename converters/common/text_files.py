@@ -34,6 +34,17 @@ def read_text(path: str) -> str:
     return text
 
 
+def read_texts(paths: list[str]) -> list[str | Exception]:
+    """For a worker process: each file's text, or what is wrong with it."""
+    texts: list[str | Exception] = []
+    for path in paths:
+        try:
+            texts.append(read_text(path))
+        except (RecordError, OSError) as error:
+            texts.append(error)
+    return texts
+
+
 def read_lines(path: str) -> list[tuple[int, str]]:
     """The lines that are not blank, trimmed, with their numbers."""
     lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)

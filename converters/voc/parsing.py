@@ -43,7 +43,8 @@ class Batch:
         self.scores: dict[int, str] = {}
         self.polygons: dict[int, list[list[float]]] = {}
         self._known: dict[tuple[str | None, ...], int] = {}
-        self._texts: list[str | None] = []
+        self._header: dict[str, Any] = {}
+        self._texts: list[Any] = []
         for path in paths:
             try:
                 root = parse_xml(path)
@@ -74,6 +75,7 @@ class Batch:
         if (depth := (size.get("depth") or "").strip()) not in ("", "3"):
             header["#depth"] = depth
         convention = settle_convention(header, self._convention)
+        header = self._header = self._header if header == self._header else header  # kept once
         before = len(self.lines)
         for element in elements:
             try:

@@ -16,6 +16,7 @@ from annot.converters.voc.pixels import OFFSETS
 from annot.media.parallel import batched, in_processes
 from annot.media.progress import track
 from annot.schema.box_formats import BoxFormat, Floats, Ints
+from annot.schema.tables import ANNOTATIONS
 
 _FILES = 500
 _OFFSET_NOTES = {
@@ -73,7 +74,10 @@ def _add_objects(draft: Draft, batch: Batch, images: Ints, shift: Floats) -> Non
     kinds = np.asarray(batch.kind_ids)
     shared = dict(zip(Kind._fields, zip(*batch.kinds)))
     classes = np.array(list(map(draft.class_id, shared.pop("name"))))[kinds]
-    columns: dict[str, Any] = {name: pa.array(each).take(kinds) for name, each in shared.items()}
+    columns: dict[str, Any] = {
+        name: pa.array(each, ANNOTATIONS.field(name).type).take(kinds)
+        for name, each in shared.items()
+    }
     for name, stated in (("score", batch.scores), ("polygons", batch.polygons)):
         if stated:
             columns[name] = list(map(stated.get, range(len(kinds))))

@@ -13,11 +13,12 @@ from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.notes import Note
 from annot.converters.common.repeats import TWO_SPLITS
 from annot.converters.common.source import Source
-from annot.converters.common.text_files import head, read_text
+from annot.converters.common.text_files import head, read_texts
 from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config_files, read_config
 from annot.converters.yolo.layout import SplitMap, move_to_data
 from annot.converters.yolo.rows import add_rows, parse
 from annot.media.names import is_layout
+from annot.media.parallel import batched, in_processes
 from annot.media.progress import track
 from annot.schema.box_formats import BoxFormat, Ints
 from annot.schema.classes import without_parent_class
@@ -61,16 +62,19 @@ def read(draft: Draft) -> None:
     source, tree = draft.source, draft.source.tree
     files = [file for file in _candidates(source) if file not in splits.lists]
     draft.images.expect(file[:-4] for file in files)
-    for start in track(range(0, len(files), 2000), "Reading YOLO"):
+    groups = list(batched(files, 2000))
+    contents = in_processes(read_texts, [list(map(tree.path, group)) for group in groups])
+    for batch, group in zip(contents, track(groups, "Reading YOLO")):
         texts, images = [], []
-        for file in files[start : start + 2000]:
-            paired = source.finder.has_stem(file[:-4])
-            if not paired and not _is_label_file(source, file):
+        for file, text in zip(group, batch):
+            if not source.finder.has_stem(file[:-4]) and not _is_label_file(source, file):
                 continue
             with draft.record(file):
                 image = draft.images.add_for(file, split=tree.split_of_folder(file), labelled=False)
                 _place(draft, image, splits)
-                texts.append(read_text(tree.path(file)))
+                if isinstance(text, Exception):
+                    raise text
+                texts.append(text)
                 images.append(image.row)
                 image.labelled = True
         add_rows(draft, config, parse(texts, images), classes.ids)

@@ -158,7 +158,7 @@ def check(bench):
             )
             return copies == _COPIES
 
-        race(f"check, {count:,} JPEGs {side} px wide", commands, verify, bench.rounds)
+        race(f"check, {count:,} JPEGs {side} px wide", commands, verify, bench.rounds, "photos")
 
 
 def predict(bench):

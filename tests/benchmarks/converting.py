@@ -37,7 +37,7 @@ def _race(bench, labels, source, target, rivals):
         return holds(labels, target, 2.1 if name in rivals else 0.002)
 
     title = f"{source} to {target}, {labels.images:,} {labels.kind} images"
-    race(title, commands, verify, bench.rounds)
+    race(title, commands, verify, bench.rounds, source)
 
 
 def convert(bench):

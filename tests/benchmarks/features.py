@@ -98,7 +98,7 @@ def formats(bench):
             "annot": [*ANNOT, "inspect", folder, *found],
             "API": python(f"import annot; print(annot.read('{folder}', image_dir={images!r}))"),
         }
-        race(f"read {name}, {_USUAL:,} images", reading, _counts(labels, 1), bench.rounds)
+        race(f"read {name}, {_USUAL:,} images", reading, _counts(labels, 1), bench.rounds, folder)
 
 
 def operations(bench):
@@ -135,14 +135,9 @@ def growth(bench):
         figures = []
         for size in (max(bench.sizes), 10 * max(bench.sizes)):
             labels = native(bench.enter(Labels, size))
-            labels.prepare(
-                *(
-                    p
-                    for p in ("voc", "yolo", "guesses")
-                    if f"convert {p}" in line or f"{p}/" in line
-                )
-            )
-            figure, printed = measured([*ANNOT, *line.split(), "--json"])
+            source = line.split()[1]
+            labels.prepare(*[source] * (source != "native"), *["guesses"] * (_GUESSES in line))
+            figure, printed = measured([*ANNOT, *line.split(), "--json"], source)
             document = json.loads(printed)
             if document.get("images", size) % size or document.get("unchanged") == 0:
                 raise SystemExit(f"{line}: the output is wrong")

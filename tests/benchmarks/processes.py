@@ -25,33 +25,51 @@ def python(code, interpreter=sys.executable):
     return [str(interpreter), "-c", code]
 
 
-def _note_peaks(pid, peaks):
+def _megabytes(pid, field):
     with suppress(OSError, IndexError):
         status = Path(f"/proc/{pid}/status").read_text(encoding="ascii")
-        peaks[pid] = int(status.split("VmHWM:")[1].split()[0]) / 1024
+        return int(status.split(f"{field}:")[1].split()[0]) / 1024
+    return 0
+
+
+def _family(pid):
+    yield pid
+    with suppress(OSError):
         for file in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in file.read_text(encoding="ascii").split():
-                _note_peaks(child, peaks)
+                yield from _family(child)
 
 
-def measured(command, statuses=(0,)):
-    """The memory is the sum of the peaks of the process and its children. Also its output."""
-    peaks = {}
+def _warm(folder):
+    """Into the page cache, so that no one pays for having come after a long run."""
+    for above, _, names in os.walk(folder):
+        for name in names:
+            with open(f"{above}/{name}", "rb", buffering=0) as file:
+                file.read(4096 if name.endswith(".jpg") and "yolo" in above else -1)
+
+
+def measured(command, inputs=None):
+    """The figure and what was printed. The memory is that of the process with its children."""
+    peak = 0
+    os.sync()
+    if inputs:
+        _warm(inputs)
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=printed, stderr=errors, stdin=subprocess.DEVNULL)
         ended = os.pidfd_open(process.pid)
         while not select.select([ended], [], [], 0.02)[0]:
-            _note_peaks(process.pid, peaks)
+            together = sum(_megabytes(pid, "VmRSS") for pid in _family(process.pid))
+            peak = max(peak, together, _megabytes(process.pid, "VmHWM"))
         seconds = time.perf_counter() - began
         os.close(ended)
         printed.seek(0), errors.seek(0)
-        if process.wait() not in statuses:
+        if process.wait():
             raise SystemExit(f"{command} failed:\n{errors.read().decode()[-3000:]}")
-        return Figure(seconds, sum(peaks.values())), printed.read().decode()
+        return Figure(seconds, peak), printed.read().decode()
 
 
-def race(title, commands, verify, rounds, statuses=(0,)):
+def race(title, commands, verify, rounds, inputs=None):
     """Print and return each command's median. `verify(name, printed)` sees its first run.
 
     A command that takes over 30 s runs once.
@@ -64,8 +82,7 @@ def race(title, commands, verify, rounds, statuses=(0,)):
                 if turn and runs[name][0].seconds > 30:
                     continue
                 shutil.rmtree(OUT, ignore_errors=True)
-                os.sync()
-                figure, printed = measured(command, statuses)
+                figure, printed = measured(command, inputs)
                 runs[name].append(figure)
                 if not turn and not verify(name, printed):
                     raise SystemExit(f"{title}: the output of {name} is wrong")

@@ -151,3 +151,11 @@ def test_one_name_under_two_layouts_keeps_the_folder_that_tells_them_apart():
     dataset = annot.read("data")
     assert [box[:2] for box in boxes(dataset)] == [("day/a.jpg", "day"), ("night/a.jpg", "night")]
     assert annot.evaluate(dataset, dataset).metrics["AP"] == pytest.approx(1)
+
+
+def test_the_same_frame_names_in_many_folders_keep_their_own_labels():
+    for video in range(12):
+        picture(f"data/video{video}/images/0001.jpg", (100 + video, 100))
+        put(f"data/video{video}/labels/0001.txt", "0 0.5 0.5 1 1")
+    widths = {sample.path: sample.annotations[0].box.x2 for sample in annot.read("data")}
+    assert widths == {f"video{video}/0001.jpg": 100 + video for video in range(12)}
