@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from annot.checks.checking import check as check
     from annot.checks.fixing import fix as fix
     from annot.converters.converting import convert as convert
-    from annot.converters.huggingface.memory import from_hf as from_hf
-    from annot.converters.huggingface.memory import to_hf as to_hf
+    from annot.converters.huggingface.objects import from_hf as from_hf
+    from annot.converters.huggingface.objects import to_hf as to_hf
     from annot.converters.reading import read as read
     from annot.converters.registry import formats as formats
     from annot.converters.writing import Report as Report
@@ -71,7 +71,7 @@ _HOMES = {
     "checks.checking": "check",
     "checks.fixing": "fix",
     "converters.converting": "convert",
-    "converters.huggingface.memory": "from_hf to_hf",
+    "converters.huggingface.objects": "from_hf to_hf",
     "converters.reading": "read",
     "converters.registry": "formats",
     "converters.writing": "Report write",

@@ -9,7 +9,7 @@ from annot.converters.common.job import Job, in_batches
 from annot.converters.common.json_files import load_object
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Feature, Format
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 

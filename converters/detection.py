@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from annot.converters.common.notes import Note, Notes
 from annot.converters.common.source import Source
 from annot.converters.common.values import RecordError
 from annot.converters.common.xml_files import parse_xml
@@ -18,6 +17,7 @@ from annot.schema.dataset import Dataset
 from annot.schema.errors import AmbiguityError, DataError
 from annot.schema.findings import Finding, counted, listed
 from annot.schema.join import class_partners, image_partners
+from annot.schema.notes import Note, Notes
 
 AGREEING = Note("formats-agree", "other format", "in the folder with the same boxes", "info")
 # Wide enough for VOC's 1-pixel conventions on top of whole-pixel rounding.

@@ -8,14 +8,14 @@ import numpy as np
 from annot.converters.common import values
 from annot.converters.common.class_lists import is_class_list
 from annot.converters.common.draft import Draft, add_unlabelled_images
-from annot.converters.common.fit import CROWD, drop_boxes, present
+from annot.converters.common.fit import CROWD, drop_boxes
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.job import Job, as_lines
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_lines
 from annot.converters.spec import Feature, Format, one_line
 from annot.media.names import split_suffix
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation
 
@@ -81,7 +81,7 @@ def _pose(*texts: str) -> list[float] | None:
 def _prepare(job: Job) -> None:
     dataset = job.dataset
     ignored = np.array([name.lower() == _IGNORED for name in dataset.class_names], dtype=bool)
-    drop_boxes(job, CROWD, present(dataset, "crowd") & ~ignored[dataset.category_ids])
+    drop_boxes(job, CROWD, dataset.has("crowd") & ~ignored[dataset.category_ids])
     job.holds |= {Feature.CROWD}
 
 

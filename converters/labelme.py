@@ -11,16 +11,15 @@ import numpy as np
 from PIL import Image
 
 from annot.converters.common import values
-from annot.converters.common.draft import Draft, add_unlabelled_images
+from annot.converters.common.draft import ROUND_AS_BOX, Draft, add_unlabelled_images
 from annot.converters.common.image_records import ImageRecord, decode_base64
 from annot.converters.common.job import Job
 from annot.converters.common.json_files import dumps, load_object
-from annot.converters.common.notes import ROUND_AS_BOX
 from annot.converters.common.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
 from annot.media.images import load_upright
 from annot.media.names import split_suffix
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
 from annot.schema.extras import SHAPES

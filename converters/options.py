@@ -44,6 +44,10 @@ class ReadOptions(Conventions):
         "What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh, cxcywh "
         "or yxyx, in pixels or with _normalized or _1000.",
     ] = None
+    drawn_on: Annotated[
+        Literal["stored", "upright"] | None,
+        "For labels that have the stored size of a photograph that EXIF turns: which way they were drawn.",
+    ] = None
     annotator: Annotated[str | None, "Whose answers count (Prodigy, Label Studio)."] = None
     download: Annotated[bool, "Fetch the images that are given as URLs."] = False
 

@@ -19,7 +19,7 @@ from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Feature, Format
 from annot.media import urls
 from annot.media.names import split_suffix
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
 from annot.schema.extras import SHAPES

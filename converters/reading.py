@@ -8,7 +8,6 @@ from typing import Any
 
 from annot.converters.common.assemble import assemble
 from annot.converters.common.draft import Draft
-from annot.converters.common.memory import paused_gc
 from annot.converters.common.source import Source
 from annot.converters.detection import nothing_found, read_detected
 from annot.converters.options import Data, ReadOptions
@@ -17,6 +16,7 @@ from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.logs import log_findings
 from annot.media.tree import Tree
+from annot.runtime.garbage import paused_gc
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, SchemaError, UsageError

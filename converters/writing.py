@@ -8,7 +8,6 @@ from typing import Any
 
 from annot.converters.common.fit import fit
 from annot.converters.common.job import Job
-from annot.converters.common.memory import paused_gc
 from annot.converters.common.naming import fit_names
 from annot.converters.options import WriteOptions
 from annot.converters.registry import get_format
@@ -17,6 +16,7 @@ from annot.logs import log_findings
 from annot.media.marker import Marker
 from annot.media.names import split_folder
 from annot.media.output import check_destination, staged_folder
+from annot.runtime.garbage import paused_gc
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, LossError, OutputError, require_extra
 from annot.schema.findings import Finding, counted

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from tests import faults
 from tests.support import SHARED, small_dataset, unavailable
 
+pytest_plugins = ["tests.hub"]
+
 os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"

@@ -1,10 +1,28 @@
+import contextlib
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
 
 import annot
+from annot.cli import review, share
+from annot.cli.main import app
 from annot.converters.spec import Feature
-from tests.support import REPOSITORY, text
+from annot.runtime.ports import free_port
+from tests.support import REPOSITORY, cli, text
 
-PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"(?s)```(sh|python)\n(.*?)```", text(page))
 
 
 def format_table():
@@ -23,12 +41,80 @@ def test_the_table_of_formats_is_the_registry():
     assert format_table() in text(REPOSITORY / "docs/formats.md"), f"Paste this:\n{format_table()}"
 
 
-def test_the_python_examples_run(small):
-    annot.write(small, "voc", "voc")
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory, tiny_detr):
+    """What the tutorial leaves, and the other pages start from."""
+    folder = tmp_path_factory.mktemp("manual") / "work"
+    cli("demo", "-o", folder, "--minutes", 0)
+    with contextlib.chdir(folder):
+        annot.convert("voc", "coco", "coco")
+        annot.train("coco", "run", model=tiny_detr, epochs=1, image_size=96)
+        truth = annot.read("coco", split="test")
+        wrong = np.where(
+            np.arange(len(truth.annotations)) == 0,
+            1 - np.sign(truth.category_ids),
+            truth.category_ids,
+        )
+        annot.write(
+            truth.with_annotations(score=[0.9] * len(wrong), category_id=wrong), "found", "coco"
+        )
+        shutil.copytree("coco/images/val", "photos")
+    return folder
+
+
+def quick(example):
+    """The same with the tiny default model, and for a moment."""
+    example = re.sub(r' --model detr|model="detr", ', "", example)
+    return re.sub(r"(--max-minutes |max_minutes=)\d+", r"\g<1>0.01", example)
+
+
+def run_line(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "cd":
+        os.chdir(*arguments)
+    elif program == "annot":
+        cli(*arguments)
+    elif program in ("torchrun", "accelerate"):
+        port = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())] * (
+            program == "torchrun"
+        )
+        subprocess.run([Path(sys.executable).with_name(program), *port, *arguments], check=True)
+    else:  # these are how the tests themselves get installed and run
+        assert program in ("pip", "make")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+def test_the_examples_run(page, workspace, tiny_detr, fiftyone, hub, monkeypatch):
+    monkeypatch.setenv("ANNOT_MODEL", str(tiny_detr))
+    for module in (review, share):
+        monkeypatch.setattr(module, "wait_for_interrupt", lambda close: close())
+    if page.name == "README.md":
+        shutil.copytree(workspace / "voc", "voc")
+    elif page.name != "tutorial.md":
+        shutil.copytree(workspace, ".", dirs_exist_ok=True)
     names = {}
-    for example in re.findall(r"(?s)```python\n(.*?)```", text(REPOSITORY / "docs/python.md")):
-        exec(example, names)
-    assert (names["report"].boxes_out, round(names["scores"]["AP"], 6)) == (3, 1)
+    for language, example in examples(page):
+        if language == "python":
+            exec(quick(example), names)
+        else:
+            for line in quick(example).splitlines():
+                run_line(line)
+    if page.name == "python.md":
+        assert (names["report"].boxes_out, round(names["scores"]["AP"], 6)) == (395, 1)
+
+
+def test_the_tutorial_shows_what_is_printed(workspace):
+    with contextlib.chdir(workspace):
+        printed = cli("convert", "voc", "coco", "-o", "../again").stdout.replace("../again", "coco")
+    (shown,) = re.findall(r"(?s)```text\n(.*?)```", text(REPOSITORY / "docs/tutorial.md"))
+    assert set(shown.splitlines()) <= set(printed.splitlines())
+
+
+def test_the_example_in_each_help_is_a_right_call():
+    group = typer.main.get_command(app)
+    for name, command in group.commands.items():
+        (example,) = re.findall(rf"Example: annot {name}\b(.*)", command.help)
+        assert command.make_context(name, shlex.split(example)).params
 
 
 def test_links_lead_somewhere():

@@ -8,13 +8,8 @@ import pytest
 import annot
 from tests.support import REPOSITORY, text
 
-LAYERS = {
-    **dict.fromkeys(["schema", "settings", "logs"], 0),
-    "media": 1,
-    **dict.fromkeys(["converters", "checks", "prepare", "analysis"], 2),
-    **dict.fromkeys(["render", "trainers", "viewer", "sharing"], 3),
-    "cli": 4,
-}
+ORDER = "schema settings logs runtime media converters analysis prepare checks render trainers viewer sharing cli"
+LAYERS = {name: rank for rank, name in enumerate(ORDER.split())}
 HEAVY = {"torch", "transformers", "matplotlib", "fiftyone", "datasets"}
 
 
@@ -30,7 +25,6 @@ def test_imports_run_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("annot."):
                 imported = node.module.split(".")[1]
                 assert LAYERS[imported] <= LAYERS[package], f"{file} imports {node.module}"
-                assert package != "schema" or imported == "schema", file
 
 
 def test_every_package_is_installed():

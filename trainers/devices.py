@@ -1,12 +1,12 @@
 """The device and the processes that a job runs on, as accelerate finds them."""
 
-import multiprocessing
 import os
+import sys
 
 import torch
 from accelerate import PartialState
 
-from annot.media.parallel import cores
+from annot.runtime.parallel import cores
 from annot.trainers.settings import Precision
 
 
@@ -37,7 +37,7 @@ def autocast(device: torch.device, precision: Precision | None) -> torch.autocas
 
 
 def loader_workers(device: torch.device) -> int:
-    """Workers share the decoded images only where processes fork."""
-    if device.type != "cuda" or multiprocessing.get_all_start_methods()[0] != "fork":
+    """Workers share the decoded images only where it is safe to fork."""
+    if device.type != "cuda" or sys.platform != "linux":
         return 0
     return min(12, cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))

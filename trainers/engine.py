@@ -29,7 +29,10 @@ class Engine:
     def __init__(self, detector: Detector, settings: TrainSettings) -> None:
         # Some layers get no gradient in some steps, such as denoising queries on empty images.
         unused = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
-        self.accelerator = Accelerator(cpu=distributed_on_cpu(), kwargs_handlers=[unused])
+        # The fp16 of an `accelerate config` would scale gradients that nothing here unscales.
+        self.accelerator = Accelerator(
+            cpu=distributed_on_cpu(), mixed_precision="no", kwargs_handlers=[unused]
+        )
         self.device: torch.device = self.accelerator.device
         self.detector, self.settings = detector.to(self.device), settings
         if self.device.type == "cuda":
@@ -104,6 +107,7 @@ class Engine:
             batch_size=None,
             sampler=list(plan),
             num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
             pin_memory=workers > 0,
             collate_fn=_unchanged,
             generator=torch.Generator(),

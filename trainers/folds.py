@@ -15,9 +15,9 @@ from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
 from annot.settings import check_keywords
-from annot.trainers.data import usable_images
 from annot.trainers.detections import SCORE_FLOOR
 from annot.trainers.prediction import predict
+from annot.trainers.selection import usable_images
 from annot.trainers.settings import TrainSettings
 from annot.trainers.training import train
 

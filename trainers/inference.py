@@ -13,8 +13,8 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from annot.media.images import load_upright
-from annot.media.parallel import batched, in_threads
-from annot.media.progress import track
+from annot.runtime.parallel import batched, in_threads
+from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import tile_windows
 from annot.trainers.data import stretched

@@ -18,7 +18,7 @@ from annot.trainers.devices import loader_workers
 from annot.trainers.engine import Engine
 from annot.trainers.frozen import CACHE_BYTES
 from annot.trainers.optimising import rate_factor
-from annot.trainers.progress import Display
+from annot.trainers.progress import Display, training_display
 from annot.trainers.run_folder import RunFolder
 
 # With a frozen backbone on a CPU, each image gets this many views, whose features are then reused.
@@ -72,7 +72,7 @@ class Loop:
         if loader_workers(self.engine.device):
             self.train_views.preload()
             self.val_views.preload()
-        with Display(self.folder.writes) as display, _deferred_interrupt() as interrupted:
+        with training_display(self.folder.writes) as display, _deferred_interrupt() as interrupted:
             while self._epoch(display, interrupted):
                 pass
             history = self.position.history

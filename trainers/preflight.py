@@ -5,28 +5,32 @@ import numpy as np
 from annot.checks.checking import check_subject
 from annot.checks.options import CheckOptions
 from annot.checks.spec import Subject
-from annot.logs import logger
+from annot.logs import log_findings, logger
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
-from annot.schema.findings import counted
+from annot.schema.notes import Note, Notes
 
-_GRAVE = "box-convention,outside-image,leakage,unreadable-image,similar-classes,class-absent"
+_GRAVE = "box-convention,outside-image,unreadable-image,similar-classes,class-absent"
+LEAKED = Note("leakage-left-out", "training image", "with a copy in val or test not used")
+ALL_LEAKED = Note(
+    "leakage",
+    "training image",
+    "with a copy in val or test: that is all of them, so the scores mean little",
+)
 
 
 def preflight(dataset: Dataset) -> Dataset:
-    """Warn of what would spoil the run or its score, and leave out images that cannot be decoded."""
+    """Warn of what would spoil the run. Leave out what cannot be decoded, or would inflate a score."""
     subject = Subject(dataset)
     for group in check_subject(subject, CheckOptions(select=_GRAVE)).groups:
-        if group.code == "leakage":
-            copies = counted(len(group.findings), "image")
-            logger.warning(
-                "%s of val or test also in another split, which will inflate the score; see `annot check`",
-                copies,
-            )
-        else:
-            more = f" and {len(group.findings) - 1:,} more" * (len(group.findings) > 1)
-            logger.warning("%s%s; see `annot check`", group.findings[0].message, more)
-    sound = dataset.select_images(~np.isin(np.arange(len(dataset)), list(subject.likeness.faults)))
-    if not {"train", "val"} <= set(sound.splits):
+        more = f" and {len(group.findings) - 1:,} more" * (len(group.findings) > 1)
+        logger.warning("%s%s; see `annot check`", group.findings[0].message, more)
+    keep = ~np.isin(np.arange(len(dataset)), list(subject.likeness.faults))
+    if not all((keep & dataset.in_split(split)).any() for split in ("train", "val")):
         raise DataError("No image of train, or none of val, can be decoded.")
-    return sound
+    notes, groups, train = Notes(), subject.likeness.groups, dataset.in_split("train")
+    leaked = train & np.isin(groups, groups[~train])
+    others = (keep & train & ~leaked)[dataset.image_ids].any()
+    notes.add_images(LEAKED if others else ALL_LEAKED, dataset, leaked)
+    log_findings(notes.findings())
+    return dataset.select_images(keep & ~(leaked & others))

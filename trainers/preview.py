@@ -9,7 +9,8 @@ from annot.render.sampling import covering_images
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Box, Sample
-from annot.trainers.data import View, Views, with_training_splits
+from annot.trainers.data import View, Views
+from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
 from annot.trainers.starting import sized
 

@@ -13,12 +13,14 @@ from annot.converters.reading import read_with
 from annot.converters.writing import files_of
 from annot.media.marker import Marker
 from annot.media.output import check_destination, staged_folder
-from annot.media.progress import track
 from annot.render.curves import save_range_test
+from annot.runtime.progress import track
 from annot.settings import check_keywords
-from annot.trainers.data import Views, epoch_batches, with_training_splits
+from annot.trainers.data import Views, epoch_batches
 from annot.trainers.engine import DivergedError
-from annot.trainers.settings import TrainSettings, settings_file
+from annot.trainers.selection import with_training_splits
+from annot.trainers.settings import TrainSettings
+from annot.trainers.settings_file import settings_file
 from annot.trainers.starting import start_engine
 
 PLOT = "range_test.png"

@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from annot.analysis.evaluation import Evaluation
-from annot.analysis.runs import DATA, MODEL, PREDICTIONS, RECORD, Run
+from annot.analysis.runs import CURVES, DATA, MODEL, PREDICTIONS, RECORD, Run
 from annot.converters.options import WriteOptions
 from annot.converters.tables.cells import guarded
 from annot.converters.writing import write_with
@@ -20,7 +20,7 @@ from annot.schema.dataset import Dataset
 from annot.trainers.models.base import Detector
 
 CHECKPOINT = "checkpoint.pt"
-_FILES = [RECORD, CHECKPOINT, "settings.yaml", "metrics.csv", "classes.csv", "curves.png"]
+_FILES = [RECORD, CHECKPOINT, "settings.yaml", "metrics.csv", "classes.csv", CURVES]
 
 
 class RunFolder:
@@ -90,7 +90,7 @@ class RunFolder:
                 for each in evaluation.classes
             ],
         )
-        save_curves(history, self.path / "curves.png")
+        save_curves(history, self.path / CURVES)
         self.run.save()
         (self.path / CHECKPOINT).unlink(missing_ok=True)
 

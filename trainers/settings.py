@@ -1,6 +1,5 @@
 """The settings of training and prediction, defined here once for flags, files and Python."""
 
-import os
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -91,25 +90,3 @@ class PredictSettings(Settings):
         _check_positive(self, "nms", "tile", "image_size", "batch_size")
         if not 0 <= (self.threshold or 0) <= 1:
             raise UsageError(f"threshold must be from 0 to 1; got {self.threshold}")
-
-
-def settings_file(path: str | os.PathLike[str] | None) -> dict[str, object]:
-    """Training settings from YAML or JSON, such as a run's own `settings.yaml`."""
-    if path is None:
-        return {}
-    import msgspec
-
-    from annot.converters.common.values import RecordError
-    from annot.converters.common.yaml_files import load_yaml
-    from annot.schema.findings import place
-    from annot.settings import check_keywords
-
-    try:
-        given = {str(key).replace("-", "_"): value for key, value in load_yaml(str(path)).items()}
-        check_keywords(given, TrainSettings)
-        typed = msgspec.convert(given, TrainSettings, strict=False)
-    except RecordError as error:
-        raise UsageError(f"{place(str(path), error.line)}: {error.message}") from None
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {error}") from None
-    return {key: getattr(typed, key) for key in given}

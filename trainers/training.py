@@ -17,7 +17,6 @@ from annot.media.marker import read_marker
 from annot.media.output import check_destination
 from annot.schema.errors import SetupError, UsageError
 from annot.settings import check_keywords
-from annot.trainers.data import with_training_splits
 from annot.trainers.detections import scored
 from annot.trainers.devices import processes
 from annot.trainers.engine import Engine
@@ -27,7 +26,9 @@ from annot.trainers.models import loading
 from annot.trainers.preflight import preflight
 from annot.trainers.range_test import RANGE_TEST
 from annot.trainers.run_folder import RunFolder
-from annot.trainers.settings import PredictSettings, TrainSettings, settings_file
+from annot.trainers.selection import with_training_splits
+from annot.trainers.settings import PredictSettings, TrainSettings
+from annot.trainers.settings_file import settings_file
 from annot.trainers.starting import new_detector, start_engine
 
 

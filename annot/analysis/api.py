@@ -25,10 +25,16 @@ def evaluate(
     Mistakes are counted from the score `threshold` up; by default from the one with the best F1.
     """
     reading = ReadOptions(**options)
-    known, found = load_sides(truth, predictions, reading)
+    return evaluation_of(*load_scored_sides(truth, predictions, reading), reading.split, threshold)
+
+
+def load_scored_sides(
+    truth: Data | Run, predictions: Data | None, options: ReadOptions
+) -> tuple[Dataset, Dataset]:
+    known, found = load_sides(truth, predictions, options)
     if found is None:
         raise UsageError("Give a run, or the ground truth and then the predictions.")
-    return evaluation_of(known, found, reading.split, threshold)
+    return known, found
 
 
 def evaluation_of(

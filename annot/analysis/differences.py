@@ -54,7 +54,8 @@ def diff(first: Dataset, second: Dataset, tolerance: float = TOLERANCE) -> Diffe
     before, after = Boxes(first.boxes(BoxFormat.XYXY), images, classes), Boxes.of(second)
     mine, theirs, ious = same_objects(before, after)
     relabelled = classes[mine] != after.classes[theirs]
-    moved = np.abs(before.xyxy[mine] - after.xyxy[theirs]).max(axis=1) > tolerance
+    sides = zip(before.xyxy.T, after.xyxy.T)
+    moved = np.any([np.abs(old[mine] - new[theirs]) > tolerance for old, new in sides], axis=0)
     changed = relabelled | moved
     removed = np.delete(np.arange(len(classes)), mine)
     added = np.delete(np.arange(len(after.classes)), theirs)

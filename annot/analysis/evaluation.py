@@ -59,7 +59,7 @@ class Evaluation:
     def _outcomes(self) -> tuple[Mask, Mask, Ints]:
         """The predictions that are right, those that count, and each class's true boxes."""
         truth, verdicts = self.paired.truth, self.predicted.verdicts
-        true_boxes = class_counts(truth, ~np.asarray(truth.annotations["crowd"]))
+        true_boxes = class_counts(truth, ~truth.has("crowd"))
         return verdicts == Verdict.CORRECT, verdicts != Verdict.IGNORED, true_boxes
 
     @cached_property

@@ -1,10 +1,11 @@
 """Finding the boxes that overlap, and pairing them off, for all images at once."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from annot.media.parallel import in_threads
+from annot.runtime.parallel import in_threads
 from annot.schema.arrays import firsts, spans
 from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask, box_areas, box_iou
 from annot.schema.dataset import Dataset
@@ -13,7 +14,8 @@ MATCH_IOU = 0.5
 BACKGROUND_IOU = 0.1
 TOLERANCE = 0.02
 """Pixels by which a box may differ through a format's rounding alone."""
-_PAIRS = 100_000
+# Work is done in pieces of this size, which keeps it in the cache and its memory small.
+_PAIRS, _BOXES = 100_000, 30_000
 
 
 class Boxes(NamedTuple):
@@ -24,6 +26,9 @@ class Boxes(NamedTuple):
     @classmethod
     def of(cls, dataset: Dataset) -> "Boxes":
         return cls(dataset.boxes(BoxFormat.XYXY), dataset.image_ids, dataset.category_ids)
+
+    def only(self, rows: Ints | slice) -> "Boxes":
+        return Boxes(self.xyxy.T[:, rows].T, self.images[rows], self.classes[rows])
 
 
 class Overlaps(NamedTuple):
@@ -42,7 +47,7 @@ class Overlaps(NamedTuple):
         starts = np.flatnonzero(np.diff(self.mine[rows], prepend=-1))
         highest = np.maximum.reduceat(self.ious[rows], starts)
         rows = rows[self.ious[rows] == highest.repeat(np.diff(starts, append=len(rows)))]
-        return rows.compress(np.diff(self.mine[rows], prepend=-1) != 0)
+        return np.asarray(rows[np.diff(self.mine[rows], prepend=-1) != 0])
 
     def greedy(self, ranked: Ints) -> Ints:
         """The pairs that win if they choose in this order, and no box is in two."""
@@ -89,16 +94,36 @@ def overlaps(mine: Boxes, theirs: Boxes, crowd: Mask | None = None) -> Overlaps:
 
 def dataset_overlaps(mine: Dataset, theirs: Dataset) -> Overlaps:
     """For two datasets with the same images."""
-    return overlaps(Boxes.of(mine), Boxes.of(theirs), np.asarray(theirs.annotations["crowd"]))
+    return overlaps(Boxes.of(mine), Boxes.of(theirs), theirs.has("crowd"))
 
 
 def same_objects(first: Boxes, second: Boxes) -> Overlaps:
-    """The boxes of two labellings that are one object: of one class first, then the closest."""
+    """The boxes of two labellings that are one object: of one class first, then the closest.
+
+    The boxes of an image must follow each other in `first`, and `second` be in image order.
+    """
+    starts = np.flatnonzero(np.diff(first.images, prepend=-1))
+    cuts = starts[np.flatnonzero(np.diff(starts // _BOXES)) + 1].tolist()
+
+    def part(span: tuple[int, int]) -> tuple[Ints, Ints, Floats]:
+        own = first.only(slice(*span))
+        images, numbers = np.unique(own.images, return_inverse=True)
+        low, high = np.searchsorted(second.images, [images, images + 1])
+        rows = spans(low, high - low)
+        other = second.only(rows)._replace(images=np.arange(len(images)).repeat(high - low))
+        mine, theirs, ious = _same_objects(own._replace(images=numbers), other)
+        return mine + span[0], rows[theirs], ious
+
+    found = in_threads(part, pairwise([0, *cuts, len(first.images)]))
+    return Overlaps(*map(np.concatenate, zip(*found)))
+
+
+def _same_objects(first: Boxes, second: Boxes) -> Overlaps:
     # Widened, boxes without area overlap too.
     margin = 5 * TOLERANCE * np.array([-1, -1, 1, 1])
     wide = [side._replace(xyxy=side.xyxy + margin) for side in (first, second)]
     mine, theirs, _ = overlaps(wide[0], wide[1])
-    a, b = first.xyxy.T[:, mine].T, second.xyxy.T[:, theirs].T
+    a, b = first.only(mine).xyxy, second.only(theirs).xyxy
     ious = np.where(np.abs(a - b).max(axis=1) <= TOLERANCE, 1, box_iou(a, b))
     pairs = Overlaps(mine, theirs, ious).only(ious >= MATCH_IOU)
     relabelled = first.classes[pairs.mine] != second.classes[pairs.theirs]

@@ -88,7 +88,7 @@ def evaluator_for(paired: Pair, cap: int = CAP) -> hotcoco.COCOeval:
         truth.category_ids + 1,
         truth.boxes(BoxFormat.XYWH),
         area=object_areas(truth),
-        iscrowd=np.asarray(truth.annotations["crowd"]),
+        iscrowd=truth.has("crowd"),
     )
     columns = (
         numbers[predictions.image_ids],

@@ -1,5 +1,7 @@
 """The layout of a run folder, and reading one without torch."""
 
+import html
+from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from annot.schema.errors import DataError, UsageError
 from annot.schema.splits import split_name
 
 VERSION = 1
-RECORD = "run.json"
+RECORD, CURVES = "run.json", "curves.png"
 MODEL, DATA, PREDICTIONS = "model", "data", "predictions"
 
 
@@ -43,6 +45,18 @@ class Run(msgspec.Struct, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
+
+    def _repr_html_(self) -> str:
+        import pandas
+
+        scores = pandas.DataFrame(self.split_metrics).T.to_html(float_format="{:.3f}".format)
+        curves = self.path / CURVES
+        picture = (
+            f'<img src="data:image/png;base64,{b64encode(curves.read_bytes()).decode()}">'
+            if curves.is_file()
+            else ""
+        )
+        return f"<p>{html.escape(f'{self.run}: {self.model}, {self.epochs:.1f} epochs')}</p>{scores}{picture}"
 
     def require_finished(self) -> None:
         if not self.finished:

@@ -16,7 +16,7 @@ from annot.schema.tables import FLAGS
 
 def summarize(dataset: Dataset) -> dict[str, Any]:
     """Splits, classes, sizes and provenance, as plain values."""
-    per_image, labelled = np.diff(dataset.offsets), np.asarray(dataset.images["labelled"])
+    per_image, labelled = np.diff(dataset.offsets), dataset.labelled
     splits, class_boxes = {}, {}
     for split in dataset.splits:
         rows = dataset.in_split(split)

@@ -79,7 +79,7 @@ def _trust_in_finding(evaluation: Evaluation, found: Floats) -> Floats:
     apart = neighbours.mine != neighbours.theirs
     covered = _highest(neighbours.mine[apart], neighbours.ious[apart], len(found))
     crowding = np.log(np.diff(truth.offsets)[truth.image_ids] / 4)
-    hard = np.asarray(truth.annotations["difficult"]).astype(np.float64)
+    hard = truth.has("difficult").astype(np.float64)
     return fitted_log_odds(
         [_log_size(truth), 4 * covered, crowding, hard],
         [2, 0.7, 0, 0, -1],
@@ -100,7 +100,7 @@ def find_suspects(paired: Pair) -> list[Suspect]:
     belief, count = sigmoid(trust), len(truth.annotations)
     same = predictions.category_ids[mine] == truth.category_ids[theirs]
     verdicts, partners = evaluation.predicted.verdicts, evaluation.predicted.partners
-    correct, single = verdicts == Verdict.CORRECT, ~np.asarray(truth.annotations["crowd"])
+    correct, single = verdicts == Verdict.CORRECT, ~truth.has("crowd")
 
     # How well each true box is borne out: by a believable prediction that lies close on it.
     own = correct[mine] & (partners[mine] == theirs)

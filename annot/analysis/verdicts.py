@@ -43,7 +43,7 @@ def judge_predictions(paired: Pair, overlaps: Overlaps) -> Side:
     truth, predictions = paired.truth, paired.predictions
     mine, theirs, ious = overlaps
     same = predictions.category_ids[mine] == truth.category_ids[theirs]
-    crowd = np.asarray(truth.annotations["crowd"])[theirs]
+    crowd = truth.has("crowd")[theirs]
     count = len(predictions.annotations)
     side = Side(np.full(count, Verdict.BACKGROUND.value), np.full(count, -1), np.zeros(count))
 
@@ -83,5 +83,5 @@ def judge_truth(paired: Pair, predicted: Side, counted: Mask) -> Side:
         aimed_at = predicted.partners[rows]
         side.verdicts[aimed_at], side.partners[aimed_at] = verdict, rows
         side.ious[aimed_at] = predicted.ious[rows]
-    side.verdicts[np.asarray(paired.truth.annotations["crowd"])] = Verdict.IGNORED
+    side.verdicts[paired.truth.has("crowd")] = Verdict.IGNORED
     return side

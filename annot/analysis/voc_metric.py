@@ -16,7 +16,7 @@ def voc_ap50(paired: Pair, overlaps: Overlaps, ranking: Ranking) -> list[float |
     best = overlaps.best_of_mine(same & (overlaps.ious >= MATCH_IOU))
     aim = np.full(len(predictions.annotations), -1)
     aim[overlaps.mine[best]] = overlaps.theirs[best]
-    excused = np.asarray(truth.annotations["difficult"]) | np.asarray(truth.annotations["crowd"])
+    excused = truth.has("difficult") | truth.has("crowd")
     aimed = ranking.order[aim[ranking.order] >= 0]
     hits = np.zeros(len(aim), bool)
     hits[aimed[firsts(aim[aimed])]] = True

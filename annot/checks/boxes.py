@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from annot.checks.spec import Case, Subject, check
-from annot.converters.common.fit import polygon_gaps
 from annot.schema.arrays import grouping_order
 from annot.schema.box_formats import Floats, Mask, box_areas, reaches_outside
 
@@ -16,13 +15,15 @@ _FAR_OUT = 6
 
 def _outside(subject: Subject) -> tuple[Mask, Mask]:
     """The boxes that reach outside the image, and those that lie mostly there."""
-    xyxy, frames = subject.xyxy, subject.frames
-    reaching = reaches_outside(xyxy, frames[:, :2])
-    return reaching, reaching & (box_areas(np.fmin(xyxy.clip(min=0), frames)) < box_areas(xyxy) / 2)
+    reaching = reaches_outside(subject.xyxy, subject.frames_wh)
+    xyxy, mostly = subject.xyxy[reaching], reaching.copy()
+    inside = np.fmin(xyxy.clip(min=0), np.tile(subject.frames_wh[reaching], 2))
+    mostly[reaching] = box_areas(inside) < box_areas(xyxy) / 2
+    return reaching, mostly
 
 
 def _frame(subject: Subject, row: int) -> str:
-    return "which is {:g}x{:g}".format(*subject.frames[row, :2])
+    return "which is {:g}x{:g}".format(*subject.frames_wh[row])
 
 
 @check(
@@ -71,9 +72,7 @@ def two_classes(subject: Subject) -> Iterator[Case]:
 def _outliers(subject: Subject, logs: Floats, among: Mask, least_spread: float) -> Floats:
     """How many times its class's median each value is, where that is far out; else NaN."""
     dataset, ratios = subject.dataset, np.full(len(logs), np.nan)
-    rows = np.flatnonzero(
-        among & (box_areas(subject.xyxy) > 0) & ~np.asarray(dataset.annotations["crowd"])
-    )
+    rows = np.flatnonzero(among & (box_areas(subject.xyxy) > 0) & ~dataset.has("crowd"))
     rows = rows[grouping_order(dataset.category_ids[rows])]
     for own in np.split(rows, np.flatnonzero(np.diff(dataset.category_ids[rows])) + 1):
         if len(own) >= _FEWEST_TO_JUDGE:
@@ -86,14 +85,14 @@ def _outliers(subject: Subject, logs: Floats, among: Mask, least_spread: float) 
 def _log_sides(subject: Subject) -> tuple[Floats, Mask]:
     """Also the boxes that no edge of the image cuts short."""
     xyxy = subject.xyxy
-    whole = ((xyxy[:, :2] > 2) & ~(xyxy[:, 2:] >= subject.frames[:, 2:] - 2)).all(axis=1)
+    whole = ((xyxy[:, :2] > 2) & ~(xyxy[:, 2:] >= subject.frames_wh - 2)).all(axis=1)
     return np.log((xyxy[:, 2:] - xyxy[:, :2]).clip(min=1e-6)), np.asarray(whole)
 
 
 @check("extreme-size", "warning", "box far smaller or larger than its class", "Look at it.")
 def extreme_size(subject: Subject) -> Iterator[Case]:
     logs = _log_sides(subject)[0].mean(axis=1) - np.nan_to_num(
-        np.log(subject.frames[:, :2]).mean(axis=1)
+        np.log(subject.frames_wh).mean(axis=1)
     )
     ratios = _outliers(subject, logs, np.ones(len(logs), bool), 0.25)
     return subject.boxes(~np.isnan(ratios), lambda row: f"{ratios[row]:.2g} times the usual side")
@@ -111,7 +110,7 @@ def extreme_shape(subject: Subject) -> Iterator[Case]:
 )
 def polygon_off_box(subject: Subject) -> Iterator[Case]:
     gaps, sides = (
-        polygon_gaps(subject.dataset),
+        subject.dataset.polygon_gaps(),
         (subject.xyxy[:, 2:] - subject.xyxy[:, :2]).max(axis=1),
     )
     return subject.boxes(gaps > np.maximum(2, 0.05 * sides), lambda row: f"by {gaps[row]:.0f} px")

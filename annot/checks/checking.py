@@ -30,7 +30,7 @@ FROM_READING: dict[str, tuple[Severity, str, str]] = {
     "exif-size": (
         "error",
         "EXIF orientation contradicts the labels",
-        "Look at the boxes with `annot inspect`.",
+        "Look at the boxes with `annot inspect`. --drawn-on overrules; --fix writes them upright.",
     ),
     "image-in-two-splits": (
         "error",

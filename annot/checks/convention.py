@@ -25,7 +25,7 @@ def convention(subject: Subject) -> Iterator[Case]:
 
 
 def _likely(subject: Subject, read_as: BoxFormat) -> str | None:
-    dataset, sizes = subject.dataset, subject.frames[:, :2]
+    dataset, sizes = subject.dataset, subject.frames_wh
     numbers, unit = dataset.boxes(read_as), read_as.value.removeprefix(read_as.order)
     if not unit and looks_normalized(numbers):
         return f"{read_as}_normalized"
@@ -42,6 +42,9 @@ def _likely(subject: Subject, read_as: BoxFormat) -> str | None:
         )
         return float(wrong.any(axis=1).mean())
 
+    own = misfit(subject.xyxy)
+    if own < 0.1 or own * len(numbers) < 3:
+        return None
     # In order of how hard it is to fit by chance.
     readings = {f"xyxy{unit}": convert_boxes(numbers, f"xyxy{unit}", "xyxy", sizes)}
     readings[f"{read_as} with x and y swapped"] = convert_boxes(
@@ -51,12 +54,8 @@ def _likely(subject: Subject, read_as: BoxFormat) -> str | None:
         f"{order}{unit}": convert_boxes(numbers, f"{order}{unit}", "xyxy", sizes)
         for order in ("xywh", "cxcywh")
     }
-    best, own = min(readings, key=lambda name: misfit(readings[name])), misfit(subject.xyxy)
-    return (
-        best
-        if own >= 0.1 and own * len(numbers) >= 3 and misfit(readings[best]) <= own / 8
-        else None
-    )
+    best = min(readings, key=lambda name: misfit(readings[name]))
+    return best if misfit(readings[best]) <= own / 8 else None
 
 
 CHECKS = (convention,)

@@ -6,7 +6,7 @@ import numpy as np
 
 from annot.analysis.matching import Boxes, same_objects
 from annot.checks.spec import Case, Subject, check
-from annot.media.likeness import turned_boxes
+from annot.media.similarity import turned_boxes
 from annot.schema.arrays import spans
 from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
@@ -32,7 +32,7 @@ def missing(subject: Subject) -> Iterator[Case]:
     "Label it, or give it an empty label file if it shows nothing.",
 )
 def unlabelled(subject: Subject) -> Iterator[Case]:
-    return subject.images(~np.asarray(subject.dataset.images["labelled"]))
+    return subject.images(~subject.dataset.labelled)
 
 
 @check(
@@ -106,7 +106,7 @@ def duplicates(subject: Subject) -> Iterator[Case]:
     decodes=True,
 )
 def disagreeing(subject: Subject) -> Iterator[Case]:
-    dataset, labelled = subject.dataset, np.asarray(subject.dataset.images["labelled"])
+    dataset, labelled = subject.dataset, subject.dataset.labelled
     boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED)
     links = [
         each

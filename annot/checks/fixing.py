@@ -6,12 +6,12 @@ import pyarrow as pa
 from annot.checks.boxes import duplicate
 from annot.checks.classes import plain_name
 from annot.checks.spec import Subject
-from annot.converters.common.notes import Note, Notes
 from annot.prepare.outcome import recorded
 from annot.prepare.remapping import renamed
 from annot.schema.box_formats import EDGE_NOISE, BoxFormat, box_areas
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
+from annot.schema.notes import Note, Notes
 
 JOINED = Note("fixed-class", "class", "joined to one that differs only in case or spacing")
 CLIPPED = Note("fixed-bounds", "box", "clipped to the image")

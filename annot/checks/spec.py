@@ -31,7 +31,7 @@ class Subject:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.xyxy: Floats = dataset.boxes(BoxFormat.XYXY)
-        self.frames: Floats = np.tile(dataset.frames_wh.T, (2, 1)).T
+        self.frames_wh: Floats = dataset.frames_wh
         self.paths: list[str] = dataset.images["path"].to_pylist()
         self.splits: list[str | None] = dataset.images["split"].to_pylist()
 
@@ -39,7 +39,7 @@ class Subject:
     def stacked(self) -> Overlaps:
         """Pairs of boxes that lie on each other, the later one first. Crowd regions are apart."""
         mine, theirs, ious = found = dataset_overlaps(self.dataset, self.dataset)
-        single = ~np.asarray(self.dataset.annotations["crowd"])
+        single = ~self.dataset.has("crowd")
         return found.only((mine > theirs) & (ious >= 0.9) & single[mine] & single[theirs])
 
     @cached_property

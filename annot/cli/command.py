@@ -8,23 +8,20 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
 
 from annot.cli.startup import keep_pandas_out_of_arrow
 from annot.logs import logger
+from annot.runtime.progress import busy
 from annot.schema.errors import AnnotError, UsageError
 from annot.schema.findings import Finding
 from annot.settings import Settings
 
 Given = dict[str, Any]
 """The flags from a settings class that the user gave, as keyword arguments."""
-
-Data = Annotated[
-    str, typer.Argument(help="A folder, file or zip in any format, or hf://owner/name.")
-]
 
 
 class Flags:
@@ -64,7 +61,7 @@ def _keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:
     )
 
 
-def command(function: Callable[..., Result]) -> Callable[..., None]:
+def command(function: Callable[..., Result], *, spinner: bool = True) -> Callable[..., None]:
     groups: dict[str, Flags] = {}
     parameters: dict[str, inspect.Parameter] = {}
     for name, parameter in inspect.signature(function).parameters.items():
@@ -90,7 +87,12 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
             for name in inspect.signature(function).parameters
             if name not in groups
         }
-        _execute(lambda: function(**own, **grouped), as_json)
+
+        def call() -> Result:
+            with busy(f"annot {context.info_name}") if spinner else nullcontext():
+                return function(**own, **grouped)
+
+        _execute(call, as_json)
 
     extra = [
         _keyword("as_json", False, as_json),

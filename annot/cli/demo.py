@@ -17,13 +17,16 @@ _MADE = ["voc", "coco", "run"], ["grid.png", "predictions.png"]
 
 def demo(
     out: Annotated[Path, typer.Option("--out", "-o", help="Where to work.")] = Path("annot-demo"),
-    minutes: Annotated[float, typer.Option(help="How long to train.")] = 2,
+    minutes: Annotated[
+        float, typer.Option(help="How long to train. With 0, only the data is drawn.")
+    ] = 2,
 ) -> Result:
     """Convert, inspect, train, evaluate and browse a small drawn dataset, in about three minutes.
 
     Example: annot demo
     """
-    require_extra("train")
+    if minutes:
+        require_extra("train")
     from annot.cli.demo_data import FAULTS, SPLITS, draw_dataset
     from annot.cli.terminal import say
     from annot.media.marker import Marker, read_marker
@@ -37,6 +40,8 @@ def demo(
         f"Drew {sum(SPLITS.values())} images with VOC labels into {out / 'voc'}, with these faults:"
     )
     say("\n".join(f"  {stem}: {fault}" for stem, fault in FAULTS.items()))
+    if not minutes:
+        return Result({"voc": str(out / "voc")}, lambda: None)
     _announce(f"cd {shlex.quote(str(out))}")
     for line in (
         "convert voc coco",

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import annot
-from annot.cli.command import Data, Flags, Given, Result
-from annot.cli.convert import Reading
+from annot.cli.arguments import Data, Reading
+from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions
 from annot.logs import unlogged
 from annot.render.options import GridOptions

@@ -8,14 +8,28 @@ from typing import Annotated
 import typer
 
 import annot
-from annot.cli import check, convert, demo, evaluate, inspect, prepare, review, share, train
+from annot.cli import (
+    audit,
+    check,
+    convert,
+    demo,
+    diff,
+    evaluate,
+    formats,
+    inspect,
+    predict,
+    prepare,
+    review,
+    share,
+    train,
+)
 from annot.cli.command import command
 from annot.cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for name, function in {
     "convert": command(convert.convert),
-    "formats": command(convert.formats),
+    "formats": command(formats.formats),
     "inspect": command(inspect.inspect),
     "check": command(check.check),
     "split": command(prepare.split),
@@ -23,16 +37,16 @@ for name, function in {
     "filter": command(prepare.filter),
     "remap": command(prepare.remap),
     "tile": command(prepare.tile),
-    "diff": command(check.diff),
+    "diff": command(diff.diff),
     "train": command(train.train),
-    "predict": command(train.predict),
+    "predict": command(predict.predict),
     "eval": command(evaluate.evaluate),
-    "audit": command(evaluate.audit),
+    "audit": command(audit.audit),
     "view": command(review.view),
     "pull": command(review.pull),
     "serve": command(share.serve),
     "publish": command(share.publish),
-    "demo": command(demo.demo),
+    "demo": command(demo.demo, spinner=False),
 }.items():
     app.command(name)(function)
 

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 import annot
+from annot.cli.arguments import Out, Reading, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.convert import Out, Reading, To, Writing, reported, write_like
+from annot.cli.written import reported, write_like
 from annot.logs import unlogged
 from annot.prepare.options import FilterOptions, SplitOptions, TileOptions
 from annot.schema.errors import UsageError

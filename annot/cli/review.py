@@ -7,18 +7,11 @@ from typing import Annotated
 import typer
 
 import annot
+from annot.cli.arguments import Out, Predictions, ReadingLabels, Threshold, To, Truth, Writing
 from annot.cli.command import Result, wait_for_interrupt
-from annot.cli.convert import Out, ReadingLabels, To, Writing, reported, write_like
+from annot.cli.written import reported, write_like
 from annot.logs import unlogged
 from annot.schema.findings import counted
-
-Truth = Annotated[
-    str, typer.Argument(metavar="RUN|DATA", help="A run, or the ground truth in any format.")
-]
-Predictions = Annotated[str | None, typer.Argument(help="Predictions in any format.")]
-Threshold = Annotated[
-    float | None, typer.Option(help="Count mistakes from this score up. Default: the best F1's.")
-]
 
 
 def view(

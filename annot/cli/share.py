@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import annot
+from annot.cli.arguments import ReadingLabels
 from annot.cli.command import Result, wait_for_interrupt
-from annot.cli.convert import ReadingLabels
 
 
 def serve(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from annot.media.images import Header, ImageError, read_header
-from annot.media.parallel import batched, in_processes
+from annot.runtime.parallel import batched, in_processes
 
 _BATCH = 500
 

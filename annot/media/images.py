@@ -36,11 +36,11 @@ class ImageTooLargeError(ImageError):
 
 
 class Header(NamedTuple):
-    """Upright size. `sideways` means that the stored pixels have width and height swapped."""
+    """Upright size. `sideways` is the EXIF orientation if it swaps width and height, else 0."""
 
     width: int
     height: int
-    sideways: bool
+    sideways: int
     suffix: str
     drawn_by_annot: bool
 
@@ -63,7 +63,7 @@ def read_header(source: ImageSource) -> Header:
         # A PNG without an EXIF chunk in its header would be decoded in the search for one.
         # Pillow reports a TIFF's size upright already.
         turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation)
-        sideways = turned in (5, 6, 7, 8)
+        sideways = int(turned or 0) if turned in (5, 6, 7, 8) else 0
         width, height = image.size[::-1] if sideways else image.size
         kind = (image.format or "").lower()
         drawn = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())

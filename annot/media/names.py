@@ -1,6 +1,7 @@
 """File names as data gives them, made safe to use under an output folder."""
 
 import re
+import sys
 import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
@@ -17,6 +18,10 @@ LABEL_FOLDERS = frozenset(
 )
 _LAYOUT_WORDS = IMAGE_FOLDERS | LABEL_FOLDERS | {"data", "set", "obj", "split"}
 _UNPORTABLE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*\\\u2028\u2029\ud800-\udfff\ufffe\uffff]')
+_DEVICE = re.compile(
+    r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)"
+)  # Windows takes these for devices
+_ENCODING = sys.getfilesystemencoding()
 _LONGEST = 240  # bytes: file systems stop at 255, and a suffix or a number may be added
 
 
@@ -75,7 +80,11 @@ def folders_above_layout(relative: str, splits: frozenset[str]) -> str:
 def portable(part: str) -> str:
     """A file or folder name that every system accepts, and that discovery does not take as hidden."""
     part = _UNPORTABLE.sub("_", part).replace("/", "_").strip()
-    part = "_" + part[1:] if part.startswith(".") or not part else part
+    if not part.isascii():  # under a locale that is not UTF-8
+        part = part.encode(_ENCODING, "xmlcharrefreplace").decode(_ENCODING)
+    if not part or part[0] == "." or _DEVICE.match(part):
+        part = "_" + part.removeprefix(".")
+    part = f"{part[:-1]}_" if part[-1] == "." else part
     if len(part.encode()) > _LONGEST:
         stem, suffix = split_suffix(part)
         part = stem.encode()[: _LONGEST - len(suffix)].decode(errors="ignore") + suffix

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common.notes import Note, Notes
 from annot.prepare.options import FilterOptions
 from annot.prepare.outcome import recorded
 from annot.prepare.stratify import stratified_parts
@@ -15,6 +14,7 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.classes import named_classes
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
+from annot.schema.notes import Note, Notes
 
 BOXES = Note("boxes-filtered", "box", "filtered out", "info", drops_boxes=True)
 IMAGES = Note("images-filtered", "image", "filtered out", "info")
@@ -37,7 +37,7 @@ def filter(
     )
     keep &= ~(result.scores < (settings.min_score or 0))
     if settings.largest:
-        rows = np.flatnonzero(keep & ~np.asarray(result.annotations["crowd"]))
+        rows = np.flatnonzero(keep & ~result.has("crowd"))
         rows = rows[np.argsort(-sides[rows].prod(axis=1), kind="stable")]
         keep = np.zeros(len(keep), bool)
         keep[rows[firsts(result.image_ids[rows])]] = True

@@ -9,15 +9,15 @@ from os.path import getsize
 import numpy as np
 
 from annot.analysis.matching import MATCH_IOU
-from annot.converters.common.notes import Note, Notes
-from annot.media.parallel import in_threads
-from annot.media.progress import track
 from annot.prepare.outcome import recorded
+from annot.runtime.parallel import in_threads
+from annot.runtime.progress import track
 from annot.schema.box_formats import Ints, box_iou
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
 from annot.schema.manifest import Manifest
+from annot.schema.notes import Note, Notes
 from annot.schema.rows import Annotation, Sample
 from annot.schema.splits import ordered_splits
 
@@ -83,6 +83,8 @@ def _homes(datasets: Sequence[Dataset], update: bool) -> Ints:
     """For each image of each dataset, the one that it becomes a part of, which may be itself."""
     files = [dataset.images["file"].to_pylist() for dataset in datasets]
     contents, homes = _contents(files), list[int]()
+    if not contents and not update:
+        return np.arange(sum(map(len, datasets)))
     earlier: dict[Hashable, int] = {}
     for dataset, own in zip(datasets, files):
         added: dict[Hashable, int] = {}

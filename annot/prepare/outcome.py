@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from annot.converters.common.notes import Notes
 from annot.logs import log_findings
 from annot.schema.dataset import Dataset
+from annot.schema.notes import Notes
 
 
 def recorded(result: Dataset, notes: Notes, name: str, /, **settings: Any) -> Dataset:

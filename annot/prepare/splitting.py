@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common.notes import Note, Notes
 from annot.media.likeness import Likeness
 from annot.prepare.options import SplitOptions
 from annot.prepare.outcome import recorded
@@ -14,6 +13,7 @@ from annot.prepare.stratify import stratified_parts
 from annot.schema.box_formats import Ints
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
+from annot.schema.notes import Note, Notes
 from annot.schema.splits import NO_SPLIT
 
 TOGETHER = Note("kept-together", "image", "kept with a copy of it, or with its group", "info")

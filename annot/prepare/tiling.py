@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from annot.converters.common.notes import Note, Notes
 from annot.media.images import load_upright
 from annot.media.names import split_suffix
-from annot.media.parallel import in_threads
-from annot.media.progress import track
 from annot.media.scratch import scratch_path
 from annot.prepare.options import TileOptions
 from annot.prepare.outcome import recorded
+from annot.runtime.parallel import in_threads
+from annot.runtime.progress import track
 from annot.schema import rle, shapes
 from annot.schema.box_formats import Floats, box_areas
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import listed
+from annot.schema.notes import Note, Notes
 from annot.schema.rows import Annotation, Box, Rle, Rotation, Sample
 from annot.schema.rules import DECIMALS
 

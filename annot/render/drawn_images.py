@@ -6,9 +6,9 @@ from annot.converters.common.naming import distinct_stems
 from annot.media.images import save_drawing
 from annot.media.marker import Marker
 from annot.media.output import staged_folder
-from annot.media.progress import track
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects, picture_of
+from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 
 

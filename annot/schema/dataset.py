@@ -18,6 +18,7 @@ from annot.schema.errors import UsageError
 from annot.schema.findings import Finding, counted, listed
 from annot.schema.manifest import Manifest
 from annot.schema.rows import Category, Sample
+from annot.schema.shapes import polygon_extents
 from annot.schema.splits import NO_SPLIT, ordered_splits, split_name
 
 if TYPE_CHECKING:
@@ -129,6 +130,10 @@ class Dataset:
         return self.sizes_wh.T.take(self.image_ids, axis=1).T
 
     @property
+    def labelled(self) -> Mask:
+        return np.asarray(self.images["labelled"])
+
+    @property
     def has_pixels(self) -> Mask:
         """The images whose file was found and could be measured."""
         return np.asarray(pc.and_(self.images["file"].is_valid(), self.images["width"].is_valid()))
@@ -146,6 +151,19 @@ class Dataset:
             return xyxy
         sizes = self.frames_wh if BoxFormat(box_format).full_scale else None
         return convert_boxes(xyxy, BoxFormat.XYXY, box_format, sizes)
+
+    def has(self, column: str) -> Mask:
+        """The boxes that have a value, or a raised flag, in this column."""
+        values = self.annotations[column]
+        return np.asarray(values if values.type == pa.bool_() else values.is_valid())
+
+    def polygon_gaps(self) -> Floats:
+        """How far each polygon's extent is from its box, in pixels; NaN without a polygon."""
+        if not self.has("polygons").any():
+            return np.full(len(self.annotations), np.nan)
+        extents = map(polygon_extents, self.annotations["polygons"].chunks)
+        gaps = np.concatenate(list(extents)) - self.boxes(BoxFormat.XYXY)
+        return np.asarray(np.abs(gaps).max(axis=1))
 
     def describe_box(self, row: int) -> dict[str, Any]:
         """Class and corners, as reports of changes give them."""

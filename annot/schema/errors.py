@@ -76,5 +76,5 @@ def require_extra(extra: str) -> None:
     if missing:
         raise SetupError(
             f"This needs {', '.join(missing)}. "
-            f'In a checkout of annot, run: pip install ".[{extra}]"'
+            f'Install it with: pip install "annot-toolkit[{extra}]"'
         )

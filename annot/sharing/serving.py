@@ -9,9 +9,9 @@ from PIL import Image
 
 from annot.analysis.runs import Run
 from annot.media.images import ImageError, load_upright
-from annot.media.ports import LOOPBACK, free_port
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects
+from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Sample
 from annot.trainers.detections import USUAL_THRESHOLD, as_dataset

@@ -9,10 +9,10 @@ from typing import Any
 from annot.analysis.api import evaluation_of
 from annot.analysis.runs import Run
 from annot.analysis.sides import load_sides
-from annot.converters.common.memory import paused_gc
 from annot.converters.options import Data, ReadOptions
 from annot.logs import logger
-from annot.media.ports import LOOPBACK, free_port
+from annot.runtime.garbage import paused_gc
+from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.errors import DataError
 from annot.schema.findings import counted
 from annot.viewer.contents import Contents

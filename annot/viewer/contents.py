@@ -28,9 +28,7 @@ class Contents:
     def image_rows(self) -> Ints:
         """The row in `whole` of each image of `truth`, which has the labelled ones of some splits."""
         shown = np.any([self.whole.in_split(split) for split in self.truth.splits], axis=0)
-        return np.flatnonzero(
-            shown & np.asarray(self.whole.images["labelled"]) if self.evaluation else shown
-        )
+        return np.flatnonzero(shown & self.whole.labelled if self.evaluation else shown)
 
     @cached_property
     def findings(self) -> dict[int, list[str]]:

@@ -8,10 +8,11 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from annot.media.ports import LOOPBACK, free_port
+from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.errors import SetupError
 
 URI = "FIFTYONE_DATABASE_URI"
@@ -48,7 +49,7 @@ def _configured_uri() -> str | None:
 
 @cache
 def connect() -> None:
-    """Import FiftyOne with a database, and with tracking off. A `mongod` started here ends at exit."""
+    """Import FiftyOne with a database, and with tracking off. annot's `mongod` ends with its last user."""
     os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
     uri = _configured_uri()
     if uri and not _answers(uri, 5):
@@ -84,8 +85,11 @@ def _own_database() -> str:
     folder = home() / "mongodb"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     address, log = folder / "address", folder / "mongod.log"
+    (folder / "users").mkdir(exist_ok=True)
+    (folder / "users" / str(os.getpid())).touch()
+    atexit.register(_leave, folder)
     if address.is_file() and _answers(uri := address.read_text(encoding="utf-8"), 0.3):
-        return uri  # another annot is serving this folder, and a folder has one server
+        return uri  # another annot started it, and a folder has one server
     port = free_port()
     uri = f"mongodb://{LOOPBACK}:{port}"
     command = [mongod, "--dbpath", str(folder), "--bind_ip", LOOPBACK, "--port", str(port)]
@@ -95,19 +99,27 @@ def _own_database() -> str:
         server = subprocess.Popen(
             command, stdout=output, stderr=output, stdin=subprocess.DEVNULL, process_group=0
         )
-    atexit.register(_stop, server, address)
+    address.write_text(uri, encoding="utf-8")
     deadline = time.monotonic() + _START_SECONDS
     while not _answers(uri, 0.2):
         if server.poll() is not None or time.monotonic() > deadline:
             lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
             grave = [line for line in lines if '"s":"E"' in line or '"s":"F"' in line] or lines
             raise SetupError("\n".join([f"{mongod} did not start. From {log}:", *grave[-5:]]))
-    address.write_text(uri, encoding="utf-8")
     return uri
 
 
-def _stop(server: subprocess.Popen[bytes], address: Path) -> None:
-    if server.poll() is None:
-        address.unlink(missing_ok=True)
-        server.terminate()
-        server.wait()
+def _leave(folder: Path) -> None:
+    """The last process to use the server stops it."""
+    import psutil
+
+    for user in (folder / "users").glob("*"):
+        if int(user.name) == os.getpid() or not psutil.pid_exists(int(user.name)):
+            user.unlink(missing_ok=True)
+    if not any((folder / "users").glob("*")):
+        with suppress(OSError, ValueError, psutil.Error):
+            server = psutil.Process(int((folder / "mongod.lock").read_bytes()))
+            if str(folder) in server.cmdline():  # a stale lock may name another process by now
+                (folder / "address").unlink()
+                server.terminate()
+                server.wait(_START_SECONDS)

@@ -13,7 +13,7 @@ from annot.analysis.matching import MATCH_IOU
 from annot.analysis.suspects import Fault
 from annot.analysis.verdicts import Side, Verdict
 from annot.schema import tables
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import BoxFormat, Ints
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import corners_of
 from annot.viewer.contents import Contents
@@ -24,6 +24,11 @@ OUTLINES, KEYPOINTS, FIXES = "outlines", "keypoints", "fixes"
 FLAG_FIELDS = {flag: "iscrowd" if flag == "crowd" else flag for flag in tables.FLAGS}
 # Millions of boxes stall the App, and those below this score are of no use to look at.
 SCORE_FLOOR = 0.05
+
+
+def list_path(field: str) -> str:
+    """Where a field has its labels."""
+    return f"{field}.{ {OUTLINES: 'polylines', KEYPOINTS: 'keypoints'}.get(field, 'detections') }"
 
 
 def _ids(count: int) -> list[ObjectId]:
@@ -66,7 +71,7 @@ def _add_verdicts(documents: list[Document], side: Side, others: list[Document])
             document |= {"iou": round(iou, 4), "partner": str(others[partner]["_id"])}
 
 
-def _shapes(dataset: Dataset) -> dict[int, Document]:
+def _shapes(dataset: Dataset, box_rows: Ints) -> dict[int, Document]:
     """The outlines and keypoints of each image that has any."""
     table, fields = dataset.annotations, dict[int, Document]()
     shaped = np.any(
@@ -77,7 +82,11 @@ def _shapes(dataset: Dataset) -> dict[int, Document]:
         table.filter(shaped).to_pylist(), _ids(shaped.sum()), _ids(shaped.sum())
     ):
         size, own = sizes[row["image_id"]], fields.setdefault(row["image_id"], {})
-        common = {"tags": [], "label": dataset.class_names[row["category_id"]]}
+        common = {
+            "tags": [],
+            "label": dataset.class_names[row["category_id"]],
+            "row": int(box_rows[row["id"]]),
+        }
         rings = row["polygons"] or (
             row["rotation"] and [corners_of([row[c] for c in tables.CORNERS], row["rotation"])]
         )
@@ -148,7 +157,7 @@ def _fixes(
 def sample_documents(contents: Contents, files: list[str | None]) -> Iterator[Document]:
     """One for each image that has a file. With an evaluation, those with most mistakes come first."""
     truth, evaluation, audit = contents.truth, contents.evaluation, contents.audit
-    true_boxes, shapes = _detections(truth), _shapes(truth)
+    true_boxes, shapes = _detections(truth), _shapes(truth, contents.box_rows)
     for box, row in zip(true_boxes, contents.box_rows.tolist()):
         box["row"] = row
     order = np.arange(len(truth))

@@ -12,6 +12,7 @@ from annot.viewer.documents import (
     PREDICTIONS,
     TRUTH,
     UNSURE,
+    list_path,
 )
 
 _MOST_CONFUSIONS = 8
@@ -46,7 +47,7 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
         (KEYPOINTS, fo.Keypoints, ("keypoints",)),
     ):
         if any(annotations[column].null_count < len(annotations) for column in columns):
-            labels[name] = kind
+            labels[name], attributes[name] = kind, {"row": fo.IntField}
     dataset.media_type = "image"
     schema = {name: kind() for name, kind in plain.items()} | {
         "findings": fo.ListField(fo.StringField())
@@ -57,7 +58,7 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
     )
     dataset._merge_sample_field_schema(
         {
-            f"{name}.detections.{key}": kind()
+            f"{list_path(name)}.{key}": kind()
             for name in attributes
             for key, kind in attributes[name].items()
         }

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from annot.converters.reading import read
 from annot.converters.writing import write
 from annot.logs import unlogged
 from annot.media.scratch import is_scratch
-from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import OutputError
 from annot.viewer.contents import Contents
@@ -26,22 +27,17 @@ def fingerprint(contents: Contents) -> str:
     digest = hashlib.sha256(repr(evaluation and evaluation.threshold).encode())
     digest.update(contents.image_rows.tobytes())
     files = [file and not is_scratch(file) and file for file in truth.images["file"].to_pylist()]
-    described = truth.images.select(["path", "split", "width", "height", "labelled"]).to_pydict()
-    digest.update(msgspec.json.encode([files, described, truth.class_names]))
+    digest.update(msgspec.json.encode([files, truth.categories.to_pydict()]))
+    digest.update(
+        msgspec.json.encode(truth.images.drop_columns(["file", "label_file"]).to_pydict())
+    )
     for dataset in (truth, evaluation.paired.predictions) if evaluation else (truth,):
-        digest.update(dataset.boxes(BoxFormat.XYXY).tobytes())
-        for name in (
-            "image_id",
-            "category_id",
-            "score",
-            "crowd",
-            "difficult",
-            "truncated",
-            "occluded",
-        ):
-            digest.update(dataset.annotations[name].to_numpy().tobytes())
-        for name in ("polygons", "keypoints", "rotation"):
-            digest.update(msgspec.json.encode(dataset.annotations[name].drop_null().to_pylist()))
+        for name in dataset.annotations.drop_columns("line").column_names:
+            column = dataset.annotations[name]
+            plain = pa.types.is_primitive(column.type)
+            digest.update(
+                column.to_numpy().tobytes() if plain else msgspec.json.encode(column.to_pylist())
+            )
     return digest.hexdigest()
 
 
@@ -76,7 +72,12 @@ def load(contents: Contents, name: str | None, stem: str) -> Any:
         dataset._sample_collection.insert_many(samples)
         save_views(dataset, contents)
     dataset.default_classes = list(contents.truth.class_names)
-    dataset.info = {"annot": key, "images": len(samples), "format": contents.whole.format}
+    loaded = np.isin(np.arange(len(contents.whole)), [each["image_row"] for each in samples])
+    dataset.info = {
+        "annot": key,
+        "format": contents.whole.format,
+        "loaded": np.packbits(loaded).tobytes().hex(),
+    }
     try:
         dataset.name = name
     except ValueError as error:
@@ -92,6 +93,12 @@ def _quiet() -> Iterator[None]:
 
     with SuppressLogging(), SetAttributes(fo.config, show_progress_bars=False):
         yield
+
+
+def loaded_rows(dataset: Any) -> set[int]:
+    """The images of the original that were made into samples."""
+    bits = np.unpackbits(np.frombuffer(bytes.fromhex(dataset.info["loaded"]), np.uint8))
+    return set(np.flatnonzero(bits).tolist())
 
 
 def original_folder(key: str) -> Path:

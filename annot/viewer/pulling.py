@@ -13,11 +13,19 @@ from annot.schema.errors import DataError, SchemaError
 from annot.schema.findings import counted, listed
 from annot.schema.rows import Annotation, Box, Sample
 from annot.viewer.database import connect
-from annot.viewer.documents import FIXES, FLAG_FIELDS, PREDICTIONS, TRUTH, UNSURE, Document
-from annot.viewer.loading import original_folder
-
-_UNMOVED = 1e-3
-"""Pixels by which a box can differ through FiftyOne's relative coordinates alone."""
+from annot.viewer.documents import (
+    FIXES,
+    FLAG_FIELDS,
+    KEYPOINTS,
+    OUTLINES,
+    PREDICTIONS,
+    TRUTH,
+    UNSURE,
+    Document,
+    list_path,
+)
+from annot.viewer.loading import loaded_rows, original_folder
+from annot.viewer.shape_edits import UNMOVED, drawn_outline, with_keypoints, with_outline
 
 
 @dataclass(frozen=True)
@@ -42,10 +50,12 @@ def pull(name: str) -> Review:
     with unlogged():
         original = read(original_folder(reviewed.info["annot"]), "annot")
     samples, changes = list(original), list[dict[str, Any]]()
-    fields = [field for field in (TRUTH, FIXES, PREDICTIONS, UNSURE) if reviewed.has_field(field)]
-    rows, *columns = reviewed.values(
-        ["image_row", *(f"{field}.detections" for field in fields)], _raw=True
-    )
+    fields = [
+        field
+        for field in (TRUTH, OUTLINES, KEYPOINTS, FIXES, PREDICTIONS, UNSURE)
+        if reviewed.has_field(field)
+    ]
+    rows, *columns = reviewed.values(["image_row", *map(list_path, fields)], _raw=True)
     for row, *boxes in zip(rows, *columns):
         if row is not None:
             try:
@@ -56,8 +66,12 @@ def pull(name: str) -> Review:
                 raise DataError(f"A box of {samples[row].path} cannot be taken: {error}") from None
     if strangers := rows.count(None):
         logger.warning("%s that annot did not load left out", counted(strangers, "sample"))
-    if gone := reviewed.info["images"] - len(rows) + strangers:
-        logger.warning("%s deleted in the App kept as they were", counted(gone, "sample"))
+    deleted = loaded_rows(reviewed) - set(rows)
+    changes += [
+        {"image": samples[row].path, "action": "image removed", "before": None, "after": None}
+        for row in sorted(deleted)
+    ]
+    samples = [sample for row, sample in enumerate(samples) if row not in deleted]
     added = sorted(
         {each.label for sample in samples for each in sample.annotations}
         - set(original.class_names)
@@ -78,6 +92,7 @@ class _Editor:
         self._before = dict(enumerate(sample.annotations, first_row))
         self._after: dict[int, Annotation] = {}
         self._added: list[Annotation] = []
+        self._size = sample.width or 0, sample.height or 0
 
     def apply(self, fields: dict[str, list[Document] | None]) -> Sample:
         for box in fields.pop(TRUTH) or ():
@@ -85,6 +100,11 @@ class _Editor:
                 # A box that was duplicated in the App has its model's row, and is new all the same.
                 self._take(
                     box, None if box.get("row") in self._after else box.get("row"), flags=True
+                )
+        for field in (OUTLINES, KEYPOINTS):
+            if field in fields:
+                self._take_shapes(
+                    field, [each for each in fields.pop(field) or () if not _tagged(each, "remove")]
                 )
         for box in (
             each for boxes in fields.values() for each in boxes or () if _tagged(each, "accept")
@@ -102,9 +122,21 @@ class _Editor:
             self._sample, annotations=objects, labelled=self._sample.labelled or bool(objects)
         )
 
+    def _take_shapes(self, field: str, shapes: list[Document]) -> None:
+        shown: dict[int, Document] = {}
+        for each in shapes:
+            if each.get("row") in self._before and each["row"] not in shown:
+                shown[each["row"]] = each
+            elif field == OUTLINES:
+                self._added.append(drawn_outline(each, self._size))
+            else:
+                raise SchemaError("keypoints were drawn that belong to no box")
+        edited = with_outline if field == OUTLINES else with_keypoints
+        for row, now in self._after.items():
+            self._after[row] = edited(self._before[row], now, shown.get(row), self._size)
+
     def _take(self, box: Document, row: int | None, *, flags: bool) -> None:
-        size = self._sample.width or 0, self._sample.height or 0
-        place = Box.from_format(box["bounding_box"], BoxFormat.XYWH_NORMALIZED, size)
+        place = Box.from_format(box["bounding_box"], BoxFormat.XYWH_NORMALIZED, self._size)
         raised: dict[str, Any] = {
             flag: bool(box.get(field)) for flag, field in FLAG_FIELDS.items() if flags
         }
@@ -114,7 +146,7 @@ class _Editor:
                 self._added.append(new)
             return
         old = self._after.get(row, self._before[row])
-        if np.abs(np.subtract(place.xyxy, old.box.xyxy)).max() > _UNMOVED:
+        if np.abs(np.subtract(place.xyxy, old.box.xyxy)).max() > UNMOVED:
             # An outline that was drawn for the old box would be stale.
             old = replace(old, box=place, area=None, polygons=None, rle=None, rotation=None)
         self._after[row] = replace(old, label=box["label"], **raised)
@@ -124,10 +156,14 @@ class _Editor:
             return
         action = "added" if before is None else "removed"
         if before and after:
-            outlined = before.polygons or before.rle or before.rotation
+            shapes = [
+                (each.polygons, each.rle, each.rotation, each.keypoints) for each in (before, after)
+            ]
+            bared = any(shapes[0][:3]) and not any(shapes[1][:3])
             done = {
                 "relabelled": before.label != after.label,
-                "moved" + ", without its outline" * bool(outlined): before.box != after.box,
+                "moved" + ", without its outline" * bared: before.box != after.box,
+                "reshaped": shapes[0] != shapes[1] and not (bared and before.box != after.box),
             }
             action = " and ".join(word for word, happened in done.items() if happened) or "flagged"
         boxes = {

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.converters.common import values
+from annot.converters.common.box_batches import add_boxes
 from annot.converters.common.draft import BATCH, Draft
 from annot.converters.common.json_files import Records, load_object, loads
-from annot.converters.common.notes import Note
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema import rules, tables
 from annot.schema.box_formats import BoxFormat, Ints, convert_boxes
+from annot.schema.notes import Note
 from annot.schema.rle import mask_extent, rle_from_counts
 from annot.schema.shapes import extent, visible_extent
 
@@ -110,7 +111,8 @@ def add_annotations(
             columns["crowd"] = [values.flag(value) if value else False for value in crowd]
         if keys - _MODELLED:
             columns |= _unmodelled(draft, rows, keys)
-        draft.add_boxes(
+        add_boxes(
+            draft,
             owners,
             categories,
             _column(rows, "bbox"),

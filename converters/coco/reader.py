@@ -10,11 +10,11 @@ from annot.converters.coco.annotations import Row, add_annotations, decoded, ids
 from annot.converters.common import values
 from annot.converters.common.draft import Draft
 from annot.converters.common.json_files import JsonFile
-from annot.converters.common.notes import Note
 from annot.media.names import split_folder
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.classes import is_parent
 from annot.schema.errors import AmbiguityError
+from annot.schema.notes import Note
 from annot.schema.rows import Category
 from annot.schema.splits import ordered_splits
 

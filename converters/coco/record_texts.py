@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from annot.converters.coco.annotations import ATTRIBUTE_FLAGS, Row
 from annot.converters.common.columns import joined, joined_lists, number_texts
 from annot.converters.common.draft import BATCH
-from annot.media.parallel import in_threads
-from annot.media.progress import track
+from annot.runtime.parallel import in_threads
+from annot.runtime.progress import track
 from annot.schema import extras
 from annot.schema.box_formats import BoxFormat, Floats, Ints, box_areas, convert_boxes
 from annot.schema.dataset import Dataset

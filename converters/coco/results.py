@@ -12,12 +12,12 @@ from annot.converters.coco.reader import read_annotation_files
 from annot.converters.common import values
 from annot.converters.common.assemble import assemble
 from annot.converters.common.draft import Draft
-from annot.converters.common.notes import Note
 from annot.converters.common.source import Source
 from annot.media.tree import Tree
 from annot.schema.dataset import Dataset
 from annot.schema.errors import AmbiguityError
 from annot.schema.findings import listed
+from annot.schema.notes import Note
 from annot.schema.splits import NO_SPLIT, split_name
 
 TRUTH_FOUND = Note("reference-found", "results list", "named by the ground truth beside it", "info")

@@ -10,13 +10,13 @@ from annot.converters.coco.annotations import Row
 from annot.converters.coco.reader import KEYPOINT_FILES
 from annot.converters.coco.record_texts import RecordTexts
 from annot.converters.common import values
-from annot.converters.common.fit import clear, loss, present
+from annot.converters.common.fit import clear
 from annot.converters.common.job import Job
 from annot.converters.common.json_files import json_list, record_lines
-from annot.converters.common.notes import Note
 from annot.converters.spec import Feature
 from annot.media.names import split_folder
 from annot.schema.dataset import Dataset
+from annot.schema.notes import Note, loss
 
 RENUMBERED = {
     kind: Note("ids-renumbered", f"{kind} id", "replaced, because COCO's tools need them " + need)
@@ -31,7 +31,7 @@ SCORED = loss("scores-invented", "box", "without a score given 1.0")
 
 def prepare(job: Job) -> None:
     """`segmentation` is polygons or a mask, never both."""
-    clear(job, Feature.MASKS, present(job.dataset, "rle") & present(job.dataset, "polygons"))
+    clear(job, Feature.MASKS, job.dataset.has("rle") & job.dataset.has("polygons"))
 
 
 def write(job: Job) -> None:
@@ -40,7 +40,7 @@ def write(job: Job) -> None:
     for name, part, images, categories in _splits(job):
         numbers = ids.kept_annotation_ids(part)
         if numbers is None:
-            job.notes.add_boxes(RENUMBERED["annotation"], part, present(part, "source_id"))
+            job.notes.add_boxes(RENUMBERED["annotation"], part, part.has("source_id"))
             numbers = np.arange(len(part.annotations)) + numbered + 1
         numbered += len(numbers)
         records, apart = RecordTexts(part, images, categories), name in keypoint_files
@@ -55,7 +55,7 @@ def write(job: Job) -> None:
             lines,
         )
         if apart:
-            posed = present(part, "keypoints")
+            posed = part.has("keypoints")
             lines = RecordTexts(part.select_annotations(posed), images, categories).lines(
                 numbers[posed]
             )
@@ -68,7 +68,7 @@ def write(job: Job) -> None:
 def write_results(job: Job) -> None:
     """A bare list for each split, and the images and categories that its ids stand for."""
     for name, part, images, categories in _splits(job):
-        job.notes.add_boxes(SCORED, part, ~present(part, "score"))
+        job.notes.add_boxes(SCORED, part, ~part.has("score"))
         batches = RecordTexts(part, images, categories).lines(None)
         with open(job.path(f"results_{name}.json"), "wb") as out:
             out.writelines(json_list(batches))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from annot.converters.common.draft import Draft
-from annot.converters.common.notes import Note
 from annot.schema.errors import UsageError
 from annot.schema.findings import listed
+from annot.schema.notes import Note
 
 DISAGREED = Note(
     "annotators-disagree", "image", "with answers that differ read by the latest; --annotator picks"

@@ -11,14 +11,15 @@ import pyarrow as pa
 from annot.converters.common.class_lists import given_classes, nearest_class_list, read_class_list
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.notes import Note
 from annot.converters.common.repeats import merge_repeats
+from annot.converters.common.sideways import settle_sideways
 from annot.converters.common.text_files import head
 from annot.media.names import folders_above_layout
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat, Ints, box_areas, reaches_outside
 from annot.schema.dataset import Dataset
 from annot.schema.manifest import Manifest, Source
+from annot.schema.notes import Note
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
 
@@ -41,9 +42,10 @@ def assemble(draft: Draft) -> Dataset:
     notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
     notes.add_boxes(OUTSIDE, dataset, reaches_outside(xyxy, dataset.frames_wh))
     absent, remote = (np.asarray(dataset.images[name].is_null()) for name in ("file", "url"))
-    notes.add_images(MISSING, dataset, absent & remote)
-    notes.add_images(REMOTE, dataset, absent & ~remote)
-    notes.add_images(UNLABELLED, dataset, ~np.asarray(dataset.images["labelled"]))
+    if draft.source.reference is None:  # else it is the reference that has the images
+        notes.add_images(MISSING, dataset, absent & remote)
+        notes.add_images(REMOTE, dataset, absent & ~remote)
+    notes.add_images(UNLABELLED, dataset, ~dataset.labelled)
     for file in draft.source.tree.with_suffix(".jsonl"):
         draft.note(EMPTY_FILE, file, count=int(not head(draft.source.tree.path(file)).strip()))
     if draft.options.image_dir is None and len(draft.images) and not absent.all():
@@ -75,9 +77,10 @@ def _build(draft: Draft) -> Dataset:
     tree, format = draft.source.tree, draft.format
     origin = Source(tree.name, format.name, str(draft.box_format), draft.convention)
     manifest = Manifest((origin,), (), {format.family: draft.extras} if draft.extras else {})
-    return Dataset(
+    dataset = Dataset(
         _image_table(draft, images), boxes, category_table(categories), manifest, format=format.name
     )
+    return settle_sideways(draft, images, dataset)
 
 
 def _tell_apart(images: list[ImageRecord], splits: frozenset[str]) -> None:

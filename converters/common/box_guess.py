@@ -7,8 +7,8 @@ from annot.schema.errors import AmbiguityError
 
 
 def looks_normalized(boxes: Floats) -> bool:
-    known = boxes[~np.isnan(boxes)]
-    return bool(len(known)) and bool(np.percentile(known, 95) <= 1.05) and bool((known % 1).any())
+    known = np.count_nonzero(~np.isnan(boxes))
+    return bool(np.count_nonzero(boxes <= 1.05) >= 0.95 * known and (boxes % 1 > 0).any())
 
 
 def guess_box_format(boxes: Floats, sizes_wh: Floats, areas: Floats, name: str) -> BoxFormat:

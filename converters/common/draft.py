@@ -1,37 +1,32 @@
 """The dataset that a reader builds up, with every record that it could not read."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from annot.converters.common import values
-from annot.converters.common.columns import number_column, quadruples
+from annot.converters.common.box_batches import add_boxes
 from annot.converters.common.image_records import ImageRecord, ImageRecords
-from annot.converters.common.notes import Note, Notes
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Format
 from annot.schema import extras, rules, tables
-from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
+from annot.schema.box_formats import BoxFormat
 from annot.schema.errors import AmbiguityError, AnnotError, UsageError
 from annot.schema.findings import Finding
+from annot.schema.notes import Note, Notes
 from annot.schema.rows import Category
-from annot.schema.rules import DECIMALS
 from annot.schema.shapes import extent
 
 BATCH = 5000
 """How many boxes may be Python objects at a time. So few stay in the processor's cache."""
 
-SWAPPED = Note("swapped-corners", "box", "with swapped corners put in order")
+ROUND_AS_BOX = Note("round-shapes-as-boxes", "round shape", "read as the bounding box", loss=True)
 SHAPES = Note("shapes-without-area", "shape", "without area kept as extras, not as boxes", "info")
-FOUR_NUMBERS = rules.Rule("four finite numbers", rules.COORDINATE.holds)
-# Six decimals, or six significant digits, leave an edge up to this share of the image astray.
-_ROUNDING = 2e-6
 _MALFORMED = (
     *(AnnotError, OSError, csv.Error, pa.ArrowException, RecursionError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
@@ -184,85 +179,7 @@ class Draft:
                 if columns[name].count(None) == len(images):
                     del columns[name]
             each = formats[0] if len(set(formats)) == 1 else formats
-            self.add_boxes(np.array(images), np.array(categories), boxes, each, lines, **columns)
-
-    def add_boxes(
-        self,
-        images: Ints,
-        categories: Ints,
-        boxes: Sequence[Any] | Floats,
-        box_format: BoxFormat | Sequence[BoxFormat],
-        lines: Sequence[int | None] | Ints,
-        shift: Floats | None = None,
-        **columns: Any,
-    ) -> None:
-        """Add a batch of boxes, with numbers as the file has them. Bad rows become errors.
-
-        Rows whose image or category is -1 are dropped: the caller has reported them. `shift` is
-        added to the corners once they are in order.
-        """
-        if not len(images):
-            return
-        valid = (images >= 0) & (categories >= 0)
-
-        def reject(wrong: ArrayLike, message: Callable[[int], str]) -> None:
-            for row in np.flatnonzero(np.asarray(wrong) & valid).tolist():
-                line = None if lines[row] is None else int(lines[row])  # type: ignore[arg-type]
-                self.error(self.images[images[row]].label_file, line, message(row), 1)
-                valid[row] = False
-
-        given = quadruples(boxes)
-        wrong = ~FOUR_NUMBERS.holds(given).all(axis=1)
-        reject(wrong, lambda row: values.complaint("the box", _plain(boxes[row]), FOUR_NUMBERS))
-        xyxy = self._in_pixels(given, box_format, images)
-        reject(np.isnan(xyxy).any(axis=1), lambda row: self.images[images[row]].size_complaint())
-        reject(~FOUR_NUMBERS.holds(xyxy).all(axis=1), lambda row: "the box is over 1e9 pixels away")
-        for name, rule in (("score", rules.SCORE), ("area", rules.EXTENT)):
-            if (raw := columns.get(name)) is not None:
-                parsed = number_column(raw)
-                absent = np.isnan(parsed)
-                absent[absent] = [raw[row] in (None, "") for row in np.flatnonzero(absent).tolist()]
-                parsed = np.abs(parsed) if name == "area" else parsed  # swapped corners negate it
-                reject(
-                    ~absent & ~rule.holds(parsed),
-                    lambda row: values.complaint(name, raw[row], rule),  # noqa: B023
-                )
-                columns[name] = pa.array(parsed, mask=absent)
-
-        swapped = np.flatnonzero((xyxy[:, :2] > xyxy[:, 2:]).any(axis=1) & valid).tolist()
-        shown = self.source.tree.shown
-        places = (
-            (shown(self.images[images[r]].label_file), _plain(lines[r]), None) for r in swapped
-        )
-        self.notes.add_many(SWAPPED, len(swapped), places)
-        if swapped:
-            xyxy = np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-        if shift is not None:
-            xyxy = (xyxy + shift).round(DECIMALS)
-        columns |= {"image_id": images, "category_id": categories, "line": lines}
-        table = tables.build_table(tables.ANNOTATIONS, columns | dict(zip(tables.CORNERS, xyxy.T)))
-        self.damaged.update(images[~valid].tolist())
-        self.batches.append(table if valid.all() else table.filter(valid))
-
-    def _in_pixels(
-        self, given: Floats, box_format: BoxFormat | Sequence[BoxFormat], images: Ints
-    ) -> Floats:
-        if not isinstance(box_format, BoxFormat):
-            for each in set(box_format):
-                rows = np.array([other is each for other in box_format])
-                given[rows] = self._in_pixels(given[rows], each, images[rows])
-            return given
-        if not box_format.full_scale:
-            return convert_boxes(given, box_format, BoxFormat.XYXY)
-        sizes = self.images.sizes_wh(images)
-        xyxy = convert_boxes(given, box_format, BoxFormat.XYXY, sizes)
-        far = np.tile(sizes, 2)
-        inside = xyxy.clip(0, far)
-        return np.where(np.abs(xyxy - inside) <= _ROUNDING * far, inside, xyxy)
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            add_boxes(self, np.array(images), np.array(categories), boxes, each, lines, **columns)
 
 
 def add_unlabelled_images(draft: Draft) -> None:

@@ -1,26 +1,19 @@
 """Cutting a dataset down to what a format holds, with a count of everything that goes."""
 
-from collections import Counter
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.converters.common.job import Job
-from annot.converters.common.notes import Note
+from annot.converters.common.left_behind import count_left_behind
 from annot.converters.spec import Feature
-from annot.schema import extras, shapes
-from annot.schema.box_formats import BoxFormat, Floats, Mask, box_areas
+from annot.schema import shapes
+from annot.schema.box_formats import BoxFormat, Mask, box_areas
 from annot.schema.classes import without_parent_class
-from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import Finding, counted
+from annot.schema.notes import Note, loss
 from annot.schema.rle import mask_extent
-
-
-def loss(code: str, noun: str, message: str, *, drops_boxes: bool = False) -> Note:
-    return Note(code, noun, message, loss=True, drops_boxes=drops_boxes)
-
 
 UNLABELLED = loss(
     "unlabelled-left-out", "unlabelled image", "left out, lest they pass for background"
@@ -33,11 +26,6 @@ CROWD = loss(
 )
 JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
 MOVED = loss("boxes-moved", "box", "moved by up to 1.5 px to the extent of their outline")
-SHAPES = loss("shapes-dropped", "shape", "without area (points, lines, tags) dropped")
-ATTRIBUTES = loss(
-    "attributes-dropped", "box attribute", "dropped that only the source's format has"
-)
-METADATA = Note("metadata-dropped", "kind", "of metadata left behind", "info")
 PARENT = Note("parent-class-dropped", "unused parent category", "left out of the classes", "info")
 _COLUMNS = {
     Feature.SCORES: ("score", loss("scores-dropped", "score", "dropped")),
@@ -55,21 +43,6 @@ _COLUMNS = {
         loss("rotation-dropped", "rotated box", "reduced to the bounding box"),
     ),
 }
-# Fields of a box that an editor keeps for itself, and that say nothing about the object.
-_BOOKKEEPING = frozenset(
-    {
-        "id",
-        "color",
-        "type",
-        "origin",
-        "from_name",
-        "to_name",
-        "@source",
-        "@z_order",
-        "image_rotation",
-    }
-    | {"segmentation", "ignore", "num_keypoints", "Source"}
-)
 SAME = 0.011
 NEAR = 1.5
 """Pixels by which an outline's extent may miss its box: unreported, and at all."""
@@ -83,22 +56,16 @@ def fit(job: Job) -> None:
             job.notes.add(PARENT, detail=name)
     _fit_images(job)
     if Feature.CROWD not in job.holds:
-        drop_boxes(job, CROWD, present(job.dataset, "crowd"))
+        drop_boxes(job, CROWD, job.dataset.has("crowd"))
     for feature, (column, _) in _COLUMNS.items():
         if feature not in job.holds:
-            clear(job, feature, present(job.dataset, column))
+            clear(job, feature, job.dataset.has(column))
     if job.format.outlines == "instead":
         _fit_outlines(job)
     if Feature.EMPTY not in job.holds:
         _drop_images(job, EMPTY, np.diff(job.dataset.offsets) == 0)
     if job.format.family != "annot":
-        _count_extras(job)
-
-
-def present(dataset: Dataset, column: str) -> Mask:
-    """The boxes that have a value, or a raised flag, in this column."""
-    values = dataset.annotations[column]
-    return np.asarray(values if values.type == pa.bool_() else values.is_valid())
+        count_left_behind(job)
 
 
 def clear(job: Job, feature: Feature, which: Mask) -> None:
@@ -125,7 +92,7 @@ def _drop_images(job: Job, note: Note, which: Mask) -> None:
 
 
 def _fit_images(job: Job) -> None:
-    unlabelled = ~np.asarray(job.dataset.images["labelled"])
+    unlabelled = ~job.dataset.labelled
     if Feature.UNLABELLED not in job.holds:
         _drop_images(job, UNLABELLED, unlabelled)
     elif job.format.label_files != "per split":  # there, such an image is just its file
@@ -133,7 +100,7 @@ def _fit_images(job: Job) -> None:
         _drop_images(job, UNLABELLED, unlabelled & absent)
 
     dataset = job.dataset
-    unsized = np.isnan(dataset.sizes_wh[:, 0]) & np.asarray(dataset.images["labelled"])
+    unsized = np.isnan(dataset.sizes_wh[:, 0]) & dataset.labelled
     if job.format.needs_sizes == "for boxes":
         unsized &= np.diff(dataset.offsets) > 0
     if job.format.needs_sizes == "never" or not unsized.any():
@@ -156,27 +123,19 @@ def _fit_images(job: Job) -> None:
     _drop_images(job, UNSIZED, unsized)
 
 
-def polygon_gaps(dataset: Dataset) -> Floats:
-    """How far each polygon's extent is from its box, in pixels; NaN without a polygon."""
-    extents = np.concatenate(
-        [np.empty((0, 4)), *map(shapes.polygon_extents, dataset.annotations["polygons"].chunks)]
-    )
-    return np.asarray(np.abs(extents - dataset.boxes(BoxFormat.XYXY)).max(axis=1))
-
-
 def _fit_outlines(job: Job) -> None:
     """Leave each object one outline, whose extent stands for its box. The box matters most."""
-    if not (present(job.dataset, "polygons") | present(job.dataset, "rle")).any():
+    if not (job.dataset.has("polygons") | job.dataset.has("rle")).any():
         return
-    gaps = polygon_gaps(job.dataset)
-    turned = present(job.dataset, "rotation")
+    gaps = job.dataset.polygon_gaps()
+    turned = job.dataset.has("rotation")
     clear(job, Feature.POLYGONS, (gaps > NEAR) | (turned & ~np.isnan(gaps)))
-    outlined = present(job.dataset, "polygons")
+    outlined = job.dataset.has("polygons")
     gaps[~outlined] = np.nan
 
     dataset = job.dataset
     xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.frames_wh
-    unfit = present(dataset, "rle")
+    unfit = dataset.has("rle")
     for row in np.flatnonzero(unfit & ~outlined & ~turned):
         rle = dataset.annotations["rle"][row].as_py()
         spanned = np.array([mask_extent(rle)], dtype=np.float64)
@@ -198,55 +157,3 @@ def _fit_outlines(job: Job) -> None:
         both = pa.chunked_array([*column.chunks, pa.array(joined, column.type)])
         rows = np.where(pieces, len(pieces) + pieces.cumsum() - 1, np.arange(len(pieces)))
         job.dataset = job.dataset.with_annotations(polygons=both.take(rows))
-
-
-def _foreign_fields(job: Job, table: pa.Table) -> list[tuple[str, object, int]]:
-    """Name, value and number of rows of the extras that belong to other formats."""
-    counts = pc.value_counts(table["extras"].drop_null())
-    return [
-        (name, value, count)
-        for text, count in zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())
-        for family, fields in extras.unpack(text).items()
-        if family != job.format.family
-        for name, value in fields.items()
-    ]
-
-
-def _count_extras(job: Job) -> None:
-    dataset, kept = job.dataset, job.format.metadata
-    metadata: dict[str, None] = {}
-    attributes: Counter[str] = Counter()
-    for name, value, count in _foreign_fields(job, dataset.annotations):
-        if name in _BOOKKEEPING or _is_blank(value):
-            continue
-        attributes[name.lstrip("@")] += count
-    job.notes.add_many(
-        ATTRIBUTES,
-        attributes.total(),
-        [(None, None, f"{n} x{c}") for n, c in attributes.most_common()],
-    )
-    for table in (dataset.images, dataset.categories):
-        for name, value, count in _foreign_fields(job, table):
-            if name == extras.SHAPES and isinstance(value, list):
-                job.notes.add(SHAPES, count=count * len(value))
-            else:
-                metadata[name.lstrip("@")] = None
-    if set(dataset.manifest.extras) - {job.format.family}:
-        metadata["dataset description"] = None
-    tables = (dataset.images, dataset.annotations, dataset.categories)
-    areas = dataset.annotations["area"]
-    measured = "areas" not in kept and areas.null_count < len(areas)
-    has = {
-        "ids": any(table["source_id"].null_count < len(table) for table in tables),
-        "areas": measured
-        and (np.abs(areas.to_numpy() - box_areas(dataset.boxes(BoxFormat.XYXY))) > SAME).any(),
-        "supercategories": any(dataset.categories["supercategory"].to_pylist()),
-    }
-    names = [*(name for name in has if has[name] and name not in kept), *metadata]
-    job.notes.add_many(METADATA, len(names), ((None, None, name) for name in names))
-
-
-def _is_blank(value: object) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_blank, value.values()))
-    return value is None or value is False or value in ("", [])

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common.notes import Note, Notes
 from annot.converters.common.source import Source
 from annot.converters.common.values import RecordError
 from annot.media import urls
@@ -21,6 +20,7 @@ from annot.media.images import ImageError, ImageTooLargeError
 from annot.media.names import dataset_path, split_suffix
 from annot.media.scratch import scratch_file
 from annot.schema.box_formats import Floats, Ints
+from annot.schema.notes import Note, Notes
 from annot.schema.rows import Sample
 
 Size = tuple[int, int]
@@ -28,12 +28,6 @@ Size = tuple[int, int]
 SIZE_CHANGED = Note("size-changed", "image", "sized by the file, which the label contradicts")
 SIZE_FILLED = Note(
     "size-filled", "image", "with no usable size in the label sized by the file", "info"
-)
-SIDEWAYS = Note(
-    "exif-size",
-    "image",
-    "turned by EXIF but labelled with the stored size; boxes are read as drawn on the upright "
-    "image, so look at them with `annot inspect`",
 )
 UNREADABLE = Note("unreadable-image", "image file", "that cannot be decoded")
 STALE_NAME = Note("stale-filename", "image", "paired by the label file's name, not the name in it")
@@ -59,6 +53,8 @@ class ImageRecord:
     source_id: str | None = None
     extras: dict[str, Any] = field(default_factory=dict)
     boxes_seen: int = 0
+    sideways: int = 0
+    """The EXIF orientation, where the label declares the size before that turn."""
 
     def size_complaint(self) -> str:
         if self.file:
@@ -192,10 +188,12 @@ class ImageRecords:
         declared, image.size = image.declared_size, (header.width, header.height)
         if declared is None and size_expected:
             self._note(SIZE_FILLED, image, image.path)
+        elif header.sideways and declared == image.size[::-1] != image.size:
+            image.sideways = header.sideways
         elif declared is not None and declared != image.size:
-            note = SIDEWAYS if header.sideways and declared == image.size[::-1] else SIZE_CHANGED
-            detail = "{} {}x{} -> {}x{}".format(image.path, *declared, *image.size)
-            self._note(note, image, detail)
+            self._note(
+                SIZE_CHANGED, image, "{} {}x{} -> {}x{}".format(image.path, *declared, *image.size)
+            )
 
     def _note(self, note: Note, image: ImageRecord, detail: str) -> None:
         self._notes.add(note, self.source.tree.shown(image.label_file), image.line, detail)

@@ -14,15 +14,15 @@ import pyarrow.compute as pc
 from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.draft import BATCH
 from annot.converters.common.json_files import json_list, record_lines
-from annot.converters.common.notes import Notes
 from annot.converters.options import WriteOptions
 from annot.converters.spec import Format
 from annot.media.names import split_folder, split_suffix
-from annot.media.parallel import batched, in_threads
-from annot.media.progress import track
 from annot.media.scratch import is_scratch
+from annot.runtime.parallel import batched, in_threads
+from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.extras import extras_for
+from annot.schema.notes import Notes
 from annot.schema.rows import Sample
 
 _MOST_THREADS = 8

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from annot.converters.common.text_files import decode, read_bytes
 from annot.converters.common.values import RecordError
-from annot.media.parallel import batched
+from annot.runtime.parallel import batched
 
 MAX_JSON_LINE = 256 * 1024**2
 MAX_NESTING = 500

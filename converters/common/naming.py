@@ -6,12 +6,11 @@ from functools import cache
 from itertools import count
 
 from annot.converters.common.class_lists import is_class_list
-from annot.converters.common.fit import loss
 from annot.converters.common.job import Job
-from annot.converters.common.notes import Note
 from annot.media.names import folded, is_layout, portable, split_folder, split_suffix
 from annot.schema import tables
 from annot.schema.dataset import Dataset
+from annot.schema.notes import Note, loss
 from annot.schema.splits import split_name
 
 CLASS_RENAMED = loss("class-renamed", "class", "renamed to suit the format")

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.notes import Note
 from annot.media.urls import public_part
 from annot.schema import tables
+from annot.schema.notes import Note
 from annot.schema.splits import NO_SPLIT, ordered_splits
 
 TWO_SPLITS = Note(
@@ -68,7 +68,7 @@ class _Merger:
         ]
 
     def disown(self, image: ImageRecord) -> None:
-        image.file, image.size = None, image.declared_size
+        image.file, image.size, image.sideways = None, image.declared_size, 0
         if self._draft.box_format.full_scale:  # its boxes were scaled by the other image's size
             for row in self._held[image.row]:
                 self._keep[row], image.labelled = False, False

@@ -13,6 +13,7 @@ from annot.schema.rules import DECIMALS
 Kind = TypeVar("Kind")
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _YES = frozenset({"1", "1.0", "true", "yes", "y"})
 _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
@@ -92,7 +93,7 @@ def identifier(value: Any) -> str | None:
 
 def is_integer(text: str | None) -> bool:
     """Whether an id can be written as a JSON number and come back as the same text."""
-    return text is not None and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) is not None
+    return text is not None and _INTEGER.fullmatch(text) is not None
 
 
 def expect(value: Any, kind: type[Kind], field: str) -> Kind:

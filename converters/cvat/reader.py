@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from annot.converters.common import values
-from annot.converters.common.draft import Draft
+from annot.converters.common.draft import ROUND_AS_BOX, Draft
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.notes import ROUND_AS_BOX, Note
 from annot.converters.common.source import Source
 from annot.converters.common.xml_files import Element, parse_xml, root_tag, to_plain
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
+from annot.schema.notes import Note
 from annot.schema.rle import mask_extent, pixels_of, rle_from_patch, runs_of
 from annot.schema.rows import Category
 from annot.schema.splits import split_name

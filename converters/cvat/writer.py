@@ -3,12 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from annot.converters.common.fit import present
 from annot.converters.common.job import Job
 from annot.converters.common.values import number_text, pairs
 from annot.converters.common.xml_files import as_list, attributes_xml, to_xml
 from annot.converters.cvat.reader import ATTRIBUTE_FLAGS
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.extras import SHAPES
 from annot.schema.rle import patch_of, runs_of_pixels
@@ -42,8 +41,8 @@ def write(job: Job) -> None:
 
 def _labels(job: Job, dataset: Dataset) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
     """CVAT takes only the attributes and skeleton points that the labels declare."""
-    used = [name for name in ("score", *ATTRIBUTE_FLAGS) if present(dataset, name).any()]
-    posed = dataset.annotations.filter(present(dataset, "keypoints"))
+    used = [name for name in ("score", *ATTRIBUTE_FLAGS) if dataset.has(name).any()]
+    posed = dataset.annotations.filter(dataset.has("keypoints"))
     counts: dict[int, int] = {}
     for index, points in zip(posed["category_id"].to_pylist(), posed["keypoints"].to_pylist()):
         counts[index] = max(counts.get(index, 0), len(points) // 3)

@@ -13,11 +13,11 @@ from annot.converters.common.box_guess import guess_box_format
 from annot.converters.common.columns import number_column, quadruples
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.notes import Note
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.storage import BOX_FIELDS, CLASS_FIELDS, OBJECT_COLUMNS
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
+from annot.schema.notes import Note
 from annot.schema.rle import rle_from_counts
 from annot.schema.rows import Rotation
 

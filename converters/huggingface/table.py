@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.common.fit import present
 from annot.converters.common.text_files import read_bytes
 from annot.converters.common.values import is_integer
 from annot.converters.huggingface.reader import FLAG_FIELDS
@@ -37,7 +36,7 @@ def label_table(dataset: Dataset, *, with_names: bool = False) -> pa.Table:
     if with_names:
         objects["category_name"] = dataset.labels.combine_chunks().cast(pa.string())
     for name, column in (_OPTIONAL | FLAG_FIELDS).items():
-        if present(dataset, column).any():
+        if dataset.has(column).any():
             objects[name] = annotations[column].combine_chunks()
     objects = objects | {k: v for k, v in _extra_columns(annotations).items() if k not in objects}
     nested = [pa.ListArray.from_arrays(dataset.offsets, each) for each in objects.values()]

@@ -11,7 +11,7 @@ from annot.converters.common.job import Job
 from annot.converters.common.json_files import dumps
 from annot.converters.huggingface.table import label_table, with_images
 from annot.media.names import split_folder
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 
 _SHARD_BYTES = 500 * 1024**2
@@ -62,7 +62,7 @@ def write_parquet(job: Job) -> None:
 
 
 def write_disk(job: Job) -> None:
-    from annot.converters.huggingface.memory import dataset_dict
+    from annot.converters.huggingface.objects import dataset_dict
 
     dataset_dict(job.dataset, job.options.images != "none").save_to_disk(str(job.root))
 

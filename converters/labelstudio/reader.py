@@ -16,7 +16,7 @@ from annot.converters.common.source import Outline, Source
 from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions
 from annot.media import urls
 from annot.media.names import split_suffix
-from annot.media.progress import track
+from annot.runtime.progress import track
 
 Task = dict[str, Any]
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from annot.converters.common.fit import present
 from annot.converters.common.job import Job
 from annot.converters.common.values import is_integer
 from annot.converters.common.xml_files import to_xml
 from annot.converters.labelstudio.reader import Task
 from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
-from annot.media.progress import track
+from annot.runtime.progress import track
 from annot.schema.extras import SHAPES
 from annot.schema.rows import Sample
 
@@ -18,7 +17,7 @@ _CONTROLS = {"rectanglelabels": "label", "polygonlabels": "polygon"}
 
 
 def write_full(job: Job) -> None:
-    scored = present(job.dataset, "score")
+    scored = job.dataset.has("score")
     _write(job, "predictions" if len(scored) and scored.all() else "annotations", lambda task: task)
 
 
@@ -47,7 +46,7 @@ def _write(job: Job, kind: str, shaped: Callable[[Task], dict[str, Any]]) -> Non
         "@toName": "image",
         "Label": labels,
     }
-    if present(job.dataset, "polygons").any():
+    if job.dataset.has("polygons").any():
         view["PolygonLabels"] = {
             "@name": _CONTROLS["polygonlabels"],
             "@toName": "image",

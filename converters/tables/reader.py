@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from annot.converters.common import values
+from annot.converters.common.box_batches import add_boxes
 from annot.converters.common.box_guess import guess_box_format, looks_normalized
 from annot.converters.common.columns import quadruples
 from annot.converters.common.draft import BATCH, Draft
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.notes import Note
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_text
 from annot.converters.tables.cells import unguarded
 from annot.converters.tables.header import Header, find_header
-from annot.media.parallel import batched
-from annot.media.progress import track
+from annot.runtime.parallel import batched
+from annot.runtime.progress import track
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
+from annot.schema.notes import Note
 from annot.schema.rows import Category
 from annot.schema.splits import split_name
 
@@ -215,8 +216,8 @@ class _Table:
                 for row in rows
             ]
         draft.box_format = self.box_format = self.box_format or self._box_format(boxes, images)
-        draft.add_boxes(
-            np.array(images), np.array(classes), boxes, self.box_format, lines, **columns
+        add_boxes(
+            draft, np.array(images), np.array(classes), boxes, self.box_format, lines, **columns
         )
 
     def _box_format(self, boxes: Any, images: Any) -> BoxFormat:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from annot.converters.common.columns import number_texts
-from annot.converters.common.fit import present
 from annot.converters.common.job import Job, stems
 from annot.converters.spec import Feature
 from annot.converters.tables.cells import guarded
@@ -21,7 +20,7 @@ Columns = dict[str, Iterable[Any]]
 
 def write_plain(job: Job) -> None:
     """TensorFlow's eight columns, then those that the data needs."""
-    used = [name for name in ("score", *tables.FLAGS) if present(job.dataset, name).any()]
+    used = [name for name in ("score", *tables.FLAGS) if job.dataset.has(name).any()]
     for name, part in job.splits():
         images = part.images.take(part.image_ids)
         columns: Columns = {
@@ -80,7 +79,7 @@ def _labels(dataset: Dataset, names: Iterable[str]) -> list[str]:
 
 
 def _digits(dataset: Dataset, flag: str) -> list[int]:
-    return list(present(dataset, flag).astype(int).tolist())
+    return list(dataset.has(flag).astype(int).tolist())
 
 
 def _corners(dataset: Dataset, box_format: BoxFormat, names: tuple[str, ...]) -> Columns:

@@ -4,10 +4,10 @@ import posixpath
 import re
 
 from annot.converters.common.draft import Draft
-from annot.converters.common.notes import Note
 from annot.converters.common.repeats import TWO_SPLITS
 from annot.converters.common.text_files import read_lines
 from annot.media.names import split_suffix
+from annot.schema.notes import Note
 from annot.schema.splits import ordered_splits, split_name
 
 UNLABELLED_SETS = "ImageSets/Unlabelled"

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from annot.converters.common.box_batches import add_boxes
 from annot.converters.common.draft import Draft, add_unlabelled_images
-from annot.converters.common.notes import Note
 from annot.converters.common.source import Source
 from annot.converters.common.xml_files import root_tag
 from annot.converters.voc.image_sets import assign_splits
 from annot.converters.voc.parsing import Batch, Kind
 from annot.converters.voc.pixels import OFFSETS
-from annot.media.parallel import batched, in_processes
-from annot.media.progress import track
+from annot.runtime.parallel import batched, in_processes
+from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, Floats, Ints
+from annot.schema.notes import Note
 from annot.schema.tables import ANNOTATIONS
 
 _FILES = 500
@@ -83,6 +84,13 @@ def _add_objects(draft: Draft, batch: Batch, images: Ints, shift: Floats) -> Non
             columns[name] = list(map(stated.get, range(len(kinds))))
     corners = batch.corners
     boxes = list(batched(corners, 4)) if isinstance(corners, list) else np.reshape(corners, (-1, 4))
-    draft.add_boxes(
-        images, classes, boxes, BoxFormat.XYXY, np.asarray(batch.lines), shift=shift, **columns
+    add_boxes(
+        draft,
+        images,
+        classes,
+        boxes,
+        BoxFormat.XYXY,
+        np.asarray(batch.lines),
+        shift=shift,
+        **columns,
     )

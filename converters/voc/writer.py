@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.converters.common.columns import joined, joined_lists, number_texts
-from annot.converters.common.fit import loss
 from annot.converters.common.job import Job, in_batches, per_image, stems
 from annot.converters.common.xml_files import attributes_xml, children_xml, escape, to_xml
 from annot.converters.voc.image_sets import UNLABELLED_SETS
@@ -17,6 +16,7 @@ from annot.schema.arrays import spans
 from annot.schema.box_formats import BoxFormat, Floats
 from annot.schema.dataset import Dataset
 from annot.schema.extras import unpack
+from annot.schema.notes import loss
 from annot.schema.shapes import vertices
 
 WIDENED = loss("boxes-widened", "box", "under a pixel across widened to the devkit's least size")

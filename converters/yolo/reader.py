@@ -1,6 +1,6 @@
 """Reading YOLO labels: pairing label files with images, and class indices with names."""
 
-import posixpath
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,6 @@ import numpy as np
 from annot.converters.common import class_lists
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.notes import Note
 from annot.converters.common.repeats import TWO_SPLITS
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_texts
@@ -18,10 +17,11 @@ from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config
 from annot.converters.yolo.layout import SplitMap, move_to_data
 from annot.converters.yolo.rows import add_rows, parse
 from annot.media.names import is_layout
-from annot.media.parallel import batched, in_processes
-from annot.media.progress import track
+from annot.runtime.parallel import batched, in_processes
+from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, Ints
 from annot.schema.classes import without_parent_class
+from annot.schema.notes import Note
 from annot.schema.rows import Category
 
 PAST_THE_LIST = Note(
@@ -127,10 +127,10 @@ def _place(draft: Draft, image: ImageRecord, splits: SplitMap) -> None:
 def _add_background(draft: Draft, splits: SplitMap) -> None:
     """Images without a label file are background in a split, or among labelled images."""
     tree, strays = draft.source.tree, draft.images.unclaimed()
-    labelled = {posixpath.dirname(image.file or "") for image in draft.images if strays}
+    labelled = {os.path.dirname(image.file or "") for image in draft.images if strays}
     for file in strays:
         in_split = splits.splits_of(file.path) or tree.split_of_folder(file.relative)
-        known = bool(in_split) or posixpath.dirname(file.path) in labelled
+        known = bool(in_split) or os.path.dirname(file.path) in labelled
         with draft.record(file.relative):
             _place(draft, draft.images.add_unclaimed(file, labelled=known), splits)
             draft.note(BACKGROUND, file.relative, count=int(known))

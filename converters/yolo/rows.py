@@ -10,14 +10,15 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from annot.converters.common import values
+from annot.converters.common.box_batches import add_boxes
 from annot.converters.common.class_lists import MAX_CLASSES
 from annot.converters.common.columns import number_column
 from annot.converters.common.draft import Draft
-from annot.converters.common.notes import Note
 from annot.converters.yolo.config import Config
 from annot.schema import rules, shapes
 from annot.schema.arrays import spans
 from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask
+from annot.schema.notes import Note
 from annot.schema.rules import DECIMALS
 
 NOT_RECTANGLES = Note(
@@ -152,7 +153,7 @@ def add_rows(
         formats = [BoxFormat.XYXY if each else draft.box_format for each in outlined.tolist()]
     categories = np.full(len(valid), -1)
     categories[valid] = class_ids(rows.images[valid], index[valid].astype(np.int64))
-    draft.add_boxes(rows.images, categories, boxes, formats, rows.lines, **columns)
+    add_boxes(draft, rows.images, categories, boxes, formats, rows.lines, **columns)
 
 
 def _geometry_lengths(

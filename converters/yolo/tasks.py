@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from annot.converters.common.fit import NEAR, clear, polygon_gaps, present
+from annot.converters.common.fit import NEAR, clear
 from annot.converters.common.job import Job
 from annot.converters.spec import Feature
 from annot.schema.dataset import Dataset
@@ -12,17 +12,17 @@ _SHAPES = {"segment": Feature.POLYGONS, "pose": Feature.KEYPOINTS, "obb": Featur
 
 
 def prepare(job: Job) -> None:
-    dataset = job.dataset.select_annotations(~present(job.dataset, "crowd"))
+    dataset = job.dataset.select_annotations(~job.dataset.has("crowd"))
     task = job.options.yolo_task or _task_for(dataset)
     job.holds -= {feature for name, feature in _SHAPES.items() if name != task}
     # Ultralytics skips an image that has a score column, so only predictions get one.
-    if not present(dataset, "score").all():
+    if not dataset.has("score").all():
         job.holds -= {Feature.SCORES}
-    if Feature.KEYPOINTS in job.holds and present(dataset, "keypoints").any():
+    if Feature.KEYPOINTS in job.holds and dataset.has("keypoints").any():
         lengths = np.asarray(
             pc.list_value_length(job.dataset.annotations["keypoints"]).fill_null(0)
         )
-        single = ~present(job.dataset, "crowd")
+        single = ~job.dataset.has("crowd")
         usual = np.bincount(lengths[single & (lengths > 0)]).argmax()
         clear(job, Feature.KEYPOINTS, single & (lengths > 0) & (lengths != usual))
     else:
@@ -31,14 +31,10 @@ def prepare(job: Job) -> None:
 
 def _task_for(dataset: Dataset) -> str:
     """Segment rows only if every box has a polygon that spans it: training needs one on each."""
-    if present(dataset, "rotation").any():
+    if dataset.has("rotation").any():
         return "obb"
-    posed = present(dataset, "keypoints")
-    if (
-        not posed.all()
-        and present(dataset, "polygons").all()
-        and (polygon_gaps(dataset) <= NEAR).all()
-    ):
+    posed = dataset.has("keypoints")
+    if not posed.all() and (dataset.polygon_gaps() <= NEAR).all():
         return "segment"
     return "pose" if posed.any() else "detect"
 

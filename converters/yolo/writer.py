@@ -9,14 +9,13 @@ import yaml
 
 from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.columns import number_texts
-from annot.converters.common.fit import loss, present
 from annot.converters.common.job import Job, in_batches, per_image, stems
-from annot.converters.common.notes import Note
 from annot.converters.yolo.tasks import task_of
 from annot.media.names import split_folder
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
 from annot.schema.dataset import Dataset
+from annot.schema.notes import Note, loss
 
 CLIPPED = loss(
     "boxes-clipped", "box", "clipped to the image, which Ultralytics would otherwise skip"
@@ -51,7 +50,7 @@ def write(job: Job) -> None:
     config |= {k: v for k, v in dataset.manifest.extras.get("yolo", {}).items() if k not in config}
     job.write("data.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     for split in ("train", "val"):
-        if split not in dataset.splits and not present(dataset, "score").any():
+        if split not in dataset.splits and not dataset.has("score").any():
             job.notes.add(NO_VAL, detail=split)
 
 
@@ -115,7 +114,7 @@ def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
     if task_of(job) == "pose":
         points = np.zeros((len(numbers), _keypoint_count(job.dataset), 3))
         given = pc.list_flatten(dataset.annotations["keypoints"]).to_numpy()
-        points[present(dataset, "keypoints")] = given.reshape(-1, *points.shape[1:])
+        points[dataset.has("keypoints")] = given.reshape(-1, *points.shape[1:])
         points[..., :2] /= dataset.sizes_wh[dataset.image_ids, None]
         clipped |= _outside(points[..., :2]).any(axis=(1, 2))
         points[..., :2] = points[..., :2].clip(0, 1)
@@ -126,7 +125,7 @@ def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
 
 def _outlines(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
     points, owners = shapes.vertices(dataset.annotations["polygons"].combine_chunks())
-    bare = ~present(dataset, "polygons")
+    bare = ~dataset.has("polygons")
     if task_of(job) == "segment":
         job.notes.add_boxes(OUTLINED, dataset, bare)
     rotations = dataset.annotations["rotation"].filter(bare).to_pylist()

@@ -53,7 +53,7 @@ def main():
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {min(unknown)}")
     for package in ("annot", "converters", "trainers"):  # as installing does, and did for the peers
-        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=2)
     arguments.work.mkdir(parents=True, exist_ok=True)
     for name in arguments.suites or SUITES:
         SUITES[name](Bench(arguments))

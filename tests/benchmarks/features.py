@@ -141,7 +141,6 @@ def growth(bench):
             document = json.loads(printed)
             if document.get("images", size) % size or document.get("unchanged") == 0:
                 raise SystemExit(f"{line}: the output is wrong")
-            shutil.rmtree("out", ignore_errors=True)
             figures.append(figure)
         small, large = figures
         print(

@@ -51,6 +51,7 @@ def _warm(folder):
 def measured(command, inputs=None):
     """The figure and what was printed. The memory is that of the process with its children."""
     peak = 0
+    shutil.rmtree(OUT, ignore_errors=True)
     os.sync()
     if inputs:
         _warm(inputs)
@@ -81,7 +82,6 @@ def race(title, commands, verify, rounds, inputs=None):
             for number, (name, command) in enumerate(commands.items()):
                 if turn and runs[name][0].seconds > 30:
                     continue
-                shutil.rmtree(OUT, ignore_errors=True)
                 figure, printed = measured(command, inputs)
                 runs[name].append(figure)
                 if not turn and not verify(name, printed):

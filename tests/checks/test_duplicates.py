@@ -45,7 +45,7 @@ def noise(seed):
     ).resize((200, 100), Image.BICUBIC)
 
 
-def test_leakage_is_an_error_that_split_mends_and_train_warns_of(tiny_detr):
+def test_leakage_is_an_error_that_split_mends_and_train_leaves_out(tiny_detr):
     fox = Annotation("fox", Box(20, 30, 80, 70))
     images = {f"{i}.jpg": noise(i) for i in range(10)}
     images |= {"flip.jpg": noise(0).transpose(Image.FLIP_LEFT_RIGHT), "again.png": noise(1)}
@@ -65,7 +65,12 @@ def test_leakage_is_an_error_that_split_mends_and_train_warns_of(tiny_detr):
         "duplicate-labels-differ": 1,
     }
     assert "flip.jpg (val) and 0.jpg (train)" in cli("check", "data", status=1).stdout
-    assert "inflate the score" in cli("train", "data", "--model", tiny_detr, "--epochs", 1).stderr
+    assert (
+        "2 training images with a copy"
+        in cli("train", "data", "--model", tiny_detr, "--epochs", 1).stderr
+    )
+    left_out = set(images) - {sample.path for sample in annot.read("run/data")}
+    assert left_out == {"0.jpg", f"x_jpg.rf.{'a' * 32}.jpg"}
     for seed in range(5):
         assert "leakage" not in codes(
             annot.check(annot.split(annot.read("data"), replace=True, seed=seed))

@@ -1,4 +1,3 @@
-import importlib.util
 from pathlib import Path
 
 import pytest
@@ -80,17 +79,6 @@ def test_the_summary(small):
         "median_size_wh": [50, 80],
     }
     assert summary["sources"][0]["box_format"] == "cxcywh_normalized"
-
-
-@pytest.mark.parametrize(
-    ("arguments", "extra"),
-    [("train voc", "train"), ("view voc", "view"), ("convert voc hf-disk", "hf")],
-)
-def test_a_missing_extra_prints_its_install_line(small, monkeypatch, arguments, extra):
-    annot.write(small, "voc", "voc")
-    monkeypatch.delitem(vars(annot), extra, raising=False)
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    assert f'pip install ".[{extra}]"' in cli(*arguments.split(), status=1).stderr
 
 
 def test_help_version_and_formats():

@@ -187,3 +187,11 @@ def test_a_refused_default_falls_back_and_a_named_model_does_not(
 def test_the_environment_names_the_default(monkeypatch, tiny_detr):
     monkeypatch.setenv("ANNOT_MODEL", tiny_detr)
     assert loading.for_training(TrainSettings(), [Category("a")])[1] == tiny_detr
+
+
+@pytest.mark.parametrize("family", ["detr", "rtdetr", "dfine", "rfdetr"])
+def test_boxes_and_scores_stay_in_fp32_under_bf16(family):
+    detector = loading.load(tiny.checkpoint(family, "start"))
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        outputs = detector.model(pixel_values=torch.rand(1, 3, 128, 128))
+    assert (outputs.logits.dtype, outputs.pred_boxes.dtype) == (torch.float32, torch.float32)

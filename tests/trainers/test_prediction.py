@@ -192,3 +192,9 @@ def test_a_prompt_labels_a_folder_as_the_checkpoints_own_processor_would(kind):
         outputs.pred_boxes[0].numpy(), "cxcywh_normalized", "xyxy", (side, side)
     ).clip(0, side)
     assert np.abs(found.boxes("xyxy")[:, None] - theirs[None]).max(axis=2).min(axis=1).max() < 0.5
+
+
+def test_bf16_finds_the_same_boxes_and_a_run_keeps_its_own_precision(run, blocks):
+    usual, exact, quick = (annot.predict(run, blocks, precision=p) for p in (None, "fp32", "bf16"))
+    assert (usual.boxes("xyxy") == exact.boxes("xyxy")).all()
+    assert 0 < abs(quick.boxes("xyxy") - exact.boxes("xyxy")).max() < 2

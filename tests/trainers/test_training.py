@@ -16,13 +16,14 @@ from safetensors.torch import load_file
 import annot
 from annot import Annotation, Box, Dataset
 from annot.media.images import load_upright
-from annot.media.ports import free_port
+from annot.runtime.ports import free_port
 from annot.trainers import loop, starting
-from annot.trainers.data import View, Views, targets_of, with_training_splits
+from annot.trainers.data import View, Views, targets_of
 from annot.trainers.engine import DivergedError, Engine
+from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
 from tests import tiny
-from tests.support import cli, cli_json, load, one_image, put, text
+from tests.support import cli, cli_json, load, one_image, process, put, text
 
 
 def rows(file):
@@ -318,3 +319,25 @@ def test_two_ranks_score_each_image_once_and_one_writes(blocks, tiny_detr):
         annot.evaluate(alone, alone).metrics["AP"]
     )
     assert len(load("both/annotations/instances_val.json")["images"]) == 3
+
+
+def test_the_precision_of_an_accelerate_config_is_not_applied_on_top(blocks, tiny_detr):
+    annot.write(blocks, "data", "annot")
+    losses = []
+    for name, precision in (("plain", "no"), ("configured", "bf16")):
+        arguments = [
+            "train",
+            "data",
+            "-o",
+            name,
+            "--model",
+            tiny_detr,
+            "--epochs",
+            2,
+            "--precision",
+            "fp32",
+        ]
+        result = process(*arguments, env={**os.environ, "ACCELERATE_MIXED_PRECISION": precision})
+        assert result.returncode == 0, result.stderr
+        losses.append([line.split(",")[1] for line in text(f"{name}/metrics.csv").splitlines()])
+    assert losses[0] == losses[1]

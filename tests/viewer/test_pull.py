@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 import annot
 from annot import Annotation, Box, Dataset
 from annot.schema import tables
@@ -107,3 +109,56 @@ def test_a_class_name_is_text_in_a_database_query(fiftyone, small):
     assert dataset.load_saved_view("confusion 1: $verdict taken for $$bad").values("image") == [
         "a.jpg"
     ]
+
+
+def test_a_deleted_sample_is_left_out_and_one_never_shown_is_not(fiftyone, small):
+    files = small.images["file"].to_pylist()
+    dataset = annot.view(small.with_images(file=[files[0], None, files[2]]), app=False).dataset
+    dataset.delete_samples(reviewed(dataset, "c.jpg").id)
+    review = annot.pull(dataset.name)
+    assert [sample.path for sample in review.dataset] == ["a.jpg", "b.jpg"]
+    assert [(each["image"], each["action"]) for each in review.changes] == [
+        ("c.jpg", "image removed")
+    ]
+
+
+def test_a_change_that_the_app_does_not_show_still_makes_other_data(fiftyone, small):
+    for pose in ("Left", "Right"):
+        posed = small.with_annotations(extras=[f'{{"voc":{{"pose":"{pose}"}}}}', None, None])
+        pulled = annot.pull(annot.view(posed, app=False).dataset.name).dataset
+        assert pulled[0].annotations[0].extras == {"voc": {"pose": pose}}
+
+
+def test_edits_to_outlines_and_keypoints_come_back(fiftyone, small):
+    triangle = [[100, 10, 150, 10, 120, 90]]
+    shaped = small.with_annotations(
+        polygons=[[[20, 30, 80, 30, 50, 70]], None, triangle],
+        keypoints=[None, [0, 0, 0, 110, 20, 1], None],
+    )
+    dataset = annot.view(shaped, app=False).dataset
+    first, last = reviewed(dataset, "a.jpg"), reviewed(dataset, "c.jpg")
+    first.outlines.polylines[0].points = [[(0.1, 0.3), (0.5, 0.3), (0.25, 0.7)]]
+    first.outlines.polylines.append(
+        fiftyone.Polyline(label="elk", points=[[(0, 0), (0.1, 0), (0, 0.1)]])
+    )
+    first.keypoints.keypoints[0].points = [(0.6, 0.5)]
+    last.outlines.polylines[0].tags.append("remove")
+    first.save(), last.save()
+    review = annot.pull(dataset.name)
+    (fox, owl, elk), (other,) = (review.dataset[row].annotations for row in (0, 2))
+    assert (fox.box.xyxy, fox.polygons) == ((20, 30, 100, 70), ((20, 30, 100, 30, 50, 70),))
+    assert (owl.keypoints, elk.box.xyxy, other.polygons) == (
+        (0, 0, 0, 120, 50, 1),
+        (0, 0, 20, 10),
+        None,
+    )
+    assert [each["action"] for each in review.changes] == [
+        "moved and reshaped",
+        "reshaped",
+        "added",
+        "reshaped",
+    ]
+    first.keypoints.keypoints[0].points = [(0.6, 0.5), (0.1, 0.1)]
+    first.save()
+    with pytest.raises(annot.DataError, match=r"a\.jpg.*keypoints can be moved"):
+        annot.pull(dataset.name)

@@ -120,3 +120,21 @@ def test_without_a_database_the_message_says_how_to_get_one(monkeypatch, tmp_pat
 def test_findings_have_saved_views(fiftyone, small):
     dataset = annot.view(small.with_annotations(x2=[80, 150, 100]), app=False).dataset
     assert dataset.load_saved_view("check: zero-area").values("image") == ["c.jpg"]
+
+
+@pytest.mark.skipif(database.fiftyone_has_mongod(), reason="FiftyOne has a database of its own")
+def test_the_database_lasts_as_long_as_its_last_user(fiftyone, tmp_path):
+    script = (
+        "from annot.viewer import database; print(database._own_database(), flush=True); input()"
+    )
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    users, addresses = [], set()
+    for _ in range(2):
+        env = {**os.environ, "ANNOT_HOME": str(tmp_path)}
+        users.append(subprocess.Popen([sys.executable, "-c", script], env=env, **options))
+        addresses.add(users[-1].stdout.readline().strip())
+    (address,), alive = addresses, []
+    for user in users:
+        user.communicate("\n", timeout=90)
+        alive.append(listens(urlsplit(address).port))
+    assert alive == [True, False]

@@ -19,7 +19,7 @@ from annot.trainers.models.set_loss import SetLoss, class_weights
 
 FAMILY = "transformers"
 _HEADS = frozenset(
-    {"bbox_predictor", "bbox_embed", "enc_bbox_head", "enc_out_bbox_embed"}
+    {"bbox_predictor", "bbox_embed", "pre_bbox_head", "enc_bbox_head", "enc_out_bbox_embed"}
     | {"class_labels_classifier", "class_embed", "enc_score_head", "enc_out_class_embed"}
 )
 _SOFTMAX = ("detr", "table-transformer")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import annot
-from annot.media import parallel
+from annot.runtime import parallel
 from tests.support import boxes, codes, errors_of, picture, process, put, voc_object, voc_xml
 
 

@@ -23,7 +23,8 @@ class Note(NamedTuple):
     drops_boxes: bool = False
 
 
-ROUND_AS_BOX = Note("round-shapes-as-boxes", "round shape", "read as the bounding box", loss=True)
+def loss(code: str, noun: str, message: str, *, drops_boxes: bool = False) -> Note:
+    return Note(code, noun, message, loss=True, drops_boxes=drops_boxes)
 
 
 class Notes:

@@ -70,7 +70,7 @@ def in_processes(
         workers = []
         for _ in range(count):
             worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "annot.media.worker"],
+                [sys.executable, "-P", "-m", "annot.runtime.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},

@@ -1,0 +1,49 @@
+"""`annot predict`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+import annot
+from annot.cli.arguments import Out, ReadingLabels, To, Writing
+from annot.cli.command import Flags, Given, Result
+from annot.cli.written import reported, write_like
+from annot.logs import unlogged
+from annot.trainers.settings import PredictSettings
+
+
+def predict(
+    model: Annotated[str, typer.Argument(help="A run, a model folder, a preset or a hub name.")],
+    data: Annotated[str, typer.Argument(help="An image, a folder of images, or a dataset.")],
+    out: Out,
+    to: To = None,
+    draw: Annotated[
+        bool, typer.Option("--draw", help="Also draw the boxes, into OUT/drawn.")
+    ] = False,
+    *,
+    settings: Annotated[Given, Flags(PredictSettings, "Predicting")],
+    reading: ReadingLabels,
+    writing: Writing,
+) -> Result:
+    """Predict boxes, and write them in any format.
+
+    Example: annot predict run photos -o tasks --to prodigy
+    """
+    from annot.converters.registry import get_format
+    from annot.media.marker import adopt_folder
+    from annot.media.output import check_destination
+
+    get_format(to or "coco")
+    check_destination(out, writing.get("force", False), [data, model])
+    predictions = annot.predict(model, data, **settings, **reading)
+    if os.environ.get("RANK", "0") != "0":
+        return Result({}, lambda: None)
+    with unlogged():
+        report = write_like(predictions, [data], out, to, writing)
+    if draw:
+        from annot.render.drawn_images import save_drawn
+
+        adopt_folder(out, "drawn")
+        save_drawn(predictions, out / "drawn")
+    return reported(report)

@@ -1,0 +1,1 @@
+"""Using the machine: its cores, its memory, its ports and its terminal."""

@@ -1,0 +1,81 @@
+"""Progress bars on standard error, for work that turns out to take more than a second."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from operator import length_hint
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Item = TypeVar("Item")
+
+_PATIENCE = 1.0
+_lock = threading.Lock()
+
+
+@cache
+def _display() -> "Progress":
+    """One for all work in flight, as a terminal has room for only one that moves."""
+    from rich import console, progress
+
+    return progress.Progress(
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console.Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    )
+
+
+@contextmanager
+def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
+    """Gives a function that takes `completed` and `description`. It shows only at a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda **_: None
+        return
+    with _lock:
+        display = _display()
+        task = display.add_task(description, total=total)
+        display.start()
+    try:
+        yield lambda **news: display.update(task, **news)
+    finally:
+        with _lock:
+            display.remove_task(task)
+            if not display.tasks:
+                display.stop()
+
+
+@contextmanager
+def busy(description: str) -> Iterator[None]:
+    """For work that has no steps to count."""
+    with ExitStack() as shown:
+        timer = threading.Timer(_PATIENCE, lambda: shown.enter_context(bar(description, None)))
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    total, due = total or length_hint(items) or None, time.monotonic() + _PATIENCE
+    with ExitStack() as shown:
+        update = None
+        for done, item in enumerate(items, 1):
+            yield item
+            if time.monotonic() > due:
+                update = update or shown.enter_context(bar(description, total))
+                update(completed=done)
+                due = time.monotonic() + 0.1
