@@ -3,7 +3,7 @@
 import numpy as np
 
 from annot.logs import log_findings
-from annot.prepare.options import SplitOptions
+from annot.prepare.options import USUAL_SHARES
 from annot.prepare.splitting import image_groups
 from annot.prepare.stratify import stratified_parts
 from annot.schema.classes import without_parent_class
@@ -13,7 +13,10 @@ from annot.schema.notes import Note, Notes
 
 UNLABELLED = Note("unlabelled-left-out", "unlabelled image", "not used")
 NO_FILE = Note("missing-image", "image", "without a readable file not used")
-DRAWN = Note("split-drawn", "image", "dealt into splits by a seeded draw, as the data lacks some")
+DRAWN = {
+    split: Note("split-drawn", "image", f"set aside as {split}, which the data lacks")
+    for split in ("val", "test")
+}
 OTHER_SPLIT = Note("split-not-used", "image", "outside train, val and test not used")
 
 
@@ -46,19 +49,17 @@ def with_training_splits(dataset: Dataset, seed: int) -> Dataset:
     splits = np.array(dataset.images["split"].to_pylist(), dtype=object)
     splits[pool] = "train"
     if not val.any():
-        usual = SplitOptions()
-        shares = (
-            usual.train,
-            usual.val,
-            0 if test.any() or "train" in dataset.splits else usual.test,
-        )
+        shares = list(USUAL_SHARES.values())
+        if test.any() or "train" in dataset.splits:
+            shares[-1] = 0
         parts = stratified_parts(
             drawn := dataset.select_images(pool), shares, seed, image_groups(drawn)
         )
         if not {0, 1} <= set(parts.tolist()):  # all are copies of a few; the checks will say so
             parts = stratified_parts(drawn, shares, seed)
         splits[pool] = np.array(["train", "val", "test"], dtype=object)[parts]
-        notes.add(DRAWN, count=int(pool.sum()))
+        for part, note in enumerate(DRAWN.values(), 1):
+            notes.add(note, count=int((parts == part).sum()))
         dataset = dataset.with_manifest(dataset.manifest.after("split", seed=seed))
     notes.add_images(OTHER_SPLIT, dataset, ~(pool | val | test))
     log_findings(notes.findings())

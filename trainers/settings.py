@@ -42,8 +42,13 @@ class TrainSettings(Settings):
     max_minutes: Annotated[
         float | None, "Fit the schedule to this time, caching and validation included."
     ] = None
-    image_size: Annotated[int | None, "The longer side of the model's input, in pixels."] = None
-    batch_size: Annotated[int | None, "Images in a step, on each device."] = None
+    image_size: Annotated[
+        int | None,
+        "The longer side of the model's input. Default: the model's; on a CPU, less.",
+    ] = None
+    batch_size: Annotated[
+        int | None, "Images in a step, on each device. Default: 4 on a CPU, else 8."
+    ] = None
     learning_rate: Annotated[
         float | None, "The rate of the model's body. A new head gets 10x, the backbone 0.1x."
     ] = None
@@ -52,7 +57,7 @@ class TrainSettings(Settings):
     clip: Annotated[float, "The largest norm of a gradient."] = 0.1
     freeze: Annotated[
         Literal["none", "backbone", "body"] | None,
-        "What keeps its weights: nothing, the backbone, or all but the head.",
+        "What keeps its weights; body is all but the head. Default: backbone on a CPU, else none.",
     ] = None
     augment: Annotated[
         Augment, "How much images are varied. overhead also flips them upside down."

@@ -94,6 +94,9 @@ class Audit:
         return {
             "images": len(self.paired.truth),
             "suspects": list(map(self.describe, self.suspects)),
+            "next_score": next(
+                (round(e.score, 4) for e in self._all if e.score < self.least_score), None
+            ),
             "findings": findings,
         }
 

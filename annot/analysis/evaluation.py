@@ -172,6 +172,9 @@ class Evaluation:
             "voc_AP50": float(np.mean(defined)) if defined else None,
             "F1": self.best_f1[0],
             "threshold": self.threshold,
+            "lowest_score": float(scores.min())
+            if len(scores := self.paired.predictions.scores)
+            else None,
             "classes": [
                 asdict(each) | {"voc_AP50": value} | dict(zip(("F1", "threshold"), curve.best_f1()))
                 for each, value, curve in zip(self.classes, by_voc, self.curves)

@@ -105,3 +105,5 @@ def _show_suspects(result: dict[str, Any]) -> None:
         show_table(["score", "image", "fault", "proposed fix"], rows, left=4)
     if len(suspects) > _MOST_ROWS:
         say(f"and {len(suspects) - _MOST_ROWS:,} more; --json lists them all")
+    elif result["next_score"]:
+        say(f"The next scores {result['next_score']:.2f}; a lower --min-score lists it.")

@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -23,32 +24,22 @@ from annot.cli import (
     share,
     train,
 )
-from annot.cli.command import command
+from annot.cli.command import Result, command
 from annot.cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for name, function in {
-    "convert": command(convert.convert),
-    "formats": command(formats.formats),
-    "inspect": command(inspect.inspect),
-    "check": command(check.check),
-    "split": command(prepare.split),
-    "merge": command(prepare.merge),
-    "filter": command(prepare.filter),
-    "remap": command(prepare.remap),
-    "tile": command(prepare.tile),
-    "diff": command(diff.diff),
-    "train": command(train.train),
-    "predict": command(predict.predict),
-    "eval": command(evaluate.evaluate),
-    "audit": command(audit.audit),
-    "view": command(review.view),
-    "pull": command(review.pull),
-    "serve": command(share.serve),
-    "publish": command(share.publish),
-    "demo": command(demo.demo, spinner=False),
-}.items():
-    app.command(name)(function)
+_PANELS: dict[str, list[Callable[..., Result]]] = {
+    "Data": [convert.convert, formats.formats, inspect.inspect, check.check, diff.diff],
+    "Prepare": [prepare.split, prepare.merge, prepare.filter, prepare.remap, prepare.tile],
+    "Models": [train.train, predict.predict, share.serve, share.publish, demo.demo],
+    "Review": [evaluate.evaluate, audit.audit, review.view, review.pull],
+}
+for panel, functions in _PANELS.items():
+    for function in functions:
+        name = "eval" if function is evaluate.evaluate else function.__name__
+        app.command(name, rich_help_panel=panel)(
+            command(function, spinner=function is not demo.demo)
+        )
 
 
 def _show_version(wanted: bool) -> None:

@@ -70,7 +70,9 @@ class ImageFinder:
             if level or self._tree.is_file:
                 found = _images_below(str(folder), recursive=False) if not level else []
                 for name in sorted(os.listdir(folder)):
-                    wanted = name.lower() in IMAGE_FOLDERS | {"data"} or folder_split(name)
+                    wanted = name.lower() in IMAGE_FOLDERS | {"data", "vocdevkit"} or folder_split(
+                        name
+                    )
                     if (wanted or name in self._tree.own_splits) and (folder / name).is_dir():
                         found += _images_below(str(folder), f"{name}/")
                 if found:

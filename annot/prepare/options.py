@@ -6,12 +6,16 @@ from typing import Annotated
 from annot.schema.errors import UsageError
 from annot.settings import Settings
 
+USUAL_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+
 
 @dataclass(frozen=True, kw_only=True)
 class SplitOptions(Settings):
-    train: Annotated[float, "The share of the images for training."] = 0.7
-    val: Annotated[float, "The share for validation."] = 0.1
-    test: Annotated[float, "The share for testing."] = 0.2
+    train: Annotated[
+        float | None, "The share for training. Those not given divide the rest as 70:10:20."
+    ] = None
+    val: Annotated[float | None, "The share for validation."] = None
+    test: Annotated[float | None, "The share for testing."] = None
     folds: Annotated[int | None, "Make this many equal parts, fold1 and so on, instead."] = None
     val_fold: Annotated[int | None, "With --folds: make this one val, and the others train."] = None
     group_by: Annotated[

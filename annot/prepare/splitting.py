@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from annot.media.likeness import Likeness
-from annot.prepare.options import SplitOptions
+from annot.prepare.options import USUAL_SHARES, SplitOptions
 from annot.prepare.outcome import recorded
 from annot.prepare.stratify import stratified_parts
 from annot.schema.box_formats import Ints
@@ -39,7 +39,7 @@ def split(dataset: Dataset, **options: Any) -> Dataset:
         dataset.with_images(split=[names[part] for part in parts]),
         notes,
         "split",
-        **asdict(settings),
+        **asdict(settings) | ({} if settings.folds else dict(zip(names, shares))),
     )
 
 
@@ -54,7 +54,17 @@ def _parts(settings: SplitOptions, images: int) -> tuple[list[str], list[float]]
         return [
             f"fold{n}" if chosen is None else "val" if n == chosen else "train" for n in numbers
         ], [1] * folds
-    shares = {"train": settings.train, "val": settings.val, "test": settings.test}
+    stated = {
+        name: share for name in USUAL_SHARES if (share := getattr(settings, name)) is not None
+    }
+    rest, usual = (
+        max(1 - sum(stated.values()), 0),
+        sum(USUAL_SHARES[n] for n in USUAL_SHARES if n not in stated),
+    )
+    shares = {
+        name: stated[name] if name in stated else round(rest * share / usual, 9)
+        for name, share in USUAL_SHARES.items()
+    }
     if not (min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < 1e-6):
         given = ", ".join(f"{name} {share:g}" for name, share in shares.items())
         raise UsageError(f"The shares must be 0 or more and add up to 1; got {given}.")

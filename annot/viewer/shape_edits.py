@@ -39,9 +39,8 @@ def with_outline(
         return replace(now, polygons=None, rotation=None)
     new = drawn_outline(shown, size_wh)
     now = now if new.label == before.label else replace(now, label=new.label)
-    old = before.polygons or [
-        corners_of(before.box.xyxy, before.rotation and asdict(before.rotation))
-    ]
+    turn = asdict(before.rotation) if before.rotation else None
+    old = before.polygons or [corners_of(before.box.xyxy, turn).ravel().tolist()]
     if _same(
         *(np.concatenate([np.ravel(ring) for ring in each or ()]) for each in (old, new.polygons))
     ):

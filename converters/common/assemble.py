@@ -40,7 +40,9 @@ def assemble(draft: Draft) -> Dataset:
     notes = draft.notes
     xyxy = dataset.boxes(BoxFormat.XYXY)
     notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
-    notes.add_boxes(OUTSIDE, dataset, reaches_outside(xyxy, dataset.frames_wh))
+    # A model's boxes often do, and are scored as they are.
+    predicted = dataset.has("score") & (draft.source.reference is not None)
+    notes.add_boxes(OUTSIDE, dataset, reaches_outside(xyxy, dataset.frames_wh) & ~predicted)
     absent, remote = (np.asarray(dataset.images[name].is_null()) for name in ("file", "url"))
     if draft.source.reference is None:  # else it is the reference that has the images
         notes.add_images(MISSING, dataset, absent & remote)

@@ -10,6 +10,7 @@ from annot.converters.spec import Feature
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat, Mask, box_areas
 from annot.schema.classes import without_parent_class
+from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.findings import Finding, counted
 from annot.schema.notes import Note, loss
@@ -26,6 +27,7 @@ CROWD = loss(
 )
 JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
 MOVED = loss("boxes-moved", "box", "moved by up to 1.5 px to the extent of their outline")
+MERE_BOXES = Note("polygons-are-boxes", "polygon", "that only repeat their box left out", "info")
 PARENT = Note("parent-class-dropped", "unused parent category", "left out of the classes", "info")
 _COLUMNS = {
     Feature.SCORES: ("score", loss("scores-dropped", "score", "dropped")),
@@ -57,6 +59,8 @@ def fit(job: Job) -> None:
     _fit_images(job)
     if Feature.CROWD not in job.holds:
         drop_boxes(job, CROWD, job.dataset.has("crowd"))
+    if Feature.POLYGONS not in job.holds:
+        clear(job, Feature.POLYGONS, mere_boxes(job.dataset), MERE_BOXES)
     for feature, (column, _) in _COLUMNS.items():
         if feature not in job.holds:
             clear(job, feature, job.dataset.has(column))
@@ -68,12 +72,30 @@ def fit(job: Job) -> None:
         count_left_behind(job)
 
 
-def clear(job: Job, feature: Feature, which: Mask) -> None:
+def mere_boxes(dataset: Dataset) -> Mask:
+    """The polygons that only repeat their box's four corners, as those of converted VOC do."""
+    column = dataset.annotations["polygons"]
+    owners, lengths = (
+        pc.list_parent_indices(column).to_numpy(),
+        pc.list_value_length(pc.list_flatten(column)).to_numpy(),
+    )
+    rows = owners[(lengths == 8) & (np.bincount(owners)[owners] == 1)]
+    mere = np.zeros(len(column), bool)
+    if not len(rows):
+        return mere
+    corners = pc.list_flatten(column.take(rows), recursive=True).to_numpy().reshape(-1, 4, 2)
+    wanted = dataset.boxes(BoxFormat.XYXY)[rows][:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+    met = np.abs(corners[:, :, None] - wanted[:, None]).max(axis=3) <= SAME
+    mere[rows] = met.any(axis=1).all(axis=1)
+    return mere
+
+
+def clear(job: Job, feature: Feature, which: Mask, instead: Note | None = None) -> None:
     """Take a feature from some boxes, and report it."""
     if which.any():
         column, note = _COLUMNS[feature]
         values = job.dataset.annotations[column]
-        job.notes.add_boxes(note, job.dataset, which)
+        job.notes.add_boxes(instead or note, job.dataset, which)
         rows = pa.array(np.arange(len(which)), mask=which)
         kept = (
             values.take(rows).fill_null(False) if values.type == pa.bool_() else values.take(rows)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from annot.converters.common.fit import NEAR, clear
+from annot.converters.common.fit import NEAR, clear, mere_boxes
 from annot.converters.common.job import Job
 from annot.converters.spec import Feature
 from annot.schema.dataset import Dataset
@@ -34,7 +34,7 @@ def _task_for(dataset: Dataset) -> str:
     if dataset.has("rotation").any():
         return "obb"
     posed = dataset.has("keypoints")
-    if not posed.all() and (dataset.polygon_gaps() <= NEAR).all():
+    if not posed.all() and (dataset.polygon_gaps() <= NEAR).all() and not mere_boxes(dataset).all():
         return "segment"
     return "pose" if posed.any() else "detect"
 

@@ -4,7 +4,7 @@ import pytest
 
 import annot
 from annot import Annotation, Box
-from tests.support import boxes, codes, errors_of, one_image, picture, put, text
+from tests.support import boxes, coco_json, codes, errors_of, one_image, picture, put, text
 
 FOX = [("a.jpg", "fox", 20, 30, 80, 70)]
 
@@ -140,3 +140,14 @@ def test_a_config_with_old_mac_line_ends_and_a_blank_name():
     put("data/data.yaml", "train: images/train\rnames:\r  0: fox\r  1:\r")
     dataset = annot.read("data")
     assert (dataset.class_names, codes(dataset)) == (("fox", "class_1"), {"class-unnamed": 1})
+
+
+def test_polygons_that_only_repeat_their_boxes_make_boxes_and_are_no_loss():
+    picture("VOCdevkit/VOC2007/JPEGImages/a.jpg")
+    put("pascal.json", coco_json({"segmentation": [[20, 30, 20, 70, 80, 70, 80, 30]]}))
+    annot.convert("pascal.json", "yolo", "yolo", strict=True)
+    assert text("yolo/labels/default/a.txt") == "0 0.25 0.5 0.3 0.4\n"
+    assert annot.read("yolo")[0].file
+    put("diamond.json", coco_json({"segmentation": [[50, 30, 20, 50, 50, 70, 80, 50]]}))
+    with pytest.raises(annot.LossError):
+        annot.convert("diamond.json", "csv", "csv", strict=True)

@@ -30,7 +30,7 @@ def test_existing_splits_are_replaced_only_on_request(small):
     report = cli_json("split", "voc", "-o", "out", "--replace")
     assert (report["format"], report["splits"]) == ("voc", {"train": 1, "val": 1, "test": 1})
     with pytest.raises(annot.UsageError, match="add up to 1"):
-        annot.split(small, train=0.9)
+        annot.split(small, train=0.9, val=0.2)
 
 
 def share_error(dataset, splits):
@@ -73,3 +73,10 @@ def test_groups_stay_together_and_folds_are_equal():
     ]
     with pytest.raises(annot.UsageError, match="matches no path"):
         annot.split(dataset, group_by="clip")
+
+
+def test_shares_that_are_not_given_divide_the_rest():
+    dataset = annot.Dataset.from_samples(annot.Sample(f"{i}.jpg", 9, 9) for i in range(100))
+    for shares, sizes in (({"val": 0.2, "test": 0}, [80, 20]), ({"train": 0.4}, [40, 20, 40])):
+        parts = annot.split(dataset, **shares)
+        assert [parts.in_split(name).sum() for name in parts.splits] == sizes

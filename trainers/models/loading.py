@@ -60,7 +60,7 @@ def for_training(settings: TrainSettings, classes: Sequence[Category]) -> tuple[
     except RefusedError as refusal:
         if named:
             raise
-        logger.warning("%s Training %s instead.", refusal.message, FALLBACK_MODEL)
+        logger.warning("%s Using %s instead.", refusal.message, FALLBACK_MODEL)
         return _start(FALLBACK_MODEL, settings.backbone, classes), FALLBACK_MODEL, wanted
 
 
