@@ -18,12 +18,12 @@ from annot.runtime.progress import track
 from annot.settings import check_keywords
 from annot.trainers.data import Views, epoch_batches
 from annot.trainers.engine import DivergedError
+from annot.trainers.run_folder import RANGE_PLOT
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
 from annot.trainers.settings_file import settings_file
 from annot.trainers.starting import start_engine
 
-PLOT = "range_test.png"
 RANGE_TEST = "range test"
 _RATES = np.geomspace(1e-6, 3e-2, 80)
 _SMOOTHING = 7
@@ -79,9 +79,9 @@ def find_learning_rate(
     smoothed = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid")
     suggested = float(f"{_RATES[smoothed.argmin()] / 10:.1g}")
     result = RangeTest(
-        suggested, Path(out, PLOT), _RATES[: len(losses)].tolist(), smoothed.tolist()
+        suggested, Path(out, RANGE_PLOT), _RATES[: len(losses)].tolist(), smoothed.tolist()
     )
     if engine.accelerator.is_main_process:
         with staged_folder(Path(out), Marker(RANGE_TEST)) as folder:
-            save_range_test(result.rates, result.losses, suggested, folder / PLOT)
+            save_range_test(result.rates, result.losses, suggested, folder / RANGE_PLOT)
     return result

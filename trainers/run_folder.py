@@ -1,6 +1,7 @@
 """Writing a run folder. Only one rank does, and each file appears whole."""
 
 import csv
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -19,7 +20,7 @@ from annot.media.scratch import is_scratch
 from annot.schema.dataset import Dataset
 from annot.trainers.models.base import Detector
 
-CHECKPOINT = "checkpoint.pt"
+CHECKPOINT, RANGE_PLOT = "checkpoint.pt", "range_test.png"
 _FILES = [RECORD, CHECKPOINT, "settings.yaml", "metrics.csv", "classes.csv", CURVES]
 
 
@@ -35,6 +36,8 @@ class RunFolder:
             self.path, Marker("run", [], _FILES, [MODEL, DATA, PREDICTIONS, "tensorboard"])
         ) as root:
             (root / "settings.yaml").write_text(yaml.safe_dump(self.run.settings), encoding="utf-8")
+            if (self.path / RANGE_PLOT).is_file():
+                shutil.copy(self.path / RANGE_PLOT, root)
         fleeting = any(map(is_scratch, dataset.images["file"].to_pylist()))
         write_with(
             dataset, self.path / DATA, "annot", WriteOptions(images="copy" if fleeting else "none")

@@ -80,7 +80,7 @@ def _show_evaluation(result: dict[str, Any], arguments: list[str | None]) -> Non
     say(plain(f"\nMistakes from score {result['threshold']:.2f} up: ", "bold"), listing or "none")
     for line in result["advice"]:
         say(f"  {line}")
-    if 0.05 < (result["lowest_score"] or 0) < 1:
+    if arguments[1] and 0.05 < (result["lowest_score"] or 0) < 1:
         say(
             f"No prediction scores under {result['lowest_score']:.2f}. AP usually counts them from 0.001."
         )
