@@ -22,7 +22,7 @@ from annot.schema.errors import DataError, LossError, OutputError, require_extra
 from annot.schema.findings import Finding, counted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """The account of a write. `findings` covers the reading of the dataset too."""
 
@@ -38,6 +38,12 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         findings = [finding.to_dict() for finding in self.findings]
         return {**vars(self), "path": str(self.path), "findings": findings}
+
+    def __repr__(self) -> str:
+        counts = f"{counted(self.images, 'image')}, {counted(self.boxes_in, 'box')} in, {self.boxes_out:,} out"
+        return "\n  ".join(
+            [f"<Report of {self.format} in {self.path}: {counts}>", *map(str, self.findings)]
+        )
 
 
 def write(dataset: Dataset, path: str | os.PathLike[str], format: str, **options: Any) -> Report:

@@ -17,6 +17,7 @@ from annot.schema.box_formats import Floats
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
 from annot.schema.findings import Finding, counted
+from annot.schema.notebook import titled_table
 
 LIKELY = 0.2
 """The score from which a suspect is listed and queued."""
@@ -102,6 +103,13 @@ class Audit:
 
     def __repr__(self) -> str:
         return f"<Audit of {counted(len(self.paired.truth), 'image')}: {counted(len(self.suspects), 'suspect')}>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            {key: each[key] for key in ("score", "image", "fault")} | {"fix": in_words(each)}
+            for each in map(self.describe, self.suspects)
+        ]
+        return titled_table(repr(self), rows)
 
 
 def in_words(described: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from annot.analysis.verdicts import MISTAKES, Side, Verdict, judge_predictions, 
 from annot.analysis.voc_metric import voc_ap50
 from annot.schema.box_formats import Ints, Mask
 from annot.schema.classes import class_counts
+from annot.schema.notebook import titled_table
 from annot.schema.sizes import SIZES, size_classes
 from annot.schema.splits import NO_SPLIT
 
@@ -189,3 +190,6 @@ class Evaluation:
     def __repr__(self) -> str:
         shown = ", ".join(f"{name} {self.metrics[name]:.3f}" for name in ("AP", "AP50", "AP75"))
         return f"<Evaluation of {len(self.paired.truth):,} images: {shown}>"
+
+    def _repr_html_(self) -> str:
+        return titled_table(repr(self), self.classes)

@@ -1,6 +1,5 @@
 """The layout of a run folder, and reading one without torch."""
 
-import html
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from annot.media.output import staged_file
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
+from annot.schema.notebook import titled_table
 from annot.schema.splits import split_name
 
 VERSION = 1
@@ -47,16 +47,11 @@ class Run(msgspec.Struct, kw_only=True):
         return dict(msgspec.to_builtins(self))
 
     def _repr_html_(self) -> str:
-        import pandas
-
-        scores = pandas.DataFrame(self.split_metrics).T.to_html(float_format="{:.3f}".format)
-        curves = self.path / CURVES
-        picture = (
-            f'<img src="data:image/png;base64,{b64encode(curves.read_bytes()).decode()}">'
-            if curves.is_file()
-            else ""
-        )
-        return f"<p>{html.escape(f'{self.run}: {self.model}, {self.epochs:.1f} epochs')}</p>{scores}{picture}"
+        rows = [{"split": split, **metrics} for split, metrics in self.split_metrics.items()]
+        shown = titled_table(f"{self.run}: {self.model}, {self.epochs:.1f} epochs", rows)
+        if (curves := self.path / CURVES).is_file():
+            shown += f'<img src="data:image/png;base64,{b64encode(curves.read_bytes()).decode()}">'
+        return shown
 
     def require_finished(self) -> None:
         if not self.finished:

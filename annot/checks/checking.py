@@ -16,6 +16,7 @@ from annot.logs import unlogged
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
 from annot.schema.findings import Finding, Severity, counted
+from annot.schema.notebook import titled_table
 from annot.settings import check_keywords
 
 CHECKS = (*convention.CHECKS, *files.CHECKS, *boxes.CHECKS, *classes.CHECKS)
@@ -84,6 +85,19 @@ class Checked:
 
     def __repr__(self) -> str:
         return f"<Checked: {counted(self.count('error'), 'error')}, {counted(self.count('warning'), 'warning')}>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            {
+                "severity": g.severity,
+                "code": g.code,
+                "count": len(g.findings),
+                "first": g.findings[0].message,
+                "advice": g.advice,
+            }
+            for g in self.groups
+        ]
+        return titled_table(repr(self), rows)
 
 
 def check(data: Data, **options: Any) -> Checked:

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from annot.analysis.runs import Run
+from annot.analysis.sides import load_sides
+from annot.converters.options import Data, ReadOptions
 from annot.render.colors import Rgb, class_colors
 from annot.render.crops import close_up
 from annot.render.drawing import draw_objects, frame_of, picture_of
@@ -22,15 +25,21 @@ _MOST_CROP_ROWS = 30
 
 
 def grid(
-    dataset: Dataset,
-    predictions: Dataset | None = None,
+    data: Data | Run,
+    predictions: Data | Run | None = None,
     *,
     classes: Sequence[str] | str = (),
     split: str | None = None,
     **options: Any,
 ) -> Grid:
-    """Draw samples, of some `classes` or one `split` if given. `options` are `GridOptions`."""
+    """Draw samples, of some `classes` or one `split` if given. `options` are `GridOptions`.
+
+    For a run, or with predictions, each image is shown twice: truth beside prediction.
+    """
     settings = GridOptions(**options)
+    dataset, predictions = load_sides(
+        data, predictions, ReadOptions(split=split, skip_invalid=True)
+    )
     if predictions is not None:
         from annot.analysis.api import evaluation_of
 

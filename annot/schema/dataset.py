@@ -1,6 +1,5 @@
 """The immutable, columnar `Dataset`."""
 
-import html
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask, convert_boxe
 from annot.schema.errors import UsageError
 from annot.schema.findings import Finding, counted, listed
 from annot.schema.manifest import Manifest
+from annot.schema.notebook import titled_table
 from annot.schema.rows import Category, Sample
 from annot.schema.shapes import polygon_extents
 from annot.schema.splits import NO_SPLIT, ordered_splits, split_name
@@ -259,4 +259,4 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         first = self.select_images(np.arange(min(len(self), 10))).to_pandas().head(10)
-        return f"<p>{html.escape(repr(self))}</p>{first.to_html(index=False)}"
+        return titled_table(repr(self), first)

@@ -1,7 +1,7 @@
 """A Gradio page that runs a detector on an image."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gradio as gr
@@ -27,7 +27,7 @@ Detected = tuple[Image.Image, tuple[int, int], list[Annotation]] | None
 @dataclass(frozen=True)
 class Server:
     url: str
-    page: Any
+    page: Any = field(repr=False)
 
     def close(self) -> None:
         self.page.close(verbose=False)

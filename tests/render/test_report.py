@@ -46,3 +46,18 @@ def test_the_dataset_report_pictures_its_findings(page, width):
     assert (page.title(), NASTY in page.inner_text("table")) == ("Dataset", True)
     assert page.get_by_alt_text("box without area").evaluate("image => image.naturalWidth") > 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_results_show_themselves_in_a_notebook_with_names_as_text(faulty_labels, run):
+    _, faulty, found = (annot.remap(each, rename={"owl": "<i>owl"}) for each in faulty_labels)
+    stacked = faulty.with_annotations(x1=faulty.boxes("xyxy")[:, 2])
+    for result in (
+        faulty,
+        annot.check(stacked),
+        annot.evaluate(faulty, found),
+        annot.audit(faulty, found),
+    ):
+        shown = result._repr_html_()
+        assert "<table" in shown and "<i>" not in shown
+        assert "&lt;i&gt;owl" in shown or "zero-area" in shown
+    assert "AP50" in run._repr_html_() and "data:image/png" in run._repr_html_()

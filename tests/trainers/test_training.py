@@ -244,6 +244,7 @@ def test_the_range_test(blocks, tiny_detr):
     assert min(result["losses"]) < result["losses"][0]
     assert 1e-5 <= result["suggested"] <= 1e-2
     cli("train", "data", "--model", tiny_detr, "--epochs", 1)
+    assert Path(result["plot"]).is_file()
 
 
 WATCHED = """
