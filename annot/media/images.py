@@ -53,7 +53,9 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise ImageTooLargeError(f"{name} is over the limit of {MAX_PIXELS:,} pixels") from None
-    except (OSError, ValueError, SyntaxError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders fail on damaged files in many ways
         detail = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise ImageError(f"{name} is not a readable image{detail}") from None
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import islice
+from pathlib import Path
 from typing import IO, TypeVar, cast
 
-from annot.schema.errors import AnnotError
+from annot.schema.errors import SetupError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,7 +66,9 @@ def in_processes(
     if count < 2 or len(batches) < _FEWEST_BATCHES:
         yield from map(function, batches)
         return
-    paths = [path for path in sys.path if os.path.abspath(path) != os.getcwd()]
+    barred = {os.getcwd()} - {str(Path(__file__).parents[2])}  # unless annot itself is from there
+    paths = [path for path in map(os.path.abspath, sys.path) if path not in barred]
+    settings = {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUTF8": str(sys.flags.utf8_mode)}
     with ExitStack() as stack:
         workers = []
         for _ in range(count):
@@ -73,7 +76,7 @@ def in_processes(
                 [sys.executable, "-P", "-m", "annot.runtime.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(paths)},
+                env=os.environ | settings,
             )
             workers.append(stack.enter_context(worker))
             stack.callback(worker.kill)
@@ -85,4 +88,5 @@ def in_processes(
             try:
                 yield pickle.load(cast(IO[bytes], worker.stdout))
             except (EOFError, pickle.UnpicklingError):
-                raise AnnotError(f"A worker process ended with status {worker.wait()}.") from None
+                cast(IO[bytes], worker.stdout).close()
+                raise SetupError(f"A worker process ended with status {worker.wait()}.") from None

@@ -1,5 +1,6 @@
 """Progress bars on standard error, for work that turns out to take more than a second."""
 
+import os
 import sys
 import threading
 import time
@@ -16,6 +17,11 @@ Item = TypeVar("Item")
 
 _PATIENCE = 1.0
 _lock = threading.Lock()
+
+
+def _watched() -> bool:
+    """Under `torchrun`, all ranks share one terminal."""
+    return sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
 
 
 @cache
@@ -37,7 +43,7 @@ def _display() -> "Progress":
 @contextmanager
 def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
     """Gives a function that takes `completed` and `description`. It shows only at a terminal."""
-    if not sys.stderr.isatty():
+    if not _watched():
         yield lambda **_: None
         return
     with _lock:
@@ -67,7 +73,7 @@ def busy(description: str) -> Iterator[None]:
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    if not sys.stderr.isatty():
+    if not _watched():
         yield from items
         return
     total, due = total or length_hint(items) or None, time.monotonic() + _PATIENCE

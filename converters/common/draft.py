@@ -16,7 +16,7 @@ from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Format
 from annot.schema import extras, rules, tables
 from annot.schema.box_formats import BoxFormat
-from annot.schema.errors import AmbiguityError, AnnotError, UsageError
+from annot.schema.errors import AmbiguityError, AnnotError, SetupError, UsageError
 from annot.schema.findings import Finding
 from annot.schema.notes import Note, Notes
 from annot.schema.rows import Category
@@ -31,7 +31,7 @@ _MALFORMED = (
     *(AnnotError, OSError, csv.Error, pa.ArrowException, RecursionError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
 )
-_FATAL = (AmbiguityError, UsageError)
+_FATAL = (AmbiguityError, SetupError, UsageError)
 
 
 class _Record:

@@ -31,6 +31,17 @@ def test_a_worker_that_dies_is_an_error_and_not_a_shorter_result(workers):
         list(parallel.in_processes(os._exit, [3] * 8))
 
 
+def test_workers_load_neither_numpy_nor_arrow():
+    modules = (
+        "annot.converters.voc.parsing, annot.converters.common.text_files, annot.media.headers"
+    )
+    script = f"import sys, {modules}; print({{'numpy', 'pyarrow'}} & set(sys.modules))"
+    assert (
+        parallel.subprocess.check_output([sys.executable, "-c", script], encoding="utf-8")
+        == "set()\n"
+    )
+
+
 def test_workers_end_with_their_consumer(workers):
     results = parallel.in_processes(bytes, [10**6] * 20)
     next(results)
