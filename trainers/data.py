@@ -87,13 +87,8 @@ class Views(torch.utils.data.Dataset[Batch]):
 
     def preload(self) -> None:
         """Decode before worker processes start, so that they share the result."""
-        list(
-            track(
-                in_threads(self.decoded, range(count := min(len(self), self._room))),
-                "Decoding images",
-                count,
-            )
-        )
+        count = min(len(self), self._room)
+        list(track(in_threads(self.decoded, range(count)), "Decoding images", count))
 
     def __getitem__(self, views: Sequence[View]) -> Batch:
         pairs = [

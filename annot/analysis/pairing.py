@@ -51,9 +51,7 @@ def pair(
 
     touched = set(truth.images["split"].take(images[images >= 0]).to_pylist())
     chosen = [truth.named_split(split)] if split is not None else touched or truth.splits
-    scored = np.any([truth.in_split(name) for name in chosen], axis=0) & np.asarray(
-        truth.images["labelled"]
-    )
+    scored = np.any([truth.in_split(name) for name in chosen], axis=0) & truth.labelled
     if predicted_only:
         scored &= np.isin(np.arange(len(truth)), images)
     if not scored.any():

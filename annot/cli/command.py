@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import json
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +14,7 @@ import typer
 
 from annot.cli.startup import keep_pandas_out_of_arrow
 from annot.logs import logger
-from annot.runtime.progress import busy
+from annot.runtime.progress import busy, is_first_rank
 from annot.schema.errors import AnnotError, UsageError
 from annot.schema.findings import Finding
 from annot.settings import Settings
@@ -108,7 +107,7 @@ def command(function: Callable[..., Result], *, spinner: bool = True) -> Callabl
 def _execute(call: Callable[[], Result], as_json: bool) -> None:
     from annot.cli import terminal
 
-    speaks = os.environ.get("RANK", "0") == "0"
+    speaks = is_first_rank()
     keep_pandas_out_of_arrow()
     try:
         # Standard output is for the result alone, whatever a library prints.

@@ -1,6 +1,5 @@
 """`annot predict`."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ from annot.cli.arguments import Out, ReadingLabels, To, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.written import reported, write_like
 from annot.logs import unlogged
+from annot.runtime.progress import is_first_rank
 from annot.trainers.settings import PredictSettings
 
 
@@ -37,7 +37,7 @@ def predict(
     get_format(to or "coco")
     check_destination(out, writing.get("force", False), [data, model])
     predictions = annot.predict(model, data, **settings, **reading)
-    if os.environ.get("RANK", "0") != "0":
+    if not is_first_rank():
         return Result({}, lambda: None)
     with unlogged():
         report = write_like(predictions, [data], out, to, writing)

@@ -19,9 +19,13 @@ _PATIENCE = 1.0
 _lock = threading.Lock()
 
 
+def is_first_rank() -> bool:
+    """Under `torchrun`, all ranks share one terminal, and only the first reports."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def _watched() -> bool:
-    """Under `torchrun`, all ranks share one terminal."""
-    return sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
+    return sys.stderr.isatty() and is_first_rank()
 
 
 @cache
