@@ -1,6 +1,6 @@
 """How images and their boxes reach the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,15 @@ from torchvision.transforms.v2 import functional
 
 from annot.media.images import load_upright
 from annot.runtime.parallel import in_threads
-from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
-from annot.trainers.augment import augmented
+from annot.trainers.augment import draw_variation, varied_pixels, varied_target
+from annot.trainers.devices import to_device
 from annot.trainers.models.base import Target
 from annot.trainers.settings import Augment
 
 DECODED_BYTES = 2 * 1024**3
+_LOADING_THREADS = 8
 
 
 def stretched(image: Image.Image, size_wh: tuple[int, int], antialias: bool) -> Tensor:
@@ -53,9 +54,13 @@ class Batch(NamedTuple):
     pixels: Tensor
     targets: list[Target]
 
+    def split(self, size: int) -> list["Batch"]:
+        parts = (slice(start, start + size) for start in range(0, len(self.views), size))
+        return [Batch(self.views[part], self.pixels[part], self.targets[part]) for part in parts]
 
-class Views(torch.utils.data.Dataset[Batch]):
-    """A dataset's images at the model's size, indexed by a list of views."""
+
+class Views:
+    """A dataset's images at the model's size, in batches of views."""
 
     def __init__(
         self,
@@ -85,26 +90,37 @@ class Views(torch.utils.data.Dataset[Batch]):
             self._decoded[image] = pixels
         return pixels
 
-    def preload(self) -> None:
-        """Decode before worker processes start, so that they share the result."""
-        count = min(len(self), self._room)
-        list(track(in_threads(self.decoded, range(count)), "Decoding images", count))
+    def batches(self, plan: Iterable[Sequence[View]], device: torch.device) -> Iterator[Batch]:
+        """Threads decode ahead for a GPU. On a CPU they would only take cores from the model."""
 
-    def __getitem__(self, views: Sequence[View]) -> Batch:
-        pairs = [
-            augmented(
-                self.decoded(view.image),
-                self.targets[view.image],
-                self._augment,
-                hash((self._seed, *view)) % 2**63,
+        def load(views: Sequence[View]) -> tuple[list[View], Tensor]:
+            width, height = self.size_wh
+            pixels = torch.empty(
+                (len(views), 3, height, width), dtype=torch.uint8, pin_memory=device.type == "cuda"
             )
-            for view in views
-        ]
-        return Batch(
-            list(views),
-            torch.stack([pixels for pixels, _ in pairs]),
-            [target for _, target in pairs],
+            np.stack([self.decoded(view.image).numpy() for view in views], out=pixels.numpy())
+            return list(views), pixels
+
+        on_cpu = device.type == "cpu"
+        for views, pixels in (
+            map(load, plan) if on_cpu else in_threads(load, plan, _LOADING_THREADS)
+        ):
+            yield self._augmented(views, to_device(pixels, device))
+
+    def batch(self, views: Sequence[View], device: torch.device) -> Batch:
+        return next(self.batches([views], device))
+
+    def _augmented(self, views: list[View], pixels: Tensor) -> Batch:
+        targets = [self.targets[view.image] for view in views]
+        if self._augment != "none":
+            variations = [draw_variation(self._augment, (self._seed, *view)) for view in views]
+            pixels = varied_pixels(pixels, variations)
+            targets = list(map(varied_target, targets, variations))
+        counts = [len(target.labels) for target in targets]
+        columns = (
+            to_device(torch.cat(each), pixels.device).split(counts) for each in zip(*targets)
         )
+        return Batch(views, pixels, [Target(*each) for each in zip(*columns)])
 
 
 def epoch_batches(

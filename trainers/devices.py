@@ -1,12 +1,14 @@
 """The device and the processes that a job runs on, as accelerate finds them."""
 
 import os
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from accelerate import PartialState
+from torch import Tensor
 
-from annot.runtime.parallel import cores
+from annot.schema.errors import SetupError, UsageError
 from annot.trainers.settings import Precision
 
 
@@ -19,25 +21,53 @@ def processes() -> PartialState:
     return PartialState(cpu=distributed_on_cpu())
 
 
+def chosen_device(name: str | None) -> torch.device:
+    """The device that `--device` names, else this process's best."""
+    found: torch.device = processes().device
+    if name is None or name == found.type:
+        return found
+    try:
+        device = torch.device(name.lower())
+    except RuntimeError:
+        raise UsageError(f"device must be cpu, cuda, cuda:NUMBER or mps; got {name!r}") from None
+    if processes().num_processes > 1:
+        raise UsageError("Each of several processes has its own device. Leave out --device.")
+    present = device.type == found.type and (device.index or 0) < torch.accelerator.device_count()
+    if device.type != "cpu" and not present:
+        raise SetupError(f"torch finds no device {name} on this machine. It would use {found}.")
+    return device
+
+
 def best_precision(device: torch.device) -> Precision:
-    """Without instructions for it, bf16 is slower than fp32."""
+    """Without instructions for it, half precision is slower than fp32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if native else "fp32"
+        generation, _ = torch.cuda.get_device_capability(device)
+        return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
+    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 def dtype_of(precision: Precision | None) -> torch.dtype:
-    return torch.bfloat16 if precision == "bf16" else torch.float32
+    return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(str(precision), torch.float32)
 
 
 def autocast(device: torch.device, precision: Precision | None) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
+    if precision in (None, "fp32"):
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, dtype_of(precision))
 
 
-def loader_workers(device: torch.device) -> int:
-    """Workers share the decoded images only where it is safe to fork."""
-    if device.type != "cuda" or sys.platform != "linux":
-        return 0
-    return min(12, cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """On CUDA, a copy from pinned memory does not wait for the work that is queued there."""
+    if device.type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+@contextmanager
+def memory_explained(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise SetupError(
+            f"The GPU ran out of memory. {advice} Other programs may be using it, too."
+        ) from None

@@ -18,7 +18,14 @@ from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import tile_windows
 from annot.trainers.data import stretched
-from annot.trainers.devices import autocast, best_precision, dtype_of, processes
+from annot.trainers.devices import (
+    autocast,
+    best_precision,
+    chosen_device,
+    dtype_of,
+    memory_explained,
+    processes,
+)
 from annot.trainers.frozen import FrozenBackbone
 from annot.trainers.models.base import Detector, Found, Predictor
 from annot.trainers.settings import PredictSettings
@@ -40,7 +47,7 @@ class _Piece(NamedTuple):
 
 def readied(detector: Predictor, settings: PredictSettings) -> PredictSettings:
     """Move a detector to its device and make it quick. It can no longer be trained."""
-    device = processes().device
+    device = chosen_device(settings.device)
     detector.to(device)
     precision = settings.precision or (
         "fp32" if detector.card.precision == "fp32" else best_precision(device)
@@ -60,6 +67,7 @@ def detect_all(detector: Predictor, dataset: Dataset, settings: PredictSettings)
 
 
 @torch.no_grad()
+@memory_explained("Lower --batch-size or --image-size.")
 def detect_images(
     detector: Predictor, images: Iterator[tuple[int, Image.Image]], settings: PredictSettings
 ) -> dict[int, Found]:

@@ -1,20 +1,21 @@
 """The one training loop: the schedule, validation, and stopping and resuming."""
 
+import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import torch
 
+from annot.logs import logger
 from annot.schema.dataset import Dataset
-from annot.trainers.data import Views, epoch_batches
+from annot.trainers.data import Batch, View, Views, epoch_batches
 from annot.trainers.detections import scored
-from annot.trainers.devices import loader_workers
 from annot.trainers.engine import Engine
 from annot.trainers.frozen import CACHE_BYTES
 from annot.trainers.optimising import rate_factor
@@ -25,6 +26,8 @@ from annot.trainers.run_folder import RunFolder
 CACHED_DRAWS = 8
 _VALIDATION_SHARE = 0.08
 _CHECKPOINT_SECONDS = 300
+# A checkpoint follows a validation unless writing would take more than this share of the time.
+_CHECKPOINT_SHARE = 0.02
 
 
 @dataclass
@@ -54,10 +57,12 @@ class Loop:
         )
         self.val_views = Views(val, size, "none", seed, engine.detector.antialias)
         self.batch_size = self.settings.batch_size or 1
-        self.images_per_step: int = self.batch_size * engine.accelerator.num_processes
+        self.images_per_step: int = self.batch_size * engine.ranks.num_processes
         self.steps_per_epoch: int = -(-len(train) // self.images_per_step)
         self.position = Position()
         self._started, self._saved = started, time.monotonic()
+        self._saving_seconds = 0.0
+        self._unsaved_best: dict[str, torch.Tensor] | None = None
 
     @property
     def epoch(self) -> float:
@@ -69,15 +74,14 @@ class Loop:
         self._started -= self.position.seconds
 
     def run(self) -> None:
-        if loader_workers(self.engine.device):
-            self.train_views.preload()
-            self.val_views.preload()
+        batches = self.train_views.batches(self._plan(), self.engine.device)
         with training_display(self.folder.writes) as display, _deferred_interrupt() as interrupted:
-            while self._epoch(display, interrupted):
+            while self._epoch(batches, display, interrupted):
                 pass
             history = self.position.history
             if self.position.losses or not history or "AP" not in history[-1]:
                 self._validate(display)
+            self._save_best()
         self.position.seconds = self._elapsed()
 
     def _elapsed(self) -> float:
@@ -85,7 +89,7 @@ class Loop:
 
     def _agreed(self, *values: float) -> list[float]:
         """The highest of each value on any rank, so that all ranks decide alike."""
-        if self.engine.accelerator.num_processes == 1:
+        if self.engine.ranks.num_processes == 1:
             return list(values)
         shared = torch.tensor(values, device=self.engine.device)
         torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
@@ -111,17 +115,23 @@ class Loop:
             else None
         )
 
-    def _epoch(self, display: Display, interrupted: Callable[[], bool]) -> bool:
+    def _plan(self) -> Iterator[list[View]]:
+        """The batches of all epochs from this step on, so that loading never pauses between two."""
+        first, done = divmod(self.engine.steps, self.steps_per_epoch)
+        size, seed = self.batch_size, self.settings.seed
+        ranks = self.engine.ranks.process_index, self.engine.ranks.num_processes
+        for epoch in count(first):
+            plan = epoch_batches(len(self.train_views), epoch, size, seed, self._draws(), *ranks)
+            yield from islice(plan, done if epoch == first else 0, None)
+
+    def _epoch(
+        self, batches: Iterator[Batch], display: Display, interrupted: Callable[[], bool]
+    ) -> bool:
         """Train to the end of the epoch, and say whether the run goes on."""
-        engine, position, accelerator = self.engine, self.position, self.engine.accelerator
-        epoch, done = divmod(engine.steps, self.steps_per_epoch)
-        ranks = accelerator.process_index, accelerator.num_processes
-        plan = epoch_batches(
-            len(self.train_views), epoch, self.batch_size, self.settings.seed, self._draws(), *ranks
-        )
+        engine, position, rank = self.engine, self.position, self.engine.ranks.process_index
         engine.set_training()
         mark = time.monotonic()
-        for batch in engine.batches(self.train_views, islice(plan, done, None)):
+        for batch in islice(batches, self.steps_per_epoch - engine.steps % self.steps_per_epoch):
             progress, stop = self._agreed(self._progress(), interrupted())
             if stop or time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
                 self._checkpoint()
@@ -130,8 +140,12 @@ class Loop:
             if progress >= 1:
                 return False
             # Seeding each step makes a resumed run draw what an unbroken one would.
-            torch.manual_seed(hash((self.settings.seed, engine.steps, *ranks)) % 2**63)
-            position.losses.append(engine.step(batch, rate_factor(progress, self.settings.warmup)))
+            torch.manual_seed(hash((self.settings.seed, engine.steps, rank)) % 2**63)
+            loss = engine.step(batch, rate_factor(progress, self.settings.warmup))
+            if math.isfinite(loss):
+                position.losses.append(loss)
+            else:
+                logger.warning("Step %d was skipped, as its loss is not a number", engine.steps)
             position.view_bytes = engine.frozen.view_bytes if engine.frozen else 0
             position.training_seconds += time.monotonic() - mark
             mark = time.monotonic()
@@ -154,18 +168,17 @@ class Loop:
     def _validate(self, display: Display) -> None:
         engine, position, began = self.engine, self.position, time.monotonic()
         with engine.averaged():
-            _, metrics = scored(
-                self.val, engine.detect(self.val_views, self.batch_size), engine.detector
-            )
+            _, metrics = scored(self.val, engine.detect(self.val_views), engine.detector)
             own = [metrics[name] for name in ("accuracy", "IoU") if name in metrics]
             merit = sum(own) if own else metrics["AP"]
             # A model that has not started to find anything has not stopped improving.
             position.stale = 0 if merit > position.best or merit <= 0 else position.stale + 1
             if merit >= position.best:
                 position.best, position.best_epoch = merit, self.epoch
-                self.folder.save_model(engine.detector)
+                self._unsaved_best = engine.weights()
         display.validated(self._log(metrics))
-        self._checkpoint()
+        if self._saving_seconds <= _CHECKPOINT_SHARE * (time.monotonic() - self._saved):
+            self._checkpoint()
         position.last_validation = time.monotonic() - began
         position.validation_seconds += position.last_validation
 
@@ -179,12 +192,21 @@ class Loop:
         self.folder.log(history)
         return history[-1]
 
+    def _save_best(self) -> None:
+        if self._unsaved_best is not None and self.folder.writes:
+            with self.engine.with_weights(self._unsaved_best):
+                self.folder.save_model(self.engine.detector)
+        self._unsaved_best = None
+
     def _checkpoint(self) -> None:
+        began = time.monotonic()
+        self._save_best()
         self.position.seconds = self._elapsed()
         self.folder.save_checkpoint(
             {"engine": self.engine.state(), "position": asdict(self.position)}
         )
         self._saved = time.monotonic()
+        self._saving_seconds = self._saved - began
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +38,17 @@ def build_optimizer(detector: Detector, settings: TrainSettings) -> torch.optim.
         ],
         fused=True,
     )
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, state: dict[str, Any]) -> None:
+    """Fused Adam walks a parameter and its moments by memory address, so their layouts must agree.
+
+    They do not in a checkpoint from another device: CUDA keeps convolutions channels-last.
+    """
+    optimizer.load_state_dict(state)
+    for parameter, moments in optimizer.state.items():
+        for name in ("exp_avg", "exp_avg_sq"):
+            moments[name] = torch.empty_like(parameter).copy_(moments[name])
 
 
 def rate_factor(progress: float, warmup: float) -> float:

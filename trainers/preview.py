@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torchvision.transforms.v2.functional import to_pil_image
 
 from annot.media.scratch import scratch_path
@@ -24,7 +25,9 @@ def augmented(dataset: Dataset, count: int = 12, **options: Any) -> Dataset:
     train = dataset.select_split("train")
     rows = covering_images(train, count, settings.seed)
     views = [View(rows[index % len(rows)], index // len(rows)) for index in range(count)]
-    batch = Views(train, size, settings.augment, settings.seed, detector.antialias)[views]
+    batch = Views(train, size, settings.augment, settings.seed, detector.antialias).batch(
+        views, torch.device("cpu")
+    )
     samples = []
     for view, pixels, target in zip(*batch):
         file = scratch_path(".png")

@@ -18,7 +18,9 @@ class Display:
 
     def step(self, progress: float, epoch: float, losses: Sequence[float], speed: float) -> None:
         recent = losses[-20:]
-        text = f"epoch {epoch:.1f}  loss {sum(recent) / len(recent):.2f}  {speed:.1f} images/s"
+        text = (
+            f"epoch {epoch:.1f}  loss {sum(recent) / max(len(recent), 1):.2f}  {speed:.1f} images/s"
+        )
         if self._update:
             self._update(completed=progress, description=text)
         if not sys.stderr.isatty() and time.monotonic() - self._spoke > 60:

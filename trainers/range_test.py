@@ -1,5 +1,6 @@
 """The learning-rate range test: raise the rate step by step, and see where the loss turns."""
 
+import math
 import os
 from dataclasses import dataclass
 from itertools import chain, count, islice
@@ -17,6 +18,7 @@ from annot.render.curves import save_range_test
 from annot.runtime.progress import track
 from annot.settings import check_keywords
 from annot.trainers.data import Views, epoch_batches
+from annot.trainers.devices import memory_explained
 from annot.trainers.engine import DivergedError
 from annot.trainers.run_folder import RANGE_PLOT
 from annot.trainers.selection import with_training_splits
@@ -39,6 +41,7 @@ class RangeTest:
     losses: list[float]
 
 
+@memory_explained("Lower --image-size, or choose a smaller --model.")
 def find_learning_rate(
     data: Data,
     out: str | os.PathLike[str] = "run",
@@ -65,23 +68,23 @@ def find_learning_rate(
         epoch_batches(len(train), epoch, settings.batch_size or 1, settings.seed, None, 0, 1)
         for epoch in count()
     )
-    batches = engine.batches(views, islice(chain.from_iterable(epochs), len(_RATES)))
+    batches = views.batches(islice(chain.from_iterable(epochs), len(_RATES)), engine.device)
     engine.set_training()
     losses: list[float] = []
     for rate, batch in zip(track(_RATES.tolist(), "Trying learning rates"), batches):
-        try:
-            losses.append(engine.step(batch, rate / (settings.learning_rate or 1)))
-        except DivergedError:
-            if not losses:
-                raise
+        loss = engine.step(batch, rate / (settings.learning_rate or 1))
+        if not math.isfinite(loss):
             break
+        losses.append(loss)
+    if not losses:
+        raise DivergedError("The loss is NaN from the first step. Try --precision fp32.")
     padded = np.pad(losses, _SMOOTHING // 2, mode="reflect")
     smoothed = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid")
     suggested = float(f"{_RATES[smoothed.argmin()] / 10:.1g}")
     result = RangeTest(
         suggested, Path(out, RANGE_PLOT), _RATES[: len(losses)].tolist(), smoothed.tolist()
     )
-    if engine.accelerator.is_main_process:
+    if engine.ranks.is_main_process:
         with staged_folder(Path(out), Marker(RANGE_TEST)) as folder:
             save_range_test(result.rates, result.losses, suggested, folder / RANGE_PLOT)
     return result

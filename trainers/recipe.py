@@ -6,7 +6,7 @@ import numpy as np
 
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
-from annot.trainers.devices import best_precision, processes
+from annot.trainers.devices import best_precision, chosen_device
 from annot.trainers.models.base import Detector
 from annot.trainers.settings import TrainSettings
 
@@ -16,11 +16,17 @@ _CPU_SIZES = 384, 640
 _EASY_SIDE = 48
 
 
-def completed(settings: TrainSettings, detector: Detector, train: Dataset) -> TrainSettings:
+def completed(
+    settings: TrainSettings, detector: Detector, train: Dataset, aspect: float
+) -> TrainSettings:
     """Every setting decided."""
-    device = processes().device
+    device = chosen_device(settings.device)
     on_cpu = device.type == "cpu"
-    size = min(detector.native_size, _cpu_image_size(train)) if on_cpu else detector.native_size
+    size = (
+        min(detector.native_size, _cpu_image_size(train))
+        if on_cpu
+        else detector.native_longer_side(aspect)
+    )
     return replace(
         settings,
         epochs=settings.epochs or (None if settings.max_minutes else DEFAULT_EPOCHS),

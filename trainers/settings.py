@@ -7,7 +7,8 @@ from annot.schema.errors import UsageError
 from annot.settings import Settings
 
 Augment = Literal["none", "light", "strong", "overhead"]
-Precision = Literal["fp32", "bf16"]
+Precision = Literal["fp32", "bf16", "fp16"]
+Device = Annotated[str | None, "cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one."]
 
 DEFAULT_MODEL = "PekingU/rtdetr_v2_r50vd"
 FALLBACK_MODEL = "facebook/detr-resnet-50"
@@ -64,7 +65,10 @@ class TrainSettings(Settings):
     ] = "light"
     average: Annotated[bool, "Validate and keep a moving average of the weights."] = True
     patience: Annotated[int, "Stop after this many validations without gain; 0 never stops."] = 15
-    precision: Annotated[Precision | None, "Default: bf16 where the hardware has it."] = None
+    precision: Annotated[
+        Precision | None, "Default: bf16 where the hardware has it; fp16 on older GPUs."
+    ] = None
+    device: Device = None
     compile: Annotated[bool, "Run the backbone through torch.compile."] = False
     seed: Annotated[int, "Seeds the split, the order of images and their augmentation."] = 0
     tensorboard: Annotated[bool, "Also log to RUN/tensorboard."] = False
@@ -87,8 +91,9 @@ class PredictSettings(Settings):
     image_size: Annotated[int | None, "The longer side of the input. Default: the model's."] = None
     batch_size: Annotated[int | None, "Images in one pass. Default: by their size."] = None
     precision: Annotated[
-        Precision | None, "Default: bf16 where the hardware has it, unless trained in fp32."
+        Precision | None, "Default: the hardware's half precision, unless trained in fp32."
     ] = None
+    device: Device = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,5 @@
 """From settings and data to an engine that is ready to train."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from accelerate.utils import gather_object
@@ -31,8 +29,8 @@ def sized(settings: TrainSettings, dataset: Dataset) -> tuple[Detector, TrainSet
     """The detector with its input size set, the completed settings, and the model's two names."""
     detector, name, wanted = new_detector(settings, dataset)
     sizes = dataset.sizes_wh
-    settings = recipe.completed(settings, detector, dataset.select_split("train"))
     aspect = float(np.median(sizes[:, 0] / sizes[:, 1]))
+    settings = recipe.completed(settings, detector, dataset.select_split("train"), aspect)
     detector.card.size_wh = detector.input_size((round(1000 * aspect), 1000), settings.image_size)
     return detector, settings, name, wanted
 
@@ -47,30 +45,27 @@ def start_engine(settings: TrainSettings, dataset: Dataset) -> tuple[Engine, str
             counted(crowded, "image"),
             detector.most_boxes,
         )
-    engine = Engine(detector, completed)
-    if settings.batch_size is None and engine.device.type == "cuda":
-        engine.settings = replace(
-            completed, batch_size=fitting_batch(engine, dataset.select_split("train"))
-        )
-    return engine, name, wanted
+    return Engine(detector, completed), name, wanted
 
 
-def fitting_batch(engine: Engine, dataset: Dataset) -> int:
-    """Halve the batch until the images with the most boxes fit, with room for the optimiser."""
+def fit_passes(engine: Engine, dataset: Dataset) -> None:
+    """Halve the images in a pass until those with the most boxes fit, with room for the optimiser.
+
+    Several ranks must settle this before they start. A lone one does so when memory runs out.
+    """
     views = Views(dataset, engine.detector.input_size((1, 1)), "none", 0)
-    busiest, size = np.argsort(-np.diff(dataset.offsets)).tolist(), engine.settings.batch_size or 1
+    busiest, size = np.argsort(-np.diff(dataset.offsets)).tolist(), engine.pass_size
     engine.set_training()
     while size > 1:
         try:
             moments = [torch.empty_like(each) for each in (*engine.detector.parameters(),) * 2]
+            chosen = [View(image, 0) for image in np.resize(busiest, size).tolist()]
             with engine.unsynced():
-                engine.backward(
-                    views[[View(image, 0) for image in np.resize(busiest, size).tolist()]]
-                )
+                engine.backward(views.batch(chosen, engine.device), 1)
             del moments
             break
         except torch.OutOfMemoryError:
             size //= 2
         finally:
             engine.optimizer.zero_grad()
-    return int(min(gather_object([size])))
+    engine.pass_size = min(gather_object([size]))

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from annot.media.output import check_destination
 from annot.schema.errors import SetupError, UsageError
 from annot.settings import check_keywords
 from annot.trainers.detections import scored
-from annot.trainers.devices import processes
+from annot.trainers.devices import best_precision, chosen_device, memory_explained, processes
 from annot.trainers.engine import Engine
 from annot.trainers.inference import detect_all, readied
 from annot.trainers.loop import Loop
@@ -29,9 +29,13 @@ from annot.trainers.run_folder import RunFolder
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import PredictSettings, TrainSettings
 from annot.trainers.settings_file import settings_file
-from annot.trainers.starting import new_detector, start_engine
+from annot.trainers.starting import fit_passes, new_detector, start_engine
+
+# What may differ when a run is resumed, as it may be on another machine.
+_OF_THE_MACHINE = ("device", "precision", "compile")
 
 
+@memory_explained("Lower --image-size, or choose a smaller --model.")
 def train(
     data: Data,
     out: str | os.PathLike[str] = "run",
@@ -52,16 +56,7 @@ def train(
     if resume:
         run = open_run(Path(out))
         _check_same_settings(run, options)
-        if run.finished:
-            return run
-        settings = TrainSettings(**{**run.settings, "model": run.model})
-        dataset = read(run.path / DATA, "annot")
-        detector = new_detector(settings, dataset)[0]
-        detector.card.size_wh = run.image_size_wh
-        return _fit(
-            Engine(detector, settings), RunFolder(run, ranks.is_main_process), time.monotonic()
-        )
-
+        return run if run.finished else _resume(run, options)
     if settings.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SetupError("--tensorboard needs the package: pip install tensorboard")
     dataset = with_training_splits(read_with(data, ReadOptions.pick(options)), settings.seed)
@@ -76,7 +71,7 @@ def train(
         run=os.fspath(out),
         model=name,
         requested_model=wanted,
-        device=f"{ranks.num_processes} x {engine.device.type}",
+        device=engine.description,
         image_size_wh=engine.detector.input_size((1, 1)),
         settings=asdict(engine.settings),
     )
@@ -86,9 +81,26 @@ def train(
     return _fit(engine, folder, started)
 
 
+def _resume(run: Run, options: dict[str, Any]) -> Run:
+    changes = {name: options[name] for name in _OF_THE_MACHINE if name in options}
+    settings = TrainSettings(**run.settings | {"model": run.model} | changes)
+    if "precision" not in changes and settings.precision != "fp32":
+        device = chosen_device(settings.device)
+        if not run.device.endswith(device.type) or best_precision(device) == "fp16":
+            settings = replace(settings, precision=best_precision(device))
+    detector = new_detector(settings, read(run.path / DATA, "annot"))[0]
+    detector.card.size_wh = run.image_size_wh
+    engine = Engine(detector, settings)
+    run.device = engine.description
+    engine.pass_size = options.get("batch_size") or engine.pass_size
+    return _fit(engine, RunFolder(run, engine.ranks.is_main_process), time.monotonic())
+
+
 def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
     for name, value in options.items():
         saved = run.settings.get(name, value)
+        if name in _OF_THE_MACHINE or (name == "batch_size" and (value or 0) < saved):
+            continue  # a smaller batch adds up to the run's own over several passes
         if value != saved and (name != "model" or loading.resolved(value) != run.requested_model):
             raise UsageError(
                 f"The run has {name} {saved}, and resuming cannot change it to {value}."
@@ -99,15 +111,17 @@ def _fit(engine: Engine, folder: RunFolder, started: float) -> Run:
     with unlogged():
         run, dataset = folder.run, read(folder.path / DATA, "annot")
     loop = Loop(engine, dataset.select_split("train"), dataset.select_split("val"), folder, started)
+    if engine.ranks.num_processes > 1 and engine.device.type == "cuda":
+        fit_passes(engine, dataset.select_split("train"))
     if checkpoint := folder.load_checkpoint():
         loop.resume(checkpoint)
     loop.run()
-    engine.accelerator.wait_for_everyone()
+    engine.ranks.wait_for_everyone()
 
     # The saved model makes the final predictions, so they are what any later use of it gives.
     detector = loading.load(run.path / MODEL)
     detector.card.precision = engine.settings.precision
-    predicting = readied(detector, PredictSettings())
+    predicting = readied(detector, PredictSettings(device=engine.settings.device))
     results: dict[str, Evaluation] = {}
     for split in ("val", "test"):
         if split in dataset.splits:
@@ -122,5 +136,5 @@ def _fit(engine: Engine, folder: RunFolder, started: float) -> Run:
     if folder.writes:
         detector.card.save(run.path / MODEL)
     folder.finish(loop.position.history, results)
-    engine.accelerator.wait_for_everyone()
+    engine.ranks.wait_for_everyone()
     return run

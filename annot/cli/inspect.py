@@ -19,7 +19,7 @@ from annot.trainers.settings import TrainSettings
 _MOST_CLASSES = 30
 _NOT_ABOUT_INPUT = (
     "epochs max_minutes batch_size learning_rate weight_decay warmup clip freeze average patience "
-    "precision compile tensorboard"
+    "precision device compile tensorboard"
 )
 
 

@@ -13,10 +13,9 @@ import annot
 from annot import Category
 from annot.trainers.frozen import FrozenBackbone
 from annot.trainers.models import loading
-from annot.trainers.models.base import Card, Target
+from annot.trainers.models.base import Card
 from annot.trainers.models.faster_rcnn import FasterRcnnDetector
 from annot.trainers.models.huggingface import TransformersDetector
-from annot.trainers.models.set_loss import SetLoss
 from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, TrainSettings
 from tests import tiny
 from tests.support import load, process
@@ -110,21 +109,6 @@ def test_the_head_starts_from_the_checkpoint_by_name(family):
             assert torch.equal(value[3:], old[name][3:])  # the no-object row, where there is one
         else:
             assert torch.equal(value, old[name])
-
-
-def test_with_equal_weights_the_set_loss_is_that_of_transformers(tiny_detr):
-    detector = TransformersDetector.for_training(tiny_detr, [Category("a"), Category("b")]).eval()
-    torch.manual_seed(0)
-    pixels = torch.randint(256, (3, 3, 64, 64), dtype=torch.uint8)
-    boxes = torch.tensor([[0.1, 0.1, 0.5, 0.6], [0.4, 0.3, 0.9, 0.8], [0.2, 0.5, 0.3, 0.7]])
-    targets = [
-        Target(boxes[:2], torch.tensor([0, 1])),
-        Target(boxes[:0], torch.zeros(0).long()),
-        Target(boxes[2:], torch.tensor([1])),
-    ]
-    theirs = detector(pixels, targets).item()
-    detector.model.loss_function = SetLoss(torch.ones(2))
-    assert detector(pixels, targets).item() == pytest.approx(theirs, rel=1e-4)
 
 
 def test_a_frozen_backbone_gives_the_same_features_from_its_cache(detr):

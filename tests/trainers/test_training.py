@@ -25,6 +25,8 @@ from annot.trainers.settings import TrainSettings
 from tests import tiny
 from tests.support import cli, cli_json, load, one_image, process, put, text
 
+CPU = torch.device("cpu")
+
 
 def rows(file):
     return list(csv.DictReader(text(file).splitlines()))
@@ -106,8 +108,8 @@ def test_background_is_trained_on_but_not_unlabelled_images_crowds_or_empty_boxe
 def test_boxes_follow_their_objects_through_augmentation(blocks, strength):
     views = Views(blocks.select_split("train"), (128, 96), strength, 0)
     for draw in range(10):
-        _, (pixels,), (target,) = views[[View(2, draw)]]
-        assert torch.equal(pixels, views[[View(2, draw)]].pixels[0])
+        _, (pixels,), (target,) = views.batch([View(2, draw)], CPU)
+        assert torch.equal(pixels, views.batch([View(2, draw)], CPU).pixels[0])
         ys, xs = np.nonzero(pixels[0].int().numpy() - pixels[2].numpy() > 50)
         for box in target.boxes * torch.tensor([128, 96] * 2):
             assert box.tolist() == pytest.approx(
@@ -212,29 +214,37 @@ def test_the_schedule_fits_the_clock_and_ends_low(blocks, tiny_detr, monkeypatch
 
 
 def test_the_best_model_is_kept_and_patience_ends_the_run(blocks, tiny_detr, monkeypatch):
-    scores = iter([0.1, 0.5, 0.4, 0.3, 0.2])
-    monkeypatch.setattr(loop, "scored", lambda *_: (None, {"AP": next(scores)}))
+    scores, validated = iter([0.1, 0.5, 0.4, 0.3, 0.2]), []
+
+    def scored(truth, found, detector):
+        validated.append(detector.model.class_labels_classifier.weight.detach().clone())
+        return None, {"AP": next(scores)}
+
+    monkeypatch.setattr(loop, "scored", scored)
     run = annot.train(blocks, model=tiny_detr, epochs=50, patience=3)
     assert (run.epochs, run.best_epoch) == (5, 2)
+    saved = load_file(run.path / "model/model.safetensors")["class_labels_classifier.weight"]
+    assert [torch.equal(saved, each) for each in validated] == [False, True, False, False, False]
 
 
-@pytest.mark.parametrize(("freeze", "changed"), [("none", 3), ("backbone", 2), ("body", 1)])
-def test_freezing(blocks, tiny_detr, freeze, changed):
-    engine = starting.start_engine(
-        TrainSettings(model=tiny_detr, freeze=freeze, learning_rate=1e-3), blocks
-    )[0]
-    rates = sorted({group["peak"] for group in engine.optimizer.param_groups}, reverse=True)
-    assert rates == pytest.approx([1e-2, 1e-3, 1e-4][:changed])
-
-
-def test_the_batch_is_halved_until_it_fits(blocks, tiny_detr, monkeypatch):
-    def backward(self, batch):
-        if len(batch.views) > 2:
-            raise torch.OutOfMemoryError
-
-    engine = starting.start_engine(TrainSettings(model=tiny_detr, batch_size=16), blocks)[0]
-    monkeypatch.setattr(Engine, "backward", backward)
-    assert starting.fitting_batch(engine, blocks) == 2
+@pytest.mark.parametrize(
+    ("freeze", "learning"),
+    [("none", {"head", "body", "backbone"}), ("backbone", {"head", "body"}), ("body", {"head"})],
+)
+def test_freezing(blocks, tiny_detr, freeze, learning):
+    settings = TrainSettings(model=tiny_detr, freeze=freeze, learning_rate=1e-3)
+    engine = starting.start_engine(settings, blocks)[0]
+    before = engine.weights()
+    engine.set_training()
+    engine.step(Views(blocks, (96, 96), "none", 0).batch([View(0, 0), View(1, 0)], CPU), 1)
+    moves = {}
+    for name, value in engine.weights().items():
+        part = "backbone" if "backbone" in name else "head" if "classifier" in name else "body"
+        moves[part] = max(moves.get(part, 0), float((value - before[name]).abs().max()))
+    # Adam's first step moves a weight by its learning rate.
+    rates = {"head": 1e-2, "body": 1e-3, "backbone": 1e-4}
+    expected = {part: rate if part in learning else 0 for part, rate in rates.items()}
+    assert moves == pytest.approx(expected, rel=0.05, abs=0)
 
 
 def test_the_range_test(blocks, tiny_detr):

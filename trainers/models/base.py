@@ -1,5 +1,6 @@
 """What the training loop and prediction need of a model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from annot.schema.rows import Category
+from annot.trainers.devices import to_device
 from annot.trainers.settings import Precision
 
 CARD = "detector.json"
@@ -87,6 +89,10 @@ class Detector(Predictor):
     most_boxes: int | None = 100
     """How many objects it can find in an image; None where finding all is not its aim."""
 
+    def native_longer_side(self, aspect: float) -> int:
+        """The longer side at which images of this shape have as many pixels as in pretraining."""
+        return round(self.native_size * math.sqrt(max(aspect, 1 / aspect)))
+
     @abstractmethod
     def forward(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:
         """The loss."""
@@ -118,6 +124,6 @@ class Detector(Predictor):
 
 def normalized(pixels: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
     shift, scale = (
-        torch.tensor(each, device=pixels.device).view(1, 3, 1, 1) * 255 for each in (mean, std)
+        to_device(255 * torch.tensor(each).view(1, 3, 1, 1), pixels.device) for each in (mean, std)
     )
     return ((pixels - shift) / scale).contiguous(memory_format=torch.channels_last)

@@ -15,6 +15,7 @@ from annot.schema.rows import Category
 from annot.trainers.models.base import Card, Detector, Found, Target, normalized
 from annot.trainers.models.class_head import with_classes
 from annot.trainers.models.precision import in_float32
+from annot.trainers.models.rtdetr_loss import rtdetr_loss
 from annot.trainers.models.set_loss import SetLoss, class_weights
 
 FAMILY = "transformers"
@@ -23,6 +24,7 @@ _HEADS = frozenset(
     | {"class_labels_classifier", "class_embed", "enc_score_head", "enc_out_class_embed"}
 )
 _SOFTMAX = ("detr", "table-transformer")
+_REALTIME = ("rt_detr", "rt_detr_v2", "d_fine")
 _SINGLE_SCALE = (*_SOFTMAX, "conditional_detr", "dab-detr")
 
 
@@ -35,6 +37,8 @@ class TransformersDetector(Detector):
                 hasattr(module, "layers") or isinstance(module, nn.Linear)
             ):
                 module.forward = in_float32(module.forward)
+        if model.config.model_type in _REALTIME:
+            _with_exact_anchors(model)
         size = {key: value for key, value in dict(processor.size).items() if value}
         self._shorter_side = size.get("shortest_edge")
         self._fixed = (size["width"], size["height"]) if "height" in size else None
@@ -60,7 +64,8 @@ class TransformersDetector(Detector):
             # A loss on every decoder layer and no dropout: both speed up a short schedule.
             settings = {"auxiliary_loss": True, "dropout": 0.0}
         model, head = with_classes(original, [c.name for c in classes], **settings)
-        model.loss_function = in_float32(model.loss_function)
+        own_loss = original.config.model_type in _REALTIME and model.config.auxiliary_loss
+        model.loss_function = in_float32(rtdetr_loss if own_loss else model.loss_function)
         detector = cls(
             model, AutoImageProcessor.from_pretrained(name), Card.of(FAMILY, classes), head
         )
@@ -90,6 +95,13 @@ class TransformersDetector(Detector):
             )
         return super().input_size((1, 1) if self._square else image_wh, longer_side)
 
+    def native_longer_side(self, aspect: float) -> int:
+        if self._square:
+            return self.native_size
+        if self._shorter_side:
+            return int(min(self._shorter_side * max(aspect, 1 / aspect), self._longest))
+        return super().native_longer_side(aspect)
+
     def expect_classes(self, counts: Tensor) -> None:
         if self.model.config.model_type in _SOFTMAX:
             self.model.loss_function = in_float32(SetLoss(class_weights(counts)))
@@ -117,7 +129,7 @@ class TransformersDetector(Detector):
             # NaN boxes surface in the matcher, as a complaint about their format or costs.
             if not any(sign in str(error) for sign in ("nan", "invalid numeric", "infeasible")):
                 raise
-            return torch.tensor(math.nan, device=pixels.device)
+            return math.nan * self.head_parameters()[0].sum()
         return loss
 
     def detect(self, pixels: Tensor) -> list[Found]:
@@ -154,3 +166,10 @@ class TransformersDetector(Detector):
         }
         type(self.processor).from_dict({**settings, "pad_size": None}).save_pretrained(folder)
         self.model.save_pretrained(folder)
+
+
+def _with_exact_anchors(model: Any) -> None:
+    """Anchors for each input size and in fp32. Half precision would put them pixels astray."""
+    model.config.anchor_image_size = None
+    generate = model.model.generate_anchors
+    model.model.generate_anchors = lambda shapes, device, dtype: generate(shapes, device=device)

@@ -1,0 +1,197 @@
+"""Training on the device that this machine has. Nothing here downloads; `make gpu-check` runs it."""
+
+import math
+import signal
+import warnings
+from functools import partial
+
+import pytest
+import timm
+import torch
+
+import annot
+from annot.trainers import starting
+from annot.trainers.data import View, Views
+from annot.trainers.devices import best_precision, chosen_device
+from annot.trainers.engine import Engine
+from annot.trainers.settings import TrainSettings
+from tests import tiny
+from tests.support import cli
+
+DEVICE = chosen_device(None)
+TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
+PRECISIONS = sorted({best_precision(DEVICE), "fp16", "fp32"}) if DEVICE.type == "cuda" else [None]
+needs_gpu = pytest.mark.skipif(DEVICE.type == "cpu", reason="there is no GPU")
+needs_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="there is no CUDA device")
+
+
+def untrained(family, monkeypatch):
+    if family in TRANSFORMERS:
+        return {"model": tiny.checkpoint(family, "start")}
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
+    return {"model": family, "backbone": "resnet10t", "image_size": 96}
+
+
+def stop_after(steps, monkeypatch, *arguments, **settings):
+    step = Engine.step
+
+    def interrupted(self, batch, rate):
+        if self.steps + 1 == steps:
+            signal.raise_signal(signal.SIGINT)
+        return step(self, batch, rate)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Engine, "step", interrupted)
+        annot.train(*arguments, **settings)
+
+
+def engine_and_batch(dataset, family="rtdetr", images=4, **settings):
+    chosen = TrainSettings(model=tiny.checkpoint(family, "start"), batch_size=images, **settings)
+    engine = starting.start_engine(chosen, dataset)[0]
+    engine.set_training()
+    views = Views(dataset, engine.detector.input_size((1, 1)), "none", 0)
+    return engine, views.batch([View(row % 3, 0) for row in range(images)], engine.device)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("family", [*TRANSFORMERS, "fasterrcnn", "largest-object"])
+def test_each_family_trains_resumes_and_predicts(family, precision, blocks, monkeypatch):
+    settings = untrained(family, monkeypatch) | {"precision": precision}
+    stop_after(3, monkeypatch, blocks, epochs=3, batch_size=2, **settings)
+    run = annot.train(blocks, resume=True)
+    assert (run.finished, run.epochs, run.device) == (True, 3, f"1 x {DEVICE.type}")
+    assert len(annot.predict(run, blocks, threshold=0).annotations) >= len(blocks)
+
+
+@needs_gpu
+@pytest.mark.parametrize("precision", [each for each in PRECISIONS if each != "fp32"])
+@pytest.mark.parametrize("family", TRANSFORMERS)
+def test_a_model_learns_on_the_gpu_and_finds_the_same_on_the_cpu(family, precision, blocks):
+    settings = tiny.OVERFIT | {"precision": precision, "epochs": 260, "learning_rate": 8e-4}
+    run = annot.train(blocks, model=tiny.checkpoint(family, "start"), batch_size=4, **settings)
+    assert run.metrics["AP50"] >= 0.9
+    on_gpu, on_cpu = (
+        annot.predict(run, blocks, threshold=0.001, **options)
+        for options in ({}, {"device": "cpu", "precision": "fp32"})
+    )
+    scores = [annot.evaluate(blocks, found).metrics["AP50"] for found in (on_gpu, on_cpu)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.05)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("first", "second"), [("cpu", DEVICE.type), (DEVICE.type, "cpu")])
+def test_a_run_resumes_on_another_device(first, second, blocks, monkeypatch):
+    settings = untrained("rtdetr", monkeypatch) | {"freeze": "none", "device": first}
+    stop_after(2, monkeypatch, blocks, epochs=4, **settings)
+    run = annot.train(blocks, resume=True, device=second)
+    assert (run.epochs, run.device) == (4, f"1 x {second}")
+
+
+def test_adams_moments_take_the_layout_of_their_weights(blocks):
+    """CUDA keeps convolutions channels-last, and fused Adam goes by memory address."""
+    engine, batch = engine_and_batch(blocks, "detr", freeze="none", precision="fp32", device="cpu")
+    engine.step(batch, 1)
+    torch.save(engine.state(), "state.pt")
+    engine.step(batch, 1)
+    expected, state = engine.weights(), torch.load("state.pt")
+    for moments in state["optimizer"]["state"].values():
+        for name, value in moments.items():
+            if value.ndim == 4:
+                moments[name] = value.contiguous(memory_format=torch.channels_last)
+    engine.restore(state)
+    engine.step(batch, 1)
+    assert all(torch.equal(value, expected[key]) for key, value in engine.weights().items())
+
+
+def test_a_device_that_is_not_there_is_refused(blocks, tiny_detr):
+    annot.write(blocks, "data", "coco")
+    train = partial(cli, "train", "data", "--model", tiny_detr, "--device")
+    assert "no device cuda:99" in train("cuda:99", status=1).stderr
+    assert "cpu, cuda" in train("graphics", status=2).stderr
+
+
+def test_a_batch_that_does_not_fit_adds_up_to_the_same_gradient(blocks, monkeypatch):
+    engine, batch = engine_and_batch(blocks, "detr", 6, precision="fp32", clip=1e9)
+    gradients, forward = [], engine.detector.forward
+    head = engine.detector.head_parameters()[0]
+    monkeypatch.setattr(engine.optimizer, "step", lambda: gradients.append(head.grad.clone()))
+
+    def cramped(pixels, targets):
+        if len(pixels) > 3:
+            raise torch.OutOfMemoryError
+        return forward(pixels, targets)
+
+    whole = engine.step(batch, 1)
+    monkeypatch.setattr(engine.detector, "forward", cramped)
+    assert (engine.step(batch, 1), engine.pass_size) == (pytest.approx(whole, rel=1e-3), 3)
+    assert (gradients[0] - gradients[1]).norm() < 1e-2 * gradients[0].norm()
+
+
+def test_several_ranks_fit_their_passes_before_they_start(blocks, monkeypatch):
+    def backward(self, batch, weight):
+        if len(batch.views) > 2:
+            raise torch.OutOfMemoryError
+
+    engine = engine_and_batch(blocks, "detr", 16)[0]
+    monkeypatch.setattr(Engine, "backward", backward)
+    starting.fit_passes(engine, blocks)
+    assert engine.pass_size == 2
+
+
+def test_resuming_takes_a_smaller_batch_and_keeps_the_schedule(blocks, tiny_detr, monkeypatch):
+    stop_after(1, monkeypatch, blocks, model=tiny_detr, epochs=3, batch_size=4)
+    passes, backward = [], Engine.backward
+
+    def watched(self, batch, weight):
+        passes.append((len(batch.views), weight))
+        return backward(self, batch, weight)
+
+    monkeypatch.setattr(Engine, "backward", watched)
+    assert annot.train(blocks, resume=True, batch_size=2).epochs == 3
+    assert passes == [(2, 0.5)] * 4
+
+
+@needs_cuda
+def test_memory_that_really_runs_out(blocks):
+    def train(out, gigabytes):
+        torch.cuda.empty_cache()
+        total = torch.cuda.get_device_properties(DEVICE).total_memory
+        torch.cuda.set_per_process_memory_fraction(gigabytes * 1e9 / total)
+        torch.cuda.reset_peak_memory_stats()
+        model = tiny.checkpoint("rtdetr", "start")
+        return annot.train(blocks, out, model=model, epochs=2, image_size=1280, batch_size=32)
+
+    try:
+        train("roomy", 14)
+        needed = torch.cuda.max_memory_allocated() / 1e9
+        assert train("cramped", needed / 2).finished
+        with pytest.raises(annot.SetupError, match="ran out of memory"):
+            train("hopeless", needed / 200)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_a_step_that_is_not_finite_changes_nothing(blocks):
+    engine, batch = engine_and_batch(blocks, freeze="none")
+    before = engine.weights()
+    assert math.isnan(engine.step(batch._replace(pixels=batch.pixels * math.nan), 1))
+    changed = [key for key, value in engine.weights().items() if not value.equal(before[key])]
+    assert all(key.endswith("num_batches_tracked") for key in changed)
+    assert math.isfinite(engine.step(batch, 1))
+
+
+@needs_cuda
+@pytest.mark.parametrize("family", ["detr", "rtdetr", "dfine"])
+def test_a_step_seldom_waits_for_the_device(blocks, family):
+    engine, batch = engine_and_batch(blocks, family, 16)
+    engine.step(batch, 1)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            engine.step(batch, 1)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    waits = [each for each in caught if "synchronizing" in str(each.message)]
+    assert 0 < len(waits) <= 16, [(each.filename, each.lineno) for each in waits]
