@@ -16,6 +16,7 @@ from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask, convert_boxe
 from annot.schema.errors import UsageError
 from annot.schema.findings import Finding, counted, listed
 from annot.schema.manifest import Manifest
+from annot.schema.moving import moved_columns
 from annot.schema.notebook import titled_table
 from annot.schema.rows import Category, Sample
 from annot.schema.shapes import polygon_extents
@@ -229,8 +230,15 @@ class Dataset:
         return replace(self, annotations=tables.with_columns(self.annotations, **columns))
 
     def with_boxes(self, boxes: ArrayLike, box_format: BoxFormat | str) -> Self:
+        """New boxes. Polygons, masks, keypoints, rotations and areas move and scale with them."""
         xyxy = convert_boxes(boxes, box_format, BoxFormat.XYXY, self.frames_wh)
-        return self.with_annotations(**dict(zip(tables.CORNERS, xyxy.T)))
+        placed = self.with_corners(xyxy)
+        shapes = moved_columns(self.annotations, self.boxes(BoxFormat.XYXY), xyxy)
+        return placed.with_annotations(**shapes) if shapes else placed
+
+    def with_corners(self, xyxy: Floats, **columns: Any) -> Self:
+        """New corners, and other annotation columns. Shapes that are not given stay where they are."""
+        return self.with_annotations(**dict(zip(tables.CORNERS, xyxy.T)), **columns)
 
     def with_findings(self, findings: Iterable[Finding]) -> Self:
         return self._derived(findings=tuple(findings))

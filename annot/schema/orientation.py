@@ -52,4 +52,4 @@ def turned_upright(dataset: Dataset, orientations: Ints) -> Dataset:
             values = columns[name] = dataset.annotations[name].to_pylist()
             for row in rows:
                 values[row] = values[row] and move(values[row], row)
-    return dataset.with_boxes(xyxy, BoxFormat.XYXY).with_annotations(**columns)
+    return dataset.with_corners(xyxy, **columns)
