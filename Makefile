@@ -4,7 +4,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test bench lint types install database
+.PHONY: demo test bench gpu-check lint types install database
 
 demo: database
 	$(BIN)/annot demo
@@ -14,6 +14,12 @@ test: lint types database
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(SUITES)
+
+# With the annot that python3 has, from .venv if there is one. It installs and downloads nothing.
+gpu-check:
+	python3 -c "import torch; assert torch.accelerator.is_available(), 'torch finds no GPU'"
+	HF_HUB_OFFLINE=1 python3 -m pytest -q tests/trainers/test_devices.py tests/trainers/test_losses.py
+	HF_HUB_OFFLINE=1 python3 -m tests.benchmarks.gpu $(DATA)
 
 lint: install
 	$(BIN)/ruff check .

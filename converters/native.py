@@ -16,20 +16,25 @@ from annot.converters.common.json_files import dumps, loads
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import read_bytes
 from annot.converters.common.values import RecordError
+from annot.converters.native_images import with_images_found
 from annot.converters.spec import Feature, Format
+from annot.media.fingerprints import Fingerprint, fingerprint
 from annot.media.names import split_folder, split_suffix
 from annot.media.scratch import is_scratch
+from annot.runtime.progress import track
 from annot.schema import extras, tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import AmbiguityError
+from annot.schema.losses import restored_losses, stored_losses
 from annot.schema.manifest import Manifest
 from annot.schema.rle import runs_of
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "annot.json"
 # Where a row stood in the file it was read from is true only of that reading.
 _NOT_STORED = {"images": ["label_file"], "annotations": ["line"], "categories": []}
+_FINGERPRINT = ["file_size", "file_checksum"]
 
 
 def _manifests(source: Source) -> list[str]:
@@ -50,10 +55,10 @@ def _read(draft: Draft) -> None:
         folder = file.removesuffix(MANIFEST)
         with draft.record(file):
             document = loads(read_bytes(tree.path(file)), dict[str, Any])
-            if document["version"] != VERSION:
+            if document.get("version") not in range(1, VERSION + 1):
                 raise RecordError(
-                    f"this is version {document['version']} of the format, and this annot reads "
-                    f"version {VERSION}; upgrade annot"
+                    f"this is version {document.get('version')} of the format, and this annot reads "
+                    f"up to version {VERSION}; upgrade annot"
                 )
             manifest = msgspec.convert(document, Manifest)
             stored = []
@@ -67,8 +72,11 @@ def _read(draft: Draft) -> None:
                     _check_contents(table)
                     stored.append(table)
             if not draft.errors:
-                images = _located(draft, tables.build_table(tables.IMAGES, stored[0]), folder)
-                draft.loaded = Dataset(images, stored[1], stored[2], manifest, format=ANNOT.name)
+                images, fingerprints = _split_fingerprints(stored[0])
+                images = _located(draft.source, tables.build_table(tables.IMAGES, images), folder)
+                losses = tuple(restored_losses(document.get("losses", [])))
+                dataset = Dataset(images, stored[1], stored[2], manifest, losses, ANNOT.name)
+                draft.loaded = with_images_found(draft, dataset, fingerprints, file)
 
 
 def _check_contents(table: pa.Table) -> None:
@@ -79,43 +87,66 @@ def _check_contents(table: pa.Table) -> None:
         runs_of(**mask)
 
 
-def _located(draft: Draft, images: pa.Table, folder: str) -> pa.Table:
-    source, tree = draft.source, draft.source.tree
-    listed = set(tree.files) - tree.dead_links
+def _split_fingerprints(images: pa.Table) -> tuple[pa.Table, list[Fingerprint | None]]:
+    """Version 1 has none."""
+    if not set(_FINGERPRINT) <= set(images.column_names):
+        return images, [None] * len(images)
+    pairs = zip(*images.select(_FINGERPRINT).to_pydict().values())
+    found = [None if size is None else Fingerprint(size, checksum) for size, checksum in pairs]
+    return images.drop_columns(_FINGERPRINT), found
+
+
+def _located(source: Source, images: pa.Table, folder: str) -> pa.Table:
+    """With each file where it was when it was stored, whether or not it is there now."""
+    listed, home = set(source.tree.files), os.path.realpath(source.tree.path(folder))
     files = [
         stored
         and (
-            tree.path(folder + stored)
+            source.tree.path(folder + stored)
             if folder + stored in listed
-            else _elsewhere(source, folder, stored)
+            else _elsewhere(source, folder, home, stored)
         )
         for stored in images["file"].to_pylist()
     ]
-    if source.options.image_dir:
-        for row, (path, split) in enumerate(
-            zip(images["path"].to_pylist(), images["split"].to_pylist())
-        ):
-            if not files[row] and (match := source.finder.find(path, "", split)):
-                files[row] = match.file.path
-    label_file = pa.repeat(tree.shown(f"{folder}annotations.parquet"), len(files))
+    label_file = pa.repeat(source.tree.shown(f"{folder}annotations.parquet"), len(files))
     return tables.with_columns(images, file=files, label_file=label_file)
 
 
-def _elsewhere(source: Source, folder: str, stored: str) -> str | None:
+def _elsewhere(source: Source, folder: str, home: str, stored: str) -> str | None:
     """Only an image may be named outside the folder, and nothing outside an archive."""
     file = os.path.normpath(os.path.join(source.tree.path(folder), stored))
-    inside = file.startswith(source.tree.root + os.sep)
-    allowed = inside or (not source.confined and split_suffix(file)[1])
-    return file if allowed and os.path.isfile(file) else None
+    if file.startswith(source.tree.root + os.sep):
+        return file
+    if source.confined or not split_suffix(file)[1]:
+        return None
+    # `home` is the folder's real path: from a link to it, `..` would lead somewhere else.
+    return os.path.normpath(os.path.join(home, stored))
 
 
 def _write(job: Job) -> None:
     import pyarrow.parquet as pq
 
-    dataset, files = job.dataset, list[str | None]()
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
-    columns = (dataset.images[name].to_pylist() for name in ("file", "path", "split"))
+    dataset = job.dataset.with_images(file=_stored_files(job))
+    stored = {name: getattr(dataset, name).drop_columns(_NOT_STORED[name]) for name in _NOT_STORED}
+    files = job.dataset.images["file"].to_pylist()
+    fingerprints = [file and fingerprint(file) for file in track(files, "Noting the images")]
+    for index, name in enumerate(_FINGERPRINT):
+        values = pa.array([each and each[index] for each in fingerprints], pa.int64())
+        stored["images"] = stored["images"].append_column(name, values)
+    for name, table in stored.items():
+        pq.write_table(
+            table, job.path(f"{name}.parquet"), compression="zstd", write_page_checksum=True
+        )
+    document = {"format": "annot", "version": VERSION, **msgspec.to_builtins(dataset.manifest)}
+    document["losses"] = stored_losses([*dataset.findings, *job.notes.findings()])
+    job.write(MANIFEST, dumps(document, indent=2))
+
+
+def _stored_files(job: Job) -> list[str | None]:
+    files: list[str | None] = []
+    columns = (job.dataset.images[name].to_pylist() for name in ("file", "path", "split"))
     relative = cache(partial(_relative, job.destination.resolve()))
     for file, path, split in zip(*columns):
         if file and job.options.images != "none":
@@ -125,14 +156,7 @@ def _write(job: Job) -> None:
             files.append(f"{relative(folder)}/{name}")
         else:
             files.append(None)
-    dataset = dataset.with_images(file=files)
-    for name, dropped in _NOT_STORED.items():
-        table = getattr(dataset, name).drop_columns(dropped)
-        pq.write_table(
-            table, job.path(f"{name}.parquet"), compression="zstd", write_page_checksum=True
-        )
-    document = {"format": "annot", "version": VERSION, **msgspec.to_builtins(dataset.manifest)}
-    job.write(MANIFEST, dumps(document, indent=2))
+    return files
 
 
 def _relative(home: Path, folder: str) -> str:

@@ -28,7 +28,7 @@ def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
     `options` are those of `train`; `epochs` and `max_minutes` are for each fold.
     """
     check_keywords(options, TrainSettings, ReadOptions)
-    dataset = usable_images(read_with(data, ReadOptions.pick(options)))
+    dataset = usable_images(read_with(data, ReadOptions.pick(options))).used_part()
     if not 2 <= folds <= len(dataset) // 2:
         raise UsageError(f"folds must be from 2 to half the number of images; got {folds}")
     settings = {

@@ -6,22 +6,24 @@ from typing import Any
 
 import pyarrow as pa
 
-from annot.analysis.runs import Run, is_run, open_run, run_truth
+from annot.analysis.runs import Run, is_run, open_run, run_data
 from annot.converters.detection import NothingFoundError
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_images, read_with
-from annot.logs import logger
+from annot.logs import log_findings
 from annot.media.names import split_suffix
 from annot.schema import tables
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
-from annot.schema.findings import counted
 from annot.schema.join import class_partners, image_partners
+from annot.schema.notes import Notes, loss
 from annot.settings import check_keywords
 from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
 from annot.trainers.inference import detect_all, readied
 from annot.trainers.models import loading
 from annot.trainers.settings import PredictSettings
+
+_NO_FILE = loss("image-not-predicted", "image", "without a readable file left out")
 
 
 def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> Dataset:
@@ -34,10 +36,9 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     usable = images.has_pixels
     if not usable.any():
         raise DataError("None of the image files was found. --image-dir says where they are.")
-    if not usable.all():
-        logger.warning(
-            "%s without a readable file left out", counted(int((~usable).sum()), "image")
-        )
+    notes = Notes()
+    notes.add_images(_NO_FILE, images, ~usable)
+    log_findings(notes.findings())
     images = images.select_images(usable)
     name = model.run if isinstance(model, Run) else os.fspath(model)
     predictor = (
@@ -54,12 +55,13 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     }
     if is_run(name) and (seen := _training_images(name, images)):
         record["training_images"] = seen
-    return predictions.with_manifest(predictions.manifest.after("predict", model=name, **record))
+    manifest = predictions.manifest.after("predict", model=name, **record)
+    return predictions.with_manifest(manifest).with_findings(notes.findings())
 
 
 def _training_images(run: str, images: Dataset) -> int:
     """How many of these images, by name, the run trained on."""
-    trained = run_truth(open_run(run))
+    trained = run_data(open_run(run)).used_part()
     rows = image_partners(images, trained)
     return int(trained.in_split("train")[rows[rows >= 0]].sum())
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from annot.analysis.runs import RunData
 from annot.checks.checking import check_subject
 from annot.checks.options import CheckOptions
 from annot.checks.spec import Subject
 from annot.logs import log_findings, logger
-from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.notes import Note, Notes
 
@@ -19,8 +19,9 @@ ALL_LEAKED = Note(
 )
 
 
-def preflight(dataset: Dataset) -> Dataset:
+def preflight(data: RunData) -> RunData:
     """Warn of what would spoil the run. Leave out what cannot be decoded, or would inflate a score."""
+    dataset, rows = data.used_part(), np.flatnonzero(data.used)
     subject = Subject(dataset)
     for group in check_subject(subject, CheckOptions(select=_GRAVE)).groups:
         more = f" and {len(group.findings) - 1:,} more" * (len(group.findings) > 1)
@@ -33,4 +34,6 @@ def preflight(dataset: Dataset) -> Dataset:
     others = (keep & train & ~leaked)[dataset.image_ids].any()
     notes.add_images(LEAKED if others else ALL_LEAKED, dataset, leaked)
     log_findings(notes.findings())
-    return dataset.select_images(keep & ~(leaked & others))
+    for reason, images in (("unreadable-image", ~keep), (LEAKED.code, leaked & others)):
+        data = data.without(np.isin(np.arange(len(data.whole)), rows[images]), reason)
+    return data

@@ -19,7 +19,7 @@ from annot.trainers.starting import sized
 def augmented(dataset: Dataset, count: int = 12, **options: Any) -> Dataset:
     """Views from the first epochs of a run with these `TrainSettings`, as a dataset for `grid`."""
     settings = TrainSettings(**options)
-    dataset = with_training_splits(dataset, settings.seed)
+    dataset = with_training_splits(dataset, settings.seed).used_part()
     detector = sized(settings, dataset)[0]
     size = detector.input_size((1, 1))
     train = dataset.select_split("train")

@@ -53,8 +53,9 @@ def find_learning_rate(
     """Draw the test into the folder `out`. `options` are those of `train`."""
     check_keywords(options, TrainSettings, ReadOptions)
     settings = TrainSettings.pick(settings_file(config) | options)
-    dataset = with_training_splits(read_with(data, ReadOptions.pick(options)), settings.seed)
-    check_destination(Path(out), force, files_of(dataset))
+    whole = read_with(data, ReadOptions.pick(options))
+    dataset = with_training_splits(whole, settings.seed).used_part()
+    check_destination(Path(out), force, files_of(whole))
     engine = start_engine(settings, dataset)[0]
     settings, train = engine.settings, dataset.select_split("train")
     views = Views(

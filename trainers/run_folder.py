@@ -10,14 +10,13 @@ import torch
 import yaml
 
 from annot.analysis.evaluation import Evaluation
-from annot.analysis.runs import CURVES, DATA, MODEL, PREDICTIONS, RECORD, Run
+from annot.analysis.runs import CURVES, DATA, MODEL, PREDICTIONS, RECORD, Run, RunData
 from annot.converters.options import WriteOptions
 from annot.converters.tables.cells import guarded
 from annot.converters.writing import write_with
 from annot.media.marker import Marker
 from annot.media.output import staged_file, staged_folder
 from annot.media.scratch import is_scratch
-from annot.schema.dataset import Dataset
 from annot.trainers.models.base import Detector
 
 CHECKPOINT, RANGE_PLOT = "checkpoint.pt", "range_test.png"
@@ -28,7 +27,7 @@ class RunFolder:
     def __init__(self, run: Run, writes: bool) -> None:
         self.run, self.path, self.writes = run, run.path, writes
 
-    def create(self, dataset: Dataset) -> None:
+    def create(self, data: RunData) -> None:
         """The run refers to the images where they lie, unless they were embedded or packed."""
         if not self.writes:
             return
@@ -36,11 +35,15 @@ class RunFolder:
             self.path, Marker("run", [], _FILES, [MODEL, DATA, PREDICTIONS, "tensorboard"])
         ) as root:
             (root / "settings.yaml").write_text(yaml.safe_dump(self.run.settings), encoding="utf-8")
+            data.save_unused(root)
             if (self.path / RANGE_PLOT).is_file():
                 shutil.copy(self.path / RANGE_PLOT, root)
-        fleeting = any(map(is_scratch, dataset.images["file"].to_pylist()))
+        fleeting = any(map(is_scratch, data.whole.images["file"].drop_null().to_pylist()))
         write_with(
-            dataset, self.path / DATA, "annot", WriteOptions(images="copy" if fleeting else "none")
+            data.whole,
+            self.path / DATA,
+            "annot",
+            WriteOptions(images="copy" if fleeting else "none"),
         )
         self.run.save()
 

@@ -3,19 +3,21 @@
 import importlib.util
 import os
 import time
+from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from annot.analysis.evaluation import Evaluation
-from annot.analysis.runs import DATA, MODEL, Run, open_run
+from annot.analysis.runs import MODEL, Run, open_run, run_data
+from annot.converters.native_images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading import read, read_with
+from annot.converters.reading import read_with
 from annot.converters.writing import files_of
-from annot.logs import unlogged
 from annot.media.marker import read_marker
 from annot.media.output import check_destination
-from annot.schema.errors import SetupError, UsageError
+from annot.schema.dataset import Dataset
+from annot.schema.errors import DataError, SetupError, UsageError
 from annot.settings import check_keywords
 from annot.trainers.detections import scored
 from annot.trainers.devices import best_precision, chosen_device, memory_explained, processes
@@ -59,11 +61,14 @@ def train(
         return run if run.finished else _resume(run, options)
     if settings.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SetupError("--tensorboard needs the package: pip install tensorboard")
-    dataset = with_training_splits(read_with(data, ReadOptions.pick(options)), settings.seed)
-    sources = [*files_of(dataset), *([loading.resolved(settings.model)] if settings.model else [])]
+    reading = ReadOptions.pick(options)
+    whole = read_with(data, replace(reading, split=None))
+    chosen = with_training_splits(whole, settings.seed, reading.split)
+    sources = [*files_of(whole), *([loading.resolved(settings.model)] if settings.model else [])]
     marker = read_marker(Path(out))
     check_destination(Path(out), force or bool(marker and marker.kind == RANGE_TEST), sources)
-    dataset = preflight(dataset)
+    chosen = preflight(chosen)
+    dataset = chosen.used_part()
     ranks.wait_for_everyone()
     engine, name, wanted = start_engine(settings, dataset)
     started = time.monotonic()
@@ -74,26 +79,29 @@ def train(
         device=engine.description,
         image_size_wh=engine.detector.input_size((1, 1)),
         settings=asdict(engine.settings),
+        images={str(split): int(dataset.in_split(split).sum()) for split in dataset.splits},
+        unused_images=dict(Counter(each.reason for each in chosen.unused)),
     )
     folder = RunFolder(run, ranks.is_main_process)
-    folder.create(dataset)
+    folder.create(chosen)
     ranks.wait_for_everyone()
-    return _fit(engine, folder, started)
+    return _fit(engine, folder, _stored_data(run, reading.image_dir), started)
 
 
 def _resume(run: Run, options: dict[str, Any]) -> Run:
     changes = {name: options[name] for name in _OF_THE_MACHINE if name in options}
-    settings = TrainSettings(**run.settings | {"model": run.model} | changes)
+    settings = TrainSettings.pick({**run.settings, "model": run.model, **changes})
     if "precision" not in changes and settings.precision != "fp32":
         device = chosen_device(settings.device)
         if not run.device.endswith(device.type) or best_precision(device) == "fp16":
             settings = replace(settings, precision=best_precision(device))
-    detector = new_detector(settings, read(run.path / DATA, "annot"))[0]
+    dataset = _stored_data(run, ReadOptions.pick(options).image_dir)
+    detector = new_detector(settings, dataset)[0]
     detector.card.size_wh = run.image_size_wh
     engine = Engine(detector, settings)
     run.device = engine.description
     engine.pass_size = options.get("batch_size") or engine.pass_size
-    return _fit(engine, RunFolder(run, engine.ranks.is_main_process), time.monotonic())
+    return _fit(engine, RunFolder(run, engine.ranks.is_main_process), dataset, time.monotonic())
 
 
 def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
@@ -107,9 +115,16 @@ def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
             )
 
 
-def _fit(engine: Engine, folder: RunFolder, started: float) -> Run:
-    with unlogged():
-        run, dataset = folder.run, read(folder.path / DATA, "annot")
+def _stored_data(run: Run, image_dir: Path | None) -> Dataset:
+    dataset = run_data(run, image_dir).used_part()
+    changes = [each for each in dataset.findings if each.code in SINCE_STORING]
+    if not dataset.has_pixels.all():
+        raise DataError("The run cannot go on without all the images that it uses.", changes)
+    return dataset.with_findings(())  # the losses of the labels are not those of the predictions
+
+
+def _fit(engine: Engine, folder: RunFolder, dataset: Dataset, started: float) -> Run:
+    run = folder.run
     loop = Loop(engine, dataset.select_split("train"), dataset.select_split("val"), folder, started)
     if engine.ranks.num_processes > 1 and engine.device.type == "cuda":
         fit_passes(engine, dataset.select_split("train"))

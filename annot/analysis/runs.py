@@ -2,26 +2,77 @@
 
 from base64 import b64encode
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 
+from annot.converters.common.json_files import json_list, record_lines
 from annot.converters.reading import read
 from annot.logs import unlogged
 from annot.media.output import staged_file
+from annot.schema.box_formats import Mask
+from annot.schema.classes import without_parent_class
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
+from annot.schema.findings import Finding
 from annot.schema.notebook import titled_table
 from annot.schema.splits import split_name
 
-VERSION = 1
-RECORD, CURVES = "run.json", "curves.png"
+Stored = TypeVar("Stored")
+
+VERSION = 2
+RECORD, UNUSED, CURVES = "run.json", "unused.json", "curves.png"
 MODEL, DATA, PREDICTIONS = "model", "data", "predictions"
+
+_PARTIAL_DATA = Finding(
+    "run-lacks-images",
+    "warning",
+    "This run, of version 1, stored only the images that it used. It lacks any that were unlabelled, "
+    "missing, unreadable, copies of val or test images, or in other splits, and does not say which "
+    "records were skipped; `annot merge DATA OUT --update` puts a review of it back into the whole",
+    loss=True,
+)
+
+
+class Unused(msgspec.Struct):
+    """An image of a run's data that it neither trained nor was scored on."""
+
+    row: int
+    path: str
+    reason: str
+
+
+class RunData(NamedTuple):
+    """All of the dataset that a run was given, and why it left some images out."""
+
+    whole: Dataset
+    unused: list[Unused]
+
+    @property
+    def used(self) -> Mask:
+        return ~np.isin(np.arange(len(self.whole)), [each.row for each in self.unused])
+
+    def used_part(self) -> Dataset:
+        """What the run trained and was scored on, with the classes of its model."""
+        return without_parent_class(self.whole.select_images(self.used))
+
+    def without(self, images: Mask, reason: str) -> "RunData":
+        rows = np.flatnonzero(images & self.used)
+        paths = self.whole.images["path"].take(rows).to_pylist()
+        more = [Unused(row, path, reason) for row, path in zip(rows.tolist(), paths)]
+        return RunData(self.whole, [*self.unused, *more])
+
+    def save_unused(self, folder: Path) -> None:
+        (folder / UNUSED).write_bytes(b"".join(json_list(record_lines(self.unused))) + b"\n")
 
 
 class Run(msgspec.Struct, kw_only=True):
-    """What `run.json` holds. `metrics` is of the test split if there is one, else of val."""
+    """What `run.json` holds. `metrics` is of the test split if there is one, else of val.
+
+    `images` counts those used in each split, and `unused_images` the others by their reason.
+    """
 
     version: int = VERSION
     run: str = ""
@@ -31,6 +82,8 @@ class Run(msgspec.Struct, kw_only=True):
     device: str = ""
     image_size_wh: tuple[int, int] = (0, 0)
     settings: dict[str, Any] = {}
+    images: dict[str, int] = {}
+    unused_images: dict[str, int] = {}
     epochs: float = 0.0
     minutes: float = 0.0
     images_per_second: float = 0.0
@@ -74,27 +127,40 @@ def is_run(path: object) -> bool:
 def open_run(path: str | Path) -> Run:
     if not is_run(path):
         raise DataError(f"{path} is not a run: it has no {RECORD}.")
-    try:
-        run = msgspec.json.decode(Path(path, RECORD).read_bytes(), type=Run)
-    except ValueError as error:
-        raise DataError(f"{Path(path, RECORD)}: {error}") from None
-    if run.version != VERSION:
+    run = _decoded(Path(path, RECORD), Run)
+    if run.version > VERSION:
         raise DataError(f"{path} is a run of version {run.version}; upgrade annot to open it.")
     run.run = str(path)
     return run
 
 
-def run_truth(run: Run) -> Dataset:
-    with unlogged():  # training has told of the data's oddities
-        return read(run.path / DATA, "annot")
+def _decoded(file: Path, kind: type[Stored]) -> Stored:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=kind)
+    except (OSError, ValueError) as error:
+        raise DataError(f"{file}: {error}") from None
 
 
-def run_predictions(run: Run, split: str | None = None, *, every_split: bool = False) -> Dataset:
+def _read(folder: Path, image_dir: Path | None) -> Dataset:
+    """An image that no longer fits its labels is left without a file, which scoring does not need."""
+    with unlogged():
+        return read(folder, "annot", image_dir=image_dir, skip_invalid=True)
+
+
+def run_data(run: Run, image_dir: Path | None = None) -> RunData:
+    whole = _read(run.path / DATA, image_dir)
+    if run.version == 1:
+        return RunData(whole.with_findings([_PARTIAL_DATA, *whole.findings]), [])
+    return RunData(whole, _decoded(run.path / UNUSED, list[Unused]))
+
+
+def run_predictions(
+    run: Run, split: str | None = None, image_dir: Path | None = None, *, every_split: bool = False
+) -> Dataset:
     """Those of one split: by default test, else val."""
     run.require_finished()
     held = list(run.split_metrics)
     names = [split_name(split)] if split else held if every_split else held[-1:]
     if names[0] not in held:
         raise UsageError(f"The run has predictions for {' and '.join(held)}, not {split}.")
-    with unlogged():
-        return concatenated([read(run.path / PREDICTIONS / str(name), "annot") for name in names])
+    return concatenated([_read(run.path / PREDICTIONS / str(name), image_dir) for name in names])

@@ -2,9 +2,14 @@
 
 from dataclasses import replace
 
-from annot.analysis.runs import Run, is_run, open_run, run_predictions, run_truth
+import numpy as np
+
+from annot.analysis.runs import Run, is_run, open_run, run_data, run_predictions
+from annot.converters.native_images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_whole, read_with
+from annot.logs import log_findings
+from annot.schema.box_formats import Mask
 from annot.schema.dataset import Dataset
 
 
@@ -15,17 +20,44 @@ def load_sides(
     *,
     every_split: bool = False,
 ) -> tuple[Dataset, Dataset | None]:
-    """All splits of the data, and its predictions if it has any. `options.format` is the data's."""
-    run = _as_run(data)
-    truth = run_truth(run) if isinstance(run, Run) else read_with(run, replace(options, split=None))
-    source = (
-        _as_run(predictions) if predictions is not None else run if isinstance(run, Run) else None
-    )
+    """All splits of the data, and its predictions if it has any. `options.format` is the data's.
+
+    Of a run's data, this is the part that it used.
+    """
+    whole, used = load_truth(data, options)
+    truth = whole.select_images(used)
+    return truth, load_predictions(data, predictions, truth, options, every_split=every_split)
+
+
+def load_truth(data: Data | Run, options: ReadOptions) -> tuple[Dataset, Mask]:
+    """The whole dataset, and the images that count: for a run, those that it used."""
+    source = _as_run(data)
+    if not isinstance(source, Run):
+        dataset = read_with(source, replace(options, split=None))
+        return dataset, np.ones(len(dataset), bool)
+    stored = run_data(source, options.image_dir)
+    # Training has told of the data's oddities, but not of what has happened to the images since.
+    log_findings(each for each in stored.whole.findings if each.code in SINCE_STORING)
+    return stored.whole, stored.used
+
+
+def load_predictions(
+    data: Data | Run,
+    predictions: Data | Run | None,
+    truth: Dataset,
+    options: ReadOptions,
+    *,
+    every_split: bool = False,
+) -> Dataset | None:
+    """Those that were given, else the run's own if `data` is one."""
+    source = _as_run(data if predictions is None else predictions)
     if isinstance(source, Run):
-        return truth, run_predictions(source, options.split, every_split=every_split)
-    if source is None or isinstance(source, Dataset):
-        return truth, source
-    return truth, read_whole(source, replace(options, format=None, reference=truth, annotator=None))
+        return run_predictions(source, options.split, options.image_dir, every_split=every_split)
+    if predictions is None:
+        return None
+    if isinstance(source, Dataset):
+        return source
+    return read_whole(source, replace(options, format=None, reference=truth, annotator=None))
 
 
 def _as_run(data: Data | Run) -> Data | Run:

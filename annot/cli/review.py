@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -63,6 +64,9 @@ def pull(
     ],
     out: Out,
     to: To = None,
+    image_dir: Annotated[
+        Path | None, typer.Option(help="Where the images are, if they have been moved since.")
+    ] = None,
     *,
     writing: Writing,
 ) -> Result:
@@ -70,9 +74,10 @@ def pull(
 
     Example: annot pull run-1a2b3c4d -o fixed --to yolo
     """
-    review = annot.pull(name)
+    sources = [str(image_dir)] if image_dir else []
     with unlogged():
-        written = reported(write_like(review.dataset, [], out, to, writing))
+        review = annot.pull(name, image_dir=image_dir, skip_invalid="skip_invalid" in writing)
+        written = reported(write_like(review.dataset, sources, out, to, writing))
 
     def show() -> None:
         from annot.cli.terminal import plain, say, show_changes

@@ -11,6 +11,7 @@ import annot
 from annot.cli.arguments import ReadingLabels
 from annot.cli.command import Flags, Given, Result
 from annot.schema.errors import UsageError
+from annot.schema.findings import counted
 from annot.trainers.settings import TrainSettings
 
 
@@ -35,6 +36,7 @@ def train(
 
     Example: annot train coco -o run --max-minutes 10
     """
+    from annot.analysis.runs import UNUSED
     from annot.cli.terminal import plain, say
 
     if data is None and (find_lr or not resume):
@@ -59,6 +61,9 @@ def train(
             plain(f"Trained {run.model}: ", "bold"),
             f"{run.epochs:.1f} epochs in {run.minutes:.1f} minutes, {run.images_per_second:.1f} images/s",
         )
+        if run.unused_images:
+            unused = counted(sum(run.unused_images.values()), "image")
+            say(f"  The run keeps {unused} that it did not use; {run.path / UNUSED} says why.")
         for split, metrics in run.split_metrics.items():
             names = [name for name in ("accuracy", "IoU", "AP", "AP50", "AP75") if name in metrics]
             say(f"  {split:<5}", "  ".join(f"{name} {metrics[name]:.3f}" for name in names))

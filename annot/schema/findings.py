@@ -8,6 +8,7 @@ Severity = Literal["error", "warning", "info"]
 Place = tuple[str | None, int | None, str | None]
 """File, line and detail."""
 EXAMPLES = 3
+MISSING_IMAGE = "missing-image"
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +16,7 @@ class Finding:
     """One fault, or `count` cases of one kind, located at the first of them.
 
     `loss` marks labels that the output holds in a changed form or not at all, which `strict`
-    refuses. `boxes_dropped` counts the boxes that went missing altogether.
+    refuses. `boxes_dropped` and `images_dropped` count those that went missing altogether.
     """
 
     code: str
@@ -28,6 +29,7 @@ class Finding:
     loss: bool = False
     boxes_dropped: int = 0
     places: tuple[Place, ...] = field(default=(), repr=False)
+    images_dropped: int = 0
 
     def __str__(self) -> str:
         if self.severity == "error":

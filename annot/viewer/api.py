@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from annot.analysis.api import evaluation_of
 from annot.analysis.runs import Run
-from annot.analysis.sides import load_sides
+from annot.analysis.sides import load_predictions, load_truth
 from annot.converters.options import Data, ReadOptions
 from annot.logs import logger
 from annot.runtime.garbage import paused_gc
@@ -50,15 +52,14 @@ def view(
     The same data opens the same FiftyOne dataset, with its tags. `options` are `ReadOptions`.
     """
     reading = ReadOptions(**options)
-    whole, found = load_sides(data, predictions, reading)
-    evaluation = None if found is None else evaluation_of(whole, found, reading.split, threshold)
-    truth = (
-        evaluation.paired.truth
-        if evaluation
-        else whole.select_split(reading.split)
-        if reading.split
-        else whole
-    )
+    whole, used = load_truth(data, reading)
+    truth, evaluation = whole.select_images(used), None
+    if (found := load_predictions(data, predictions, truth, reading)) is not None:
+        evaluation = evaluation_of(truth, found, reading.split, threshold)
+        truth, used = evaluation.paired.truth, used & whole.labelled
+    elif reading.split:
+        truth = truth.select_split(reading.split)
+    shown = used & np.any([whole.in_split(split) for split in truth.splits], axis=0)
     absent = ~truth.has_pixels
     if absent.all():
         raise DataError("None of the image files was found. --image-dir says where they are.")
@@ -70,7 +71,7 @@ def view(
     stem = Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
     with paused_gc():
         connect()
-        dataset = load(Contents(whole, truth, evaluation), name, stem)
+        dataset = load(Contents(whole, np.flatnonzero(shown), truth, evaluation), name, stem)
     if not app:
         return Viewer(dataset)
     import fiftyone as fo

@@ -14,21 +14,16 @@ from annot.schema.dataset import Dataset
 
 @dataclass(frozen=True)
 class Contents:
-    """`truth` is the part of `whole` that is shown, such as one split."""
+    """`truth` is the part of `whole` that is shown, such as one split: its `image_rows`."""
 
     whole: Dataset
+    image_rows: Ints
     truth: Dataset
     evaluation: Evaluation | None
 
     @cached_property
     def audit(self) -> Audit | None:
         return Audit(self.evaluation.paired) if self.evaluation else None
-
-    @cached_property
-    def image_rows(self) -> Ints:
-        """The row in `whole` of each image of `truth`, which has the labelled ones of some splits."""
-        shown = np.any([self.whole.in_split(split) for split in self.truth.splits], axis=0)
-        return np.flatnonzero(shown & self.whole.labelled if self.evaluation else shown)
 
     @cached_property
     def findings(self) -> dict[int, list[str]]:

@@ -1,6 +1,7 @@
 """Putting a dataset into FiftyOne, once. What is there already is never overwritten."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,18 +17,20 @@ from annot.logs import unlogged
 from annot.media.scratch import is_scratch
 from annot.schema.dataset import Dataset
 from annot.schema.errors import OutputError
+from annot.schema.losses import stored_losses
 from annot.viewer.contents import Contents
 from annot.viewer.database import home
 from annot.viewer.documents import sample_documents
 from annot.viewer.layout import declare_fields, save_views
 
 
-def fingerprint(contents: Contents) -> str:
+def fingerprint(contents: Contents, *, with_files: bool = True) -> str:
+    """Without the files, it stays the same when the images are moved."""
     truth, evaluation = contents.whole, contents.evaluation
     digest = hashlib.sha256(repr(evaluation and evaluation.threshold).encode())
     digest.update(contents.image_rows.tobytes())
     files = [file and not is_scratch(file) and file for file in truth.images["file"].to_pylist()]
-    digest.update(msgspec.json.encode([files, truth.categories.to_pydict()]))
+    digest.update(msgspec.json.encode([files if with_files else [], truth.categories.to_pydict()]))
     digest.update(
         msgspec.json.encode(truth.images.drop_columns(["file", "label_file"]).to_pydict())
     )
@@ -45,18 +48,24 @@ def load(contents: Contents, name: str | None, stem: str) -> Any:
     """The FiftyOne dataset. Without a `name`, one is made of `stem` and the data's fingerprint."""
     import fiftyone as fo
 
-    key = fingerprint(contents)
-    name = name or f"{stem[:60]}-{key[:8]}"
+    key, labels_key = fingerprint(contents), fingerprint(contents, with_files=False)
+    info = {"annot": key, "labels": labels_key, "losses": stored_losses(contents.whole.findings)}
+    name = name or _earlier_name(stem[:60], info) or f"{stem[:60]}-{key[:8]}"
     if fo.dataset_exists(name):
         existing = fo.load_dataset(name)
-        if existing.info.get("annot") != key:
+        if not _holds(existing, info):
             whose = (
                 "holds other data, and perhaps your edits"
                 if "annot" in existing.info
                 else "was not made by annot"
             )
             raise OutputError(f"The FiftyOne dataset {name!r} {whose}. Choose another --name.")
+        if existing.info["annot"] != key:
+            _point_at(existing, _keep_original(contents.whole, key))
+        existing.info |= info
+        existing.save()
         return existing
+
     # It gets its name only when it is whole. Until then FiftyOne counts it as temporary.
     dataset = fo.Dataset()
     with _quiet():
@@ -73,8 +82,7 @@ def load(contents: Contents, name: str | None, stem: str) -> Any:
         save_views(dataset, contents)
     dataset.default_classes = list(contents.truth.class_names)
     loaded = np.isin(np.arange(len(contents.whole)), [each["image_row"] for each in samples])
-    dataset.info = {
-        "annot": key,
+    dataset.info = info | {
         "format": contents.whole.format,
         "loaded": np.packbits(loaded).tobytes().hex(),
     }
@@ -84,6 +92,28 @@ def load(contents: Contents, name: str | None, stem: str) -> Any:
         raise OutputError(f"FiftyOne does not take the name {name!r}: {error}") from None
     dataset.persistent = True
     return dataset
+
+
+def _holds(dataset: Any, info: dict[str, Any]) -> bool:
+    """Whether a FiftyOne dataset was made of this data, perhaps before its images were moved."""
+    if dataset.info.get("annot") == info["annot"]:
+        return True
+    same_labels = dataset.info.get("labels") == info["labels"]
+    return bool(same_labels) and not all(map(os.path.isfile, dataset.values("filepath")))
+
+
+def _earlier_name(stem: str, info: dict[str, Any]) -> str | None:
+    import fiftyone as fo
+
+    names = (name for name in fo.list_datasets() if name.rpartition("-")[0] == stem)
+    return next((name for name in names if _holds(fo.load_dataset(name), info)), None)
+
+
+def _point_at(dataset: Any, files: list[str | None]) -> None:
+    """Give the samples their images' new files. Tags and edits stay."""
+    rows, paths = dataset.values(["image_row", "filepath"])
+    moved = [path if row is None else files[row] or path for row, path in zip(rows, paths)]
+    dataset.set_values("filepath", moved)
 
 
 @contextmanager
@@ -111,5 +141,6 @@ def _keep_original(whole: Dataset, key: str) -> list[str | None]:
     fleeting, folder = any(file and is_scratch(file) for file in files), original_folder(key)
     with unlogged():
         if not folder.exists():
-            write(whole, folder, "annot", images="copy" if fleeting else "none")
+            # Reviews can share these labels, so each keeps its own losses in FiftyOne.
+            write(whole.with_findings(()), folder, "annot", images="copy" if fleeting else "none")
         return list(read(folder, "annot").images["file"].to_pylist()) if fleeting else files

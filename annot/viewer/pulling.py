@@ -1,16 +1,20 @@
 """Bringing a review back from FiftyOne: edits, `remove` tags and `accept` tags."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from annot.converters.native_images import SINCE_STORING
 from annot.converters.reading import read
-from annot.logs import logger, unlogged
+from annot.logs import log_findings, unlogged
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, SchemaError
-from annot.schema.findings import counted, listed
+from annot.schema.findings import Finding, listed
+from annot.schema.losses import restored_losses
+from annot.schema.notes import Note, Notes, loss
 from annot.schema.rows import Annotation, Box, Sample
 from annot.viewer.database import connect
 from annot.viewer.documents import (
@@ -27,6 +31,19 @@ from annot.viewer.documents import (
 from annot.viewer.loading import loaded_rows, original_folder
 from annot.viewer.shape_edits import UNMOVED, drawn_outline, with_keypoints, with_outline
 
+_BOXES_REMOVED = Note("boxes-removed", "box", "removed in the review", "info", drops_boxes=True)
+_IMAGES_REMOVED = Note("images-removed", "image", "deleted in the review", "info")
+_STRANGERS = loss("samples-left-out", "sample", "that annot did not load left out")
+_OUTLINE_LOST = loss(
+    "outline-dropped", "box", "edited in the review lost the mask, polygon or rotation that it had"
+)
+_NO_ACCOUNT = Finding(
+    "losses-unknown",
+    "warning",
+    "This review was loaded by annot 0.1.0, which did not note skipped records or the images that a "
+    "run left out; `annot diff DATA OUT` shows whether any are missing",
+)
+
 
 @dataclass(frozen=True)
 class Review:
@@ -36,8 +53,13 @@ class Review:
     changes: list[dict[str, Any]]
 
 
-def pull(name: str) -> Review:
-    """The whole dataset that `view` loaded under this name, with what was done to it in the App."""
+def pull(
+    name: str, *, image_dir: str | os.PathLike[str] | None = None, skip_invalid: bool = False
+) -> Review:
+    """The whole dataset that `view` loaded under this name, with what was done to it in the App.
+
+    `image_dir` says where the images are, if they have been moved since.
+    """
     connect()
     import fiftyone as fo
 
@@ -47,9 +69,10 @@ def pull(name: str) -> Review:
             f"annot has loaded no FiftyOne dataset {name!r}. It has: {listed(ours, 20) or 'none'}."
         )
     reviewed = fo.load_dataset(name)
+    folder = original_folder(reviewed.info["annot"])
     with unlogged():
-        original = read(original_folder(reviewed.info["annot"]), "annot")
-    samples, changes = list(original), list[dict[str, Any]]()
+        original = read(folder, "annot", image_dir=image_dir, skip_invalid=skip_invalid)
+    samples, changes, notes = list(original), list[dict[str, Any]](), Notes()
     fields = [
         field
         for field in (TRUTH, OUTLINES, KEYPOINTS, FIXES, PREDICTIONS, UNSURE)
@@ -59,25 +82,32 @@ def pull(name: str) -> Review:
     for row, *boxes in zip(rows, *columns):
         if row is not None:
             try:
-                samples[row] = _Editor(samples[row], int(original.offsets[row]), changes).apply(
-                    dict(zip(fields, boxes))
-                )
+                editor = _Editor(samples[row], int(original.offsets[row]), changes, notes)
+                samples[row] = editor.apply(dict(zip(fields, boxes)))
             except SchemaError as error:
                 raise DataError(f"A box of {samples[row].path} cannot be taken: {error}") from None
-    if strangers := rows.count(None):
-        logger.warning("%s that annot did not load left out", counted(strangers, "sample"))
+    notes.add(_STRANGERS, count=rows.count(None))
     deleted = loaded_rows(reviewed) - set(rows)
     changes += [
         {"image": samples[row].path, "action": "image removed", "before": None, "after": None}
         for row in sorted(deleted)
     ]
+    for row in sorted(deleted):
+        notes.add(_IMAGES_REMOVED, detail=samples[row].path)
+        notes.add(_BOXES_REMOVED, detail=samples[row].path, count=len(samples[row].annotations))
     samples = [sample for row, sample in enumerate(samples) if row not in deleted]
     added = sorted(
         {each.label for sample in samples for each in sample.annotations}
         - set(original.class_names)
     )
     dataset = Dataset.from_samples(samples, [*original.classes, *added])
-    dataset = replace(dataset, format=reviewed.info["format"])
+    earlier = (
+        restored_losses(reviewed.info["losses"]) if "losses" in reviewed.info else [_NO_ACCOUNT]
+    )
+    since = [each for each in original.findings if each.code in SINCE_STORING]
+    findings = (*earlier, *since, *notes.findings())
+    log_findings(findings)
+    dataset = replace(dataset, format=reviewed.info["format"], findings=findings)
     return Review(
         dataset.with_manifest(original.manifest.after("pull", name=name, changes=len(changes))),
         changes,
@@ -87,8 +117,10 @@ def pull(name: str) -> Review:
 class _Editor:
     """One image's boxes, by their rows in the original, as the review changes them."""
 
-    def __init__(self, sample: Sample, first_row: int, changes: list[dict[str, Any]]) -> None:
-        self._sample, self._changes = sample, changes
+    def __init__(
+        self, sample: Sample, first_row: int, changes: list[dict[str, Any]], notes: Notes
+    ) -> None:
+        self._sample, self._changes, self._notes = sample, changes, notes
         self._before = dict(enumerate(sample.annotations, first_row))
         self._after: dict[int, Annotation] = {}
         self._added: list[Annotation] = []
@@ -155,11 +187,15 @@ class _Editor:
         if before == after:
             return
         action = "added" if before is None else "removed"
-        if before and after:
+        if after is None:
+            self._notes.add(_BOXES_REMOVED, detail=self._sample.path)
+        elif before:
             shapes = [
                 (each.polygons, each.rle, each.rotation, each.keypoints) for each in (before, after)
             ]
             bared = any(shapes[0][:3]) and not any(shapes[1][:3])
+            if (bared and before.box != after.box) or (before.rle and not after.rle):
+                self._notes.add(_OUTLINE_LOST, detail=self._sample.path)
             done = {
                 "relabelled": before.label != after.label,
                 "moved" + ", without its outline" * bared: before.box != after.box,

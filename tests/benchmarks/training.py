@@ -1,7 +1,6 @@
-"""`annot train` beside the usual transformers recipe, on one model and one image size.
+"""`annot train` beside the usual transformers recipe on a CPU, scored on the test split.
 
-    python -m tests.benchmarks.training cpu DATA   # ten minutes each, scored on the test split
-    python -m tests.benchmarks.training gpu DATA   # RT-DETRv2-R50 at 640 px, random weights
+    python -m tests.benchmarks.training DATA
 
 The plain recipe is Trainer with AdamW at 1e-4, clipping at 0.1, batch 16 and a fresh head.
 """
@@ -51,24 +50,32 @@ def collate(rows):
 
 
 class Clock(tf.TrainerCallback):
+    """Ends the training, and notes the time and the epoch after each step."""
+
     def __init__(self, minutes):
-        self.limit, self.began = minutes * 60, None
+        self.limit, self.ticks = minutes * 60, []
 
     def on_train_begin(self, *_, **__):
-        self.began = time.monotonic()
+        self.ticks.append((time.monotonic(), 0))
 
     def on_step_end(self, args, state, control, **_):
-        control.should_training_stop = time.monotonic() - self.began > self.limit
+        self.ticks.append((time.monotonic(), state.epoch))
+        control.should_training_stop = self.ticks[-1][0] - self.ticks[0][0] > self.limit
 
 
-def plain(dataset, model, size_wh, minutes, folder):
+def per_second(ticks):
+    (began, first), (ended, last) = ticks[0], ticks[-1]
+    return (last - first) / (ended - began)
+
+
+def plain_trainer(dataset, model, size_wh, clock, folder, **more):
     labels = dict(enumerate(dataset.class_names))
     size = {"width": size_wh[0], "height": size_wh[1]}
     processor = tf.AutoImageProcessor.from_pretrained(model, size=size, do_pad=False)
     network = tf.AutoModelForObjectDetection.from_pretrained(
         model, id2label=labels, ignore_mismatched_sizes=True
     )
-    on_gpu, examples = torch.cuda.is_available(), Examples(dataset.select_split("train"), processor)
+    examples = Examples(dataset.select_split("train"), processor)
     arguments = tf.TrainingArguments(
         folder,
         learning_rate=1e-4,
@@ -76,19 +83,22 @@ def plain(dataset, model, size_wh, minutes, folder):
         max_grad_norm=0.1,
         per_device_train_batch_size=16,
         num_train_epochs=10_000,
-        dataloader_num_workers=4 * on_gpu,
         remove_unused_columns=False,
         save_strategy="no",
         logging_strategy="epoch",
         disable_tqdm=True,
         report_to="none",
+        **more,
     )
-    clock = Clock(minutes)
-    trainer = tf.Trainer(network, arguments, collate, examples, callbacks=[clock])
+    return tf.Trainer(network, arguments, collate, examples, callbacks=[clock])
+
+
+def plain(dataset, model, size_wh, minutes, folder):
+    trainer = plain_trainer(dataset, model, size_wh, clock := Clock(minutes), folder)
     trainer.train()
-    speed = trainer.state.epoch * len(examples) / (time.monotonic() - clock.began)
-    network.save_pretrained(folder)
-    processor.save_pretrained(folder)
+    speed = per_second(clock.ticks) * len(trainer.train_dataset)
+    trainer.model.save_pretrained(folder)
+    trainer.train_dataset.processor.save_pretrained(folder)
     result = {
         "images_per_second": speed,
         "losses": [row["loss"] for row in trainer.state.log_history if "loss" in row],
@@ -101,8 +111,8 @@ def plain(dataset, model, size_wh, minutes, folder):
     return result
 
 
-def ours(dataset, model, minutes, folder, **settings):
-    run = annot.train(dataset, folder, model=model, max_minutes=minutes, **settings)
+def ours(dataset, model, minutes, folder):
+    run = annot.train(dataset, folder, model=model, max_minutes=minutes)
     with open(run.path / "metrics.csv", encoding="utf-8") as file:
         history = [
             {name: round(float(row[name]), 3) for name in ("seconds", "loss", "AP50")}
@@ -126,29 +136,17 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("device", choices=["cpu", "gpu"])
     parser.add_argument("data", help="A dataset with train, val and test splits.")
-    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--minutes", type=float, default=10)
     arguments = parser.parse_args()
-    if (arguments.device == "gpu") != torch.cuda.is_available():
-        parser.error(f"this machine would not train on its {arguments.device}")
-    dataset, model, settings = annot.read(arguments.data), FALLBACK_MODEL, {}
-    minutes = arguments.minutes or (10 if arguments.device == "cpu" else 1.5)
+    if torch.accelerator.is_available():
+        parser.error("this machine would train on its GPU; see tests.benchmarks.gpu")
+    dataset, minutes = annot.read(arguments.data), arguments.minutes
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.device == "gpu":
-            model, settings = (
-                f"{scratch}/rtdetr",
-                {"image_size": 640, "batch_size": 16, "freeze": "none", "patience": 0},
-            )
-            tf.RTDetrV2ForObjectDetection(tf.RTDetrV2Config(num_labels=80)).save_pretrained(model)
-            tf.RTDetrImageProcessor().save_pretrained(model)
-        mine = ours(dataset, model, minutes, Path(scratch, "run"), **settings)
+        mine = ours(dataset, FALLBACK_MODEL, minutes, Path(scratch, "run"))
         print(json.dumps({"annot": mine}), flush=True)
-        print(
-            json.dumps(
-                {"plain": plain(dataset, model, mine["size_wh"], minutes, f"{scratch}/plain")}
-            )
-        )
+        theirs = plain(dataset, FALLBACK_MODEL, mine["size_wh"], minutes, f"{scratch}/plain")
+        print(json.dumps({"plain": theirs}))
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ def test_the_run_folder(run):
         "predictions",
         "run.json",
         "settings.yaml",
+        "unused.json",
     ]
     assert len(rows(run.path / "metrics.csv")) == run.epochs == tiny.OVERFIT["epochs"]
     assert [row["name"] for row in rows(run.path / "classes.csv")] == ["red", "blue"]
@@ -85,7 +86,7 @@ def test_missing_splits_are_drawn_and_never_from_test(small, given, expected):
     dataset = Dataset.from_samples(
         replace(small[0], path=f"{name}{i}.jpg", split=name) for i, name in enumerate(splits)
     )
-    result = with_training_splits(dataset, 0)
+    result = with_training_splits(dataset, 0).whole
     assert Counter(sample.split for sample in result) == expected
     assert all(sample.split == "test" for sample in result if sample.path.startswith("test"))
 
@@ -93,7 +94,8 @@ def test_missing_splits_are_drawn_and_never_from_test(small, given, expected):
 def test_background_is_trained_on_but_not_unlabelled_images_crowds_or_empty_boxes(small):
     unlabelled = replace(small[1], path="u.jpg", labelled=False)
     assert [
-        s.path for s in with_training_splits(Dataset.from_samples([*small, unlabelled]), 0)
+        s.path
+        for s in with_training_splits(Dataset.from_samples([*small, unlabelled]), 0).used_part()
     ] == ["a.jpg", "b.jpg", "c.jpg"]
     odd = [
         Annotation("a", Box(0, 0, 50, 50), crowd=True),

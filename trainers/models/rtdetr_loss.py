@@ -4,6 +4,7 @@ transformers' own loops over layers and images, and waits for the device in each
 it also gives each layer's boxes the edge distributions of the next layer.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ class _Outputs(NamedTuple):
     references: Tensor | None
 
     def queries(self, which: slice) -> "_Outputs":
-        return self._make(each if each is None else each[:, :, which] for each in self)
+        parts: list[Any] = [each if each is None else each[:, :, which] for each in self]
+        return _Outputs(*parts)
 
 
 def rtdetr_loss(
@@ -129,8 +131,8 @@ def _loss(
     )
     localization = (per_box * iou[-layers:]).sum() / count
     distillation = _distillation_loss(outputs.edges, outputs.logits[-1], own, iou[-layers:])
-    loss = loss + config.weight_loss_fgl * localization + config.weight_loss_ddf * distillation
-    return loss
+    edges: Tensor = config.weight_loss_fgl * localization + config.weight_loss_ddf * distillation
+    return loss + edges
 
 
 def _edge_loss(edges: Tensor, references: Tensor, true_boxes: Tensor, config: Any) -> Tensor:
@@ -152,13 +154,12 @@ def _distillation_loss(edges: Tensor, last_logits: Tensor, matches: Matches, iou
     softened = (edges / _DISTILLATION_TEMPERATURE).log_softmax(dim=-1)
     teacher = softened[-1].detach()
     divergence = (teacher.exp() * (teacher - softened[:-1])).sum(dim=-1).mean(dim=-1)
-    divergence = _DISTILLATION_TEMPERATURE**2 * divergence
+    divergence = divergence * _DISTILLATION_TEMPERATURE**2
     students = Matches(*(index[:-1] for index in matches))
     unsure = divergence * last_logits.detach().sigmoid().amax(dim=-1)
     matched = (students.predicted(divergence) * iou[:-1]).sum()
     others = unsure.sum() - students.predicted(unsure).sum()
     positives = iou.shape[1]
     negatives = last_logits.shape[:2].numel() - positives
-    total: Tensor = matched / max(positives, 1) ** 0.5 + others / max(negatives, 1) ** 0.5
-    total = total / (positives**0.5 + negatives**0.5)
-    return total
+    weighted = matched / math.sqrt(max(positives, 1)) + others / math.sqrt(max(negatives, 1))
+    return weighted / (math.sqrt(positives) + math.sqrt(negatives))
