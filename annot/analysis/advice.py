@@ -15,8 +15,17 @@ _REMEDIES = {
 }
 
 
+def weakness(evaluation: Evaluation) -> str:
+    return (
+        f"The model's best F1 is {evaluation.best_f1[0]:.2f}, which is too weak to judge labels by: "
+        "its mistakes are its own"
+    )
+
+
 def advice(evaluation: Evaluation, most: int = 3) -> list[str]:
     """The types of mistake with the highest gains, and the class where each is most common."""
+    if evaluation.too_weak:
+        return [f"{weakness(evaluation)}. Train longer or on more images first."]
     names, lines = evaluation.paired.truth.class_names, []
     for kind, gain in sorted(evaluation.gains.items(), key=lambda item: -item[1])[:most]:
         if gain < 0.0005:

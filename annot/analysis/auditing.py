@@ -137,7 +137,7 @@ def audit(
     `options` are the fields of `ReadOptions`.
     """
     reading = ReadOptions(**options)
-    truth, found = load_sides(data, predictions, reading, every_split=True)
+    truth, found = load_sides(data, predictions, reading)
     if found is None:
         raise UsageError("Give a run, or predictions for the data, or --folds to make them.")
     paired = pair(truth, found, reading.split, predicted_only=True)

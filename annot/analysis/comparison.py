@@ -41,7 +41,12 @@ def compare(evaluation: Evaluation, other: Evaluation) -> Comparison:
         )
     # Classes that only one model has have no true box, and count in no metric.
     known = np.bincount(mine.category_ids).size
-    base, new = [evaluator_for(each.paired.first_classes(known)) for each in (other, evaluation)]
+    base, new = [
+        evaluator_for(
+            each.paired.with_classes(np.arange(len(each.paired.truth.categories)) < known)
+        )
+        for each in (other, evaluation)
+    ]
     intervals = hotcoco.compare(base, new, n_bootstrap=_RESAMPLES, seed=0)["ci"]
     changes = {
         name: Change(

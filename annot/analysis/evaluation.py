@@ -12,6 +12,7 @@ from annot.analysis.matching import Overlaps, dataset_overlaps
 from annot.analysis.metrics import ClassMetrics, coco_metrics, object_areas
 from annot.analysis.pairing import Pair
 from annot.analysis.ranking import Curve, Ranking
+from annot.analysis.shape_metrics import ShapeMetrics, shape_metrics
 from annot.analysis.verdicts import MISTAKES, Side, Verdict, judge_predictions, judge_truth
 from annot.analysis.voc_metric import voc_ap50
 from annot.schema.box_formats import Ints, Mask
@@ -20,6 +21,8 @@ from annot.schema.notebook import titled_table
 from annot.schema.sizes import SIZES, size_classes
 from annot.schema.splits import NO_SPLIT
 
+LEAST_F1_TO_JUDGE = 0.3
+
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
@@ -27,6 +30,7 @@ class Evaluation:
 
     paired: Pair
     given_threshold: float | None = None
+    threshold_source: str = "the best F1 on these images"
 
     @cached_property
     def _coco(self) -> tuple[dict[str, float], list[ClassMetrics]]:
@@ -69,10 +73,24 @@ class Evaluation:
         return self._ranking.class_curves(*self._outcomes())
 
     @cached_property
+    def curve(self) -> Curve:
+        """Precision and recall over all classes together."""
+        hits, kept, true_boxes = self._outcomes()
+        return self._ranking.curve(hits, kept, int(true_boxes.sum()))
+
+    @cached_property
     def best_f1(self) -> tuple[float, float]:
         """The best F1 over all classes together, and its threshold."""
-        hits, kept, true_boxes = self._outcomes()
-        return self._ranking.curve(hits, kept, int(true_boxes.sum())).best_f1()
+        return self.curve.best_f1()
+
+    @cached_property
+    def shapes(self) -> ShapeMetrics:
+        return shape_metrics(self.paired)
+
+    @property
+    def too_weak(self) -> bool:
+        """Whether the model is wrong so often that its disagreeing with a label says nothing."""
+        return bool(len(self.paired.truth.annotations)) and self.best_f1[0] < LEAST_F1_TO_JUDGE
 
     @property
     def threshold(self) -> float:
@@ -171,20 +189,28 @@ class Evaluation:
             "images": len(self.paired.truth),
             "metrics": self.metrics,
             "voc_AP50": float(np.mean(defined)) if defined else None,
-            "F1": self.best_f1[0],
+            "shape_metrics": self.shapes.metrics,
             "threshold": self.threshold,
+            "threshold_source": self.threshold_source,
+            **self.curve.at(self.threshold),
+            "best_F1": self.best_f1[0],
             "lowest_score": float(scores.min())
             if len(scores := self.paired.predictions.scores)
             else None,
             "classes": [
-                asdict(each) | {"voc_AP50": value} | dict(zip(("F1", "threshold"), curve.best_f1()))
+                asdict(each)
+                | {"voc_AP50": value}
+                | curve.at(self.threshold)
+                | dict(zip(("best_F1", "threshold"), curve.best_f1()))
                 for each, value, curve in zip(self.classes, by_voc, self.curves)
             ],
             "sizes": self.sizes,
             "errors": self.errors,
             "gains": {kind.name.lower(): gain for kind, gain in self.gains.items()},
             "confusion_matrix": self.confusion_matrix.tolist(),
-            "findings": [finding.to_dict() for finding in self.paired.findings],
+            "findings": [
+                finding.to_dict() for finding in (*self.paired.findings, *self.shapes.findings)
+            ],
         }
 
     def __repr__(self) -> str:

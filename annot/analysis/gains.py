@@ -1,4 +1,4 @@
-"""The AP50 that mending each type of mistake would gain, as TIDE defines it."""
+"""The AP50 that mending each type of mistake would gain, after TIDE."""
 
 import numpy as np
 
@@ -21,7 +21,12 @@ def gains(paired: Pair, predicted: Side, ranking: Ranking) -> dict[Verdict, floa
 
     def ap50(ranking: Ranking, hits: Mask, kept: Mask, boxes: Mask) -> float:
         curves = ranking.class_curves(hits, kept, class_counts(truth, boxes))
-        values = [curve.precisions().mean() for curve, had in zip(curves, present) if had]
+        # A class whose every box was missed has none left to find once those are taken away.
+        values = [
+            curve.precisions().mean() if curve.true_boxes else 1.0
+            for curve, had in zip(curves, present)
+            if had
+        ]
         return float(np.mean(values)) if values else 0.0
 
     def without(kind: Verdict) -> float:

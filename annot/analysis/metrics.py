@@ -36,9 +36,7 @@ def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
     """
     precision, recall = _accumulated(paired, CAP)
     metrics = {
-        "AP": _mean(precision[..., 0, -1]),
-        "AP50": _mean(precision[0, ..., 0, -1]),
-        "AP75": _mean(precision[5, ..., 0, -1]),
+        **average_precisions(precision[..., 0, -1]),
         **{f"AP{size}": _mean(precision[..., index, -1]) for index, size in enumerate("sml", 1)},
         **{f"AR{most}": _mean(recall[..., 0, index]) for index, most in enumerate((1, 10, CAP))},
         **{f"AR{size}": _mean(recall[..., index, -1]) for index, size in enumerate("sml", 1)},
@@ -58,6 +56,11 @@ def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
         values = map(_mean, (curves, curves[0], curves[5], recall[:, index, 0, -1]))
         classes.append(ClassMetrics(name, int(count), *(None if v < 0 else v for v in values)))
     return metrics, classes
+
+
+def average_precisions(precision: Any) -> dict[str, float]:
+    """From precision by IoU, recall level and class."""
+    return {"AP": _mean(precision), "AP50": _mean(precision[0]), "AP75": _mean(precision[5])}
 
 
 def object_areas(dataset: Dataset) -> Floats:

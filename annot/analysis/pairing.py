@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from annot.schema import tables
+from annot.schema.box_formats import Mask
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
@@ -21,8 +22,7 @@ class Pair(NamedTuple):
     predictions: Dataset
     findings: tuple[Finding, ...] = ()
 
-    def first_classes(self, count: int) -> "Pair":
-        keep = np.arange(len(self.truth.categories)) < count
+    def with_classes(self, keep: Mask) -> "Pair":
         return Pair(self.truth.select_classes(keep), self.predictions.select_classes(keep))
 
 

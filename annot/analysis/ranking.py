@@ -33,13 +33,37 @@ class Curve(NamedTuple):
         """AP over all points, as in VOC from 2010 on."""
         return float(self._envelope().sum() / max(self.true_boxes, 1))
 
+    def operating_points(self) -> tuple[Floats, Floats, Floats]:
+        """Threshold, precision and recall after each distinct score.
+
+        A threshold lies halfway between the last prediction that it keeps and the next.
+        """
+        last = np.flatnonzero(np.diff(self.scores, append=-1))
+        found, following = self.hits.cumsum()[last], np.minimum(last + 1, len(self.scores) - 1)
+        thresholds = (self.scores[last] + self.scores[following]) / 2
+        return thresholds, found / (last + 1), found / max(self.true_boxes, 1)
+
     def best_f1(self) -> tuple[float, float]:
-        """The F1 and its threshold: halfway between the last prediction it keeps and the next."""
+        """The F1 and its threshold."""
         if not self.hits.any():
             return 0.0, 0.5
-        f1 = 2 * self.hits.cumsum() / (np.arange(1, len(self.hits) + 1) + self.true_boxes)
-        last = int((f1 * (np.diff(self.scores, append=-1) != 0)).argmax())
-        return float(f1[last]), float(self.scores[last : last + 2].mean())
+        thresholds, precision, recall = self.operating_points()
+        f1 = _f1(precision, recall).round(12)  # so that the first of equals wins
+        return float(f1.max()), float(thresholds[f1.argmax()])
+
+    def at(self, threshold: float) -> dict[str, float | None]:
+        """Precision, recall and F1. Without a prediction or a true box, one of them is None."""
+        kept = int(np.count_nonzero(self.scores >= threshold))
+        found = int(self.hits[:kept].sum())
+        return {
+            "precision": found / kept if kept else None,
+            "recall": found / self.true_boxes if self.true_boxes else None,
+            "F1": 2 * found / max(kept + self.true_boxes, 1),
+        }
+
+
+def _f1(precision: Floats, recall: Floats) -> Floats:
+    return 2 * precision * recall / np.maximum(precision + recall, 1e-12)
 
 
 class Ranking:

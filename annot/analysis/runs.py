@@ -154,13 +154,13 @@ def run_data(run: Run, image_dir: Path | None = None) -> RunData:
     return RunData(whole, _decoded(run.path / UNUSED, list[Unused]))
 
 
-def run_predictions(
-    run: Run, split: str | None = None, image_dir: Path | None = None, *, every_split: bool = False
-) -> Dataset:
-    """Those of one split: by default test, else val."""
+def run_predictions(run: Run, split: str | None = None, image_dir: Path | None = None) -> Dataset:
+    """Those of val and test. `split`, by default the last of the two, is the one to be scored."""
     run.require_finished()
     held = list(run.split_metrics)
-    names = [split_name(split)] if split else held if every_split else held[-1:]
-    if names[0] not in held:
+    scored = split_name(split) if split else held[-1]
+    if scored not in held:
         raise UsageError(f"The run has predictions for {' and '.join(held)}, not {split}.")
-    return concatenated([_read(run.path / PREDICTIONS / str(name), image_dir) for name in names])
+    found = concatenated([_read(run.path / PREDICTIONS / name, image_dir) for name in held])
+    record = {"model": run.run, "model_threshold": run.threshold, "scored_on": scored}
+    return found.with_manifest(found.manifest.after("predict", **record))

@@ -17,8 +17,6 @@ def load_sides(
     data: Data | Run,
     predictions: Data | Run | None,
     options: ReadOptions,
-    *,
-    every_split: bool = False,
 ) -> tuple[Dataset, Dataset | None]:
     """All splits of the data, and its predictions if it has any. `options.format` is the data's.
 
@@ -26,7 +24,7 @@ def load_sides(
     """
     whole, used = load_truth(data, options)
     truth = whole.select_images(used)
-    return truth, load_predictions(data, predictions, truth, options, every_split=every_split)
+    return truth, load_predictions(data, predictions, truth, options)
 
 
 def load_truth(data: Data | Run, options: ReadOptions) -> tuple[Dataset, Mask]:
@@ -46,13 +44,11 @@ def load_predictions(
     predictions: Data | Run | None,
     truth: Dataset,
     options: ReadOptions,
-    *,
-    every_split: bool = False,
 ) -> Dataset | None:
     """Those that were given, else the run's own if `data` is one."""
     source = _as_run(data if predictions is None else predictions)
     if isinstance(source, Run):
-        return run_predictions(source, options.split, options.image_dir, every_split=every_split)
+        return run_predictions(source, options.split, options.image_dir)
     if predictions is None:
         return None
     if isinstance(source, Dataset):

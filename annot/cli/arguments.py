@@ -24,7 +24,8 @@ Truth = Annotated[
 ]
 Predictions = Annotated[str | None, typer.Argument(help="Predictions in any format.")]
 Threshold = Annotated[
-    float | None, typer.Option(help="Count mistakes from this score up. Default: the best F1's.")
+    float | None,
+    typer.Option(help="Count mistakes from this score up. Default: as in `annot eval`."),
 ]
 Out = Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")]
 To = Annotated[

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import annot
-from annot.cli.arguments import Predictions, ReadingLabels, Threshold, Truth
-from annot.cli.command import Result
+from annot.analysis.thresholds import ThresholdOptions
+from annot.cli.arguments import Predictions, ReadingLabels, Truth
+from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions
 from annot.schema.findings import counted, listed
 
@@ -25,8 +26,8 @@ def evaluate(
     html: Annotated[
         Path | None, typer.Option(help="Write a page with plots and the worst mistakes.")
     ] = None,
-    threshold: Threshold = None,
     *,
+    choosing: Annotated[Given, Flags(ThresholdOptions, "Threshold")],
     reading: ReadingLabels,
 ) -> Result:
     """Score a run, or any predictions, and say what is most worth mending.
@@ -38,12 +39,12 @@ def evaluate(
 
     options = ReadOptions(**reading)
     known, found = load_scored_sides(truth, predictions, options)
-    result = evaluation_of(known, found, options.split, threshold)
+    result = evaluation_of(known, found, options.split, ThresholdOptions(**choosing))
     document, comparison = result.to_dict() | {"advice": advice(result)}, None
     if against:
         split = {"split": result.splits[0]} if len(result.splits) == 1 else {}
         comparison = annot.compare(
-            result, annot.evaluate(known, against, threshold=threshold, **(reading | split))
+            result, annot.evaluate(known, against, **(choosing | reading | split))
         )
         document["against"] = asdict(comparison)
     if html:
@@ -64,10 +65,16 @@ def _show_evaluation(result: dict[str, Any], arguments: list[str | None]) -> Non
     show_table(
         [*result["metrics"], "VOC50"], [[*result["metrics"].values(), result["voc_AP50"]]], left=0
     )
+    if result["shape_metrics"]:
+        shapes = [[kind, *each.values()] for kind, each in result["shape_metrics"].items()]
+        show_table(["also scored", "AP", "AP50", "AP75"], shapes)
+    for finding in result["findings"]:
+        if finding["severity"] == "info":
+            say(plain(finding["message"], "dim"))
     classes = sorted(
         (each for each in result["classes"] if each["AP"] is not None), key=lambda each: each["AP"]
     )
-    columns = ["name", "boxes", "AP", "AP50", "AP75", "AR100", "F1", "threshold"]
+    columns = ["name", "boxes", "AP", "AP50", "AP75", "AR100", "precision", "recall", "F1"]
     show_table(
         ["class", *columns[1:]], [[each[key] for key in columns] for each in classes[:_MOST_ROWS]]
     )
@@ -77,7 +84,16 @@ def _show_evaluation(result: dict[str, Any], arguments: list[str | None]) -> Non
         ((count, name) for name, count in result["errors"].items() if count), reverse=True
     )
     listing = ", ".join(f"{count:,} {name.replace('_', ' ')}" for count, name in mistakes)
-    say(plain(f"\nMistakes from score {result['threshold']:.2f} up: ", "bold"), listing or "none")
+    rates = ", ".join(
+        f"{name} {result[name]:.3f}"
+        for name in ("precision", "recall", "F1")
+        if result[name] is not None
+    )
+    say(
+        plain(f"\nFrom score {result['threshold']:.2f} up", "bold"),
+        f" ({result['threshold_source']}): {rates}",
+    )
+    say(plain("Mistakes: ", "bold"), listing or "none")
     for line in result["advice"]:
         say(f"  {line}")
     if arguments[1] and 0.05 < (result["lowest_score"] or 0) < 1:

@@ -7,6 +7,7 @@ import numpy as np
 
 from annot.analysis.runs import Run
 from annot.analysis.sides import load_sides
+from annot.analysis.thresholds import ThresholdOptions
 from annot.converters.options import Data, ReadOptions
 from annot.render.colors import Rgb, class_colors
 from annot.render.crops import close_up
@@ -43,7 +44,9 @@ def grid(
     if predictions is not None:
         from annot.analysis.api import evaluation_of
 
-        evaluation = evaluation_of(dataset, predictions, split, settings.threshold)
+        evaluation = evaluation_of(
+            dataset, predictions, split, ThresholdOptions(threshold=settings.threshold)
+        )
         dataset = evaluation.paired.truth
         predictions = evaluation.paired.predictions.select_annotations(evaluation.counted)
     elif split is not None:

@@ -31,3 +31,7 @@ class Manifest:
 
     def after(self, name: str, /, **settings: Any) -> Self:
         return replace(self, operations=(*self.operations, Operation(name, settings)))
+
+    def last(self, name: str) -> Mapping[str, Any]:
+        """The settings of the latest operation of this name; none if there was none."""
+        return next((each.settings for each in self.operations[::-1] if each.name == name), {})

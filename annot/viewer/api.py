@@ -11,6 +11,7 @@ import numpy as np
 from annot.analysis.api import evaluation_of
 from annot.analysis.runs import Run
 from annot.analysis.sides import load_predictions, load_truth
+from annot.analysis.thresholds import ThresholdOptions
 from annot.converters.options import Data, ReadOptions
 from annot.logs import logger
 from annot.runtime.garbage import paused_gc
@@ -55,7 +56,9 @@ def view(
     whole, used = load_truth(data, reading)
     truth, evaluation = whole.select_images(used), None
     if (found := load_predictions(data, predictions, truth, reading)) is not None:
-        evaluation = evaluation_of(truth, found, reading.split, threshold)
+        evaluation = evaluation_of(
+            truth, found, reading.split, ThresholdOptions(threshold=threshold)
+        )
         truth, used = evaluation.paired.truth, used & whole.labelled
     elif reading.split:
         truth = truth.select_split(reading.split)

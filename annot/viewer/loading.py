@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from annot.analysis.thresholds import AS_GIVEN
 from annot.converters.reading import read
 from annot.converters.writing import write
 from annot.logs import unlogged
@@ -27,7 +28,10 @@ from annot.viewer.layout import declare_fields, save_views
 def fingerprint(contents: Contents, *, with_files: bool = True) -> str:
     """Without the files, it stays the same when the images are moved."""
     truth, evaluation = contents.whole, contents.evaluation
-    digest = hashlib.sha256(repr(evaluation and evaluation.threshold).encode())
+    # Only a threshold that the user gave tells two reviews of the same predictions apart.
+    given = evaluation and evaluation.threshold_source == AS_GIVEN
+    threshold = evaluation and (evaluation.threshold if given else evaluation.best_f1[1])
+    digest = hashlib.sha256(repr(threshold).encode())
     digest.update(contents.image_rows.tobytes())
     files = [file and not is_scratch(file) and file for file in truth.images["file"].to_pylist()]
     digest.update(msgspec.json.encode([files if with_files else [], truth.categories.to_pydict()]))

@@ -8,6 +8,7 @@ import pytest
 import annot
 from annot import Annotation, Box, Dataset, Sample
 from annot.analysis.metrics import evaluator_for
+from annot.analysis.verdicts import Verdict
 from tests.support import cli, cli_json
 
 TIDE = {
@@ -39,6 +40,11 @@ def test_totals_and_gains_are_hotcocos(shared, truth, found):
     result = annot.evaluate(shared / "data" / truth, shared / "data" / found, threshold=0)
     ours, theirs = result.to_dict(), evaluator_for(result.paired).tide_errors()
     assert ours["errors"] == {name: theirs["counts"][key] for name, key in TIDE.items()}
+    # hotcoco gains nothing from a class that is missed whole.
+    truth, verdicts = result.paired.truth, result.true.verdicts
+    present = set(truth.category_ids[verdicts != Verdict.IGNORED])
+    aimed_at = set(truth.category_ids[~np.isin(verdicts, (Verdict.IGNORED, Verdict.MISSED))])
+    theirs["delta_ap"]["Miss"] += len(present - aimed_at) / len(present)
     assert ours["gains"] == pytest.approx(
         {name: theirs["delta_ap"][key] for name, key in TIDE.items()}, abs=1e-4
     )
@@ -68,7 +74,7 @@ def test_the_confusion_matrix_and_thresholds():
     result = annot.evaluate(truth, found, threshold=0)
     assert result.confusion_matrix.tolist() == [[1, 1, 1], [0, 1, 0], [1, 0, 0]]
     assert result.confusions == [("fox", "owl", 1)]
-    assert [(each["F1"], each["threshold"]) for each in result.to_dict()["classes"]] == [
+    assert [(each["best_F1"], each["threshold"]) for each in result.to_dict()["classes"]] == [
         pytest.approx((0.5, 0.7)),
         pytest.approx((2 / 3, 0.6)),
     ]
