@@ -5,6 +5,7 @@ from typing import Any
 
 from annot.converters.common import values
 from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.job import Job, in_batches
 from annot.converters.common.json_files import load_object
 from annot.converters.common.source import Outline, Source
@@ -34,27 +35,32 @@ def _read(draft: Draft) -> None:
         of_one_image = draft.source.finder.has_stem(file[:-5])
         split = tree.split_of_folder(file) if of_one_image else tree.split_of_file(file)
         for raw, line in track(records.each(), "Reading Create ML"):
-            with draft.record(file, line):
+            with draft.record(file, line) as record:
                 entry = load_object(raw)
-                name = values.label(entry.get("image") or entry.get("imagefilename"), "image")
-                listed = entry["annotation"] if "annotation" in entry else entry["annotations"]
+                listed = values.required(
+                    entry, "annotation" if "annotation" in entry else "annotations"
+                )
                 objects = values.expect(listed or [], list, "annotations")
+                record.boxes = len(objects)
+                name = values.label(entry.get("image") or entry.get("imagefilename"), "image")
                 rest = values.others(entry, *_NAMES, *_OBJECTS)
                 image = draft.images.add(name, file, line, split=split, extras=rest)
                 for each in objects:
                     with draft.box_record(image, line):
-                        box = [each["coordinates"][side] for side in _SIDES]
-                        rest = values.others(each, "label", "coordinates", "confidence")
-                        score = each.get("confidence")
-                        draft.add_box(
-                            image,
-                            each["label"],
-                            box,
-                            BoxFormat.CXCYWH,
-                            line,
-                            score=score,
-                            extras=rest,
-                        )
+                        _add_object(draft, image, values.expect(each, dict, "an annotation"))
+
+
+def _add_object(draft: Draft, image: ImageRecord, given: dict[str, Any]) -> None:
+    sides = values.expect(values.required(given, "coordinates"), dict, "coordinates")
+    draft.add_box(
+        image,
+        values.required(given, "label"),
+        list(map(sides.get, _SIDES)),
+        BoxFormat.CXCYWH,
+        image.line,
+        score=given.get("confidence"),
+        extras=values.others(given, "label", "coordinates", "confidence"),
+    )
 
 
 def _write(job: Job) -> None:

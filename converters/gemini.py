@@ -28,19 +28,22 @@ def _detect(source: Source) -> str | None:
 
 def _read(draft: Draft) -> None:
     tree = draft.source.tree
+    author = None if tree.marker else "model"  # Gemini gives no scores to tell its answers by
     for file in track(draft.label_files(".json"), "Reading Gemini boxes"):
-        with draft.record(file):
+        with draft.record(file) as record:
             document = draft.source.json(file)
             if "box_2d" not in document.names() and document.top != []:
                 continue
-            image = draft.images.add_for(file, split=tree.split_of_folder(file))
-            for raw, line in document.records().each():
+            records = document.records()
+            record.boxes = len(records.raws)
+            image = draft.images.add_for(file, split=tree.split_of_folder(file), author=author)
+            for raw, line in records.each():
                 with draft.box_record(image, line):
                     each = load_object(raw)
                     draft.add_box(
                         image,
-                        each["label"],
-                        each["box_2d"],
+                        values.required(each, "label"),
+                        values.required(each, "box_2d"),
                         BoxFormat.YXYX_1000,
                         line,
                         score=each.get("score", each.get("confidence")),

@@ -38,8 +38,9 @@ def _read(draft: Draft) -> None:
         paired = draft.source.finder.has_stem(file[:-4])
         start = "" if paired else head(tree.path(file)).strip()
         if paired or _ROW.search(start) or ("label_2" in folders and not start):
-            with draft.record(file):
+            with draft.record(file) as record:
                 lines = read_lines(tree.path(file))
+                record.boxes = len(lines)
                 image = draft.images.add_for(file, split=tree.split_of_folder(file))
                 for number, line in lines:
                     with draft.box_record(image, number):

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from annot.converters.common import values
-from annot.converters.common.draft import ROUND_AS_BOX, Draft, add_unlabelled_images
+from annot.converters.common.draft import EMPTY_MASK, ROUND_AS_BOX, Draft, add_unlabelled_images
 from annot.converters.common.image_records import ImageRecord, decode_base64
 from annot.converters.common.job import Job
 from annot.converters.common.json_files import dumps, load_object
@@ -21,7 +21,7 @@ from annot.media.images import load_upright
 from annot.media.names import split_suffix
 from annot.runtime.progress import track
 from annot.schema import shapes
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import BoxFormat, Mask
 from annot.schema.extras import SHAPES
 from annot.schema.rle import mask_extent, patch_of, rle_from_patch
 from annot.schema.rows import Annotation, Sample
@@ -39,10 +39,11 @@ def _detect(source: Source) -> str | None:
 
 def _read(draft: Draft) -> None:
     for file in track(draft.label_files(".json"), "Reading LabelMe"):
-        with draft.record(file):
+        with draft.record(file) as record:
             document = draft.source.json(file)
             if isinstance(document.top, dict) and "shapes" in document.top:
                 records = document.records("shapes")
+                record.boxes = len(records.raws)
                 image = _add_image(draft, file, document.fields("shapes"))
                 for raw, line in records.each():
                     with draft.box_record(image, line):
@@ -54,7 +55,7 @@ def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
     embedded = header.get("imageData")
     return draft.images.add_for(
         file,
-        header.get("imagePath") and values.expect(header["imagePath"], str, "imagePath"),
+        values.expect(header.get("imagePath") or "", str, "imagePath"),
         content=(lambda: decode_base64(embedded)) if embedded else None,
         declared_size=values.declared_size(header.get("imageWidth"), header.get("imageHeight")),
         split=draft.source.tree.split_of_folder(file),
@@ -66,11 +67,12 @@ def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
 
 def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: int) -> None:
     kind = str(shape.get("shape_type") or "polygon").strip().lower()
-    points = values.coordinates(shape["points"], "points")
+    points = values.points(values.required(shape, "points"), "points")
     if kind in ("point", "points", "line", "linestrip") or (kind == "polygon" and len(points) < 6):
         draft.add_shape_without_area(image, shape, line)
         return
-    flags = dict(shape.get("flags") or {})
+    label = values.required(shape, "label")
+    flags = dict(values.expect(shape.get("flags") or {}, dict, "flags"))
     fields: dict[str, Any] = {
         name: values.flag(flags.pop(name, shape.get(name))) for name in _FLAG_NAMES
     }
@@ -94,7 +96,7 @@ def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: in
         "rotation",
         "quadrilateral",
     ):
-        draft.add_polygon(image, shape["label"], points, line, **fields)
+        draft.add_polygon(image, label, points, line, **fields)
         return
     elif len(points) != 4 or kind not in ("rectangle", "circle", "mask"):
         raise values.RecordError(
@@ -104,13 +106,21 @@ def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: in
         (x, y), radius = points[:2], math.dist(points[:2], points[2:])
         box = (x - radius, y - radius, x + radius, y + radius)
         draft.note(ROUND_AS_BOX, image.label_file, line)
-    elif kind == "mask":
-        patch = np.asarray(load_upright(io.BytesIO(decode_base64(shape["mask"]))))[..., 0] > 0
-        fields["rle"] = rle_from_patch(patch, int(points[0]), int(points[1]), image.known_size())
+    elif kind == "mask" and (patch := _patch(shape)).any():
+        left, top = map(int, shapes.extent(points)[:2])
+        fields["rle"] = rle_from_patch(patch, left, top, image.known_size())
         box = mask_extent(fields["rle"])
     else:
         box = shapes.extent(points)
-    draft.add_box(image, shape["label"], box, BoxFormat.XYXY, line, **fields)
+        if kind == "mask":
+            draft.note(EMPTY_MASK, image.label_file, line)
+    draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
+
+
+def _patch(shape: dict[str, Any]) -> Mask:
+    if not shape.get("mask"):
+        return np.zeros((0, 0), bool)
+    return np.asarray(load_upright(io.BytesIO(decode_base64(shape["mask"]))))[..., 0] > 0
 
 
 def _write(job: Job) -> None:

@@ -3,6 +3,8 @@
 import hashlib
 import shlex
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,7 +14,7 @@ from annot.converters.common import values
 from annot.converters.common.answers import Answer, Referee
 from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord, decode_base64
+from annot.converters.common.image_records import ImageRecord, checked_url, decode_base64
 from annot.converters.common.job import Job, in_batches
 from annot.converters.common.json_files import dumps, json_lines, load_object
 from annot.converters.common.source import Outline, Source
@@ -59,14 +61,16 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
             with draft.record(file):
                 yield from ((file, *each) for each in json_lines(tree.path(file)))
     for file in draft.json_files(_is_task_list):
-        yield from ((file, *each) for each in draft.source.json(file).records().each())
+        with draft.record(file):
+            yield from ((file, *each) for each in draft.source.json(file).records().each())
 
 
 def _read(draft: Draft) -> None:
     images: dict[Hashable, tuple[ImageRecord, list[Answer]]] = {}
     for file, content, line in track(_tasks(draft), "Reading Prodigy"):
-        with draft.record(file, line):
+        with draft.record(file, line) as record:
             task = load_object(content)
+            record.boxes = partial(_box_count, task.get("spans"))
             answer = _answer(task, file, line)
             split = draft.source.tree.split_of_file(file)
             name, embedded, identity = _image_of(task)
@@ -85,18 +89,23 @@ def _read(draft: Draft) -> None:
                 images[split, identity] = image, []
             image, answers = images[split, identity]
             image.size = image.size or values.declared_size(task.get("width"), task.get("height"))
-            image.extras = values.others(task, *_NOT_KEPT)
+            image.extras = _kept(task)
             if "spans" in task or "answer" in task:
                 answers.append(answer)
     referee = Referee(draft)
     for image, answers in track(images.values(), "Reading spans"):
         if chosen := referee.settle(answers, image.path):
             image.labelled, image.label_file, image.line = True, chosen.file, chosen.line
-            image.extras = values.others(chosen.record, *_NOT_KEPT)
+            image.extras = _kept(chosen.record)
+            image.author = "person" if chosen.submitted else None
             for span in chosen.record.get("spans") or ():
                 with draft.box_record(image, chosen.line):
                     _add_span(draft, image, values.expect(span, dict, "a span"))
     referee.finish()
+
+
+def _kept(task: dict[str, Any]) -> dict[str, Any]:
+    return values.others(task, *_NOT_KEPT, SHAPES)
 
 
 def _answer(task: dict[str, Any], file: str, line: int) -> Answer:
@@ -110,8 +119,10 @@ def _answer(task: dict[str, Any], file: str, line: int) -> Answer:
     return Answer(
         (*full, *(name.rpartition("-")[2] for name in full)),
         None if time is None else values.float_or_nan(time),
+        bool(task.get("answer")),
         verdict == "accept",
         boxes,
+        partial(_box_count, spans),
         file,
         line,
         values.others(task, "image"),
@@ -129,35 +140,49 @@ def _image_of(task: dict[str, Any]) -> tuple[str, str | None, Hashable]:
         return name, image, (digest, name)
     name = values.label(image or named, "image")
     # A signed URL changes from line to line; a query that picks the image does not.
-    signed = urls.is_url(name) and split_suffix(urls.url_file_name(name))[1]
+    signed = urls.is_url(name) and split_suffix(urls.url_file_name(checked_url(name)))[1]
     return name, None, urls.public_part(name) if signed else name
 
 
-def _add_span(draft: Draft, image: ImageRecord, span: dict[str, Any]) -> None:
-    points = values.coordinates(span.get("points") or [], "points")
+def _is_point_or_line(span: dict[str, Any], coordinates: int) -> bool:
     kind = str(span.get("type") or "").lower()
-    has_size = "width" in span and "height" in span
-    if (
-        len(points) < 6
-        and not has_size
-        and not (len(points) == 4 and kind in ("", "rect") and "label" in span)
-    ):
-        if not points:
-            raise values.RecordError("the span has neither points nor x, y, width and height")
+    two_corners = coordinates == 4 and kind in ("", "rect") and "label" in span
+    return 0 < coordinates < 6 and not two_corners and not ("width" in span and "height" in span)
+
+
+def _box_count(spans: Any) -> int:
+    """Of spans that are not read. One that is malformed counts, as it does when it is skipped."""
+
+    def is_box(span: Any) -> bool:
+        with suppress(values.RecordError):
+            points = values.expect(span, dict, "a span").get("points") or []
+            return not _is_point_or_line(span, len(values.coordinates(points, "points")))
+        return True
+
+    return sum(map(is_box, spans)) if isinstance(spans, list) else 0
+
+
+def _add_span(draft: Draft, image: ImageRecord, span: dict[str, Any]) -> None:
+    points = values.points(span.get("points") or [], "points")
+    kind = str(span.get("type") or "").lower()
+    if _is_point_or_line(span, len(points)):
         draft.add_shape_without_area(image, span, None)
         return
+    if len(points) < 4 and not ("width" in span and "height" in span):
+        raise values.RecordError("the span has neither points nor x, y, width and height")
+    label = values.required(span, "label")
     rest = values.others(span, "label", "score", "type", *_GEOMETRY)
     fields = {
         "score": span.get("score"),
         "extras": rest | ({"type": kind} if kind == "freehand" else {}),
     }
     if len(points) < 4:
-        box = [span["x"], span["y"], span["width"], span["height"]]
-        draft.add_box(image, span["label"], box, BoxFormat.XYWH, None, **fields)
+        box = [values.required(span, side) for side in ("x", "y", "width", "height")]
+        draft.add_box(image, label, box, BoxFormat.XYWH, None, **fields)
     elif len(points) == 4 or kind == "rect" or (not kind and _is_upright_rectangle(points)):
-        draft.add_box(image, span["label"], shapes.extent(points), BoxFormat.XYXY, None, **fields)
+        draft.add_box(image, label, shapes.extent(points), BoxFormat.XYXY, None, **fields)
     else:
-        draft.add_polygon(image, span["label"], points, None, **fields)
+        draft.add_polygon(image, label, points, None, **fields)
 
 
 def _is_upright_rectangle(points: list[float]) -> bool:

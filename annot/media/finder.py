@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,14 @@ class AmbiguousImageError(DataError):
 def stem_key(name: str) -> str:
     """What an image and its label file have in common, whatever the case, accents and suffix."""
     return folded(split_suffix(name.rpartition("/")[2])[0])
+
+
+def stem_keys(name: str, is_stem: bool = False) -> tuple[str, ...]:
+    """The keys that a name may stand for, likeliest first: `a.jpg` is also the stem of `a.jpg.jpg`."""
+    stem, suffix = split_suffix(folded(name.rpartition("/")[2]))
+    if not suffix:
+        return (stem,)
+    return (stem + suffix, stem) if is_stem else (stem, stem + suffix)
 
 
 class ImageFinder:
@@ -90,29 +99,36 @@ class ImageFinder:
         return index
 
     def has_stem(self, name: str) -> bool:
-        return bool(self._by_stem) and stem_key(name) in self._by_stem
+        return bool(self._by_stem) and not self._by_stem.keys().isdisjoint(stem_keys(name))
 
     def candidates(self, names: Iterable[str]) -> list[str]:
         """The path of every file that one of these names may lead to."""
-        keys = dict.fromkeys(map(stem_key, names)) if self._by_stem else {}
+        keys = dict.fromkeys(chain.from_iterable(map(stem_keys, names))) if self._by_stem else {}
         return [file.path for key in keys for file in self._by_stem.get(key, ())]
 
-    def find(self, name: str, label_file: str, split: str | None) -> Match | None:
-        """The file that best fits a name, given the label file that names it."""
-        name = name.replace("\\", "/")
-        if "/" in name and (literal := self._literal(name, label_file)):
-            known = (
-                f for f in self._namesakes(name, label_file) if os.path.normpath(f.path) == literal
-            )
-            return Match(next(known, ImageFile(literal, name)), (2,))
-        return self.find_by_stem(name, label_file, split)
+    def find(
+        self, name: str, label_file: str, split: str | None, is_stem: bool = False
+    ) -> Match | None:
+        """The file that best fits a name, given the label file that names it.
 
-    def find_by_stem(self, name: str, label_file: str, split: str | None) -> Match | None:
+        `is_stem` says that the format leaves the suffix off its names.
+        """
+        name = name.replace("\\", "/")
+        if "/" in name and not is_stem and (literal := self._literal(name, label_file)):
+            namesakes = self._namesakes(stem_key(name), name, label_file)
+            known = (file for file in namesakes if os.path.normpath(file.path) == literal)
+            return Match(next(known, ImageFile(literal, name)), (2,))
+        return self.find_by_stem(name, label_file, split, is_stem)
+
+    def find_by_stem(
+        self, name: str, label_file: str, split: str | None, is_stem: bool = False
+    ) -> Match | None:
         best = rival = None
-        for file in self._namesakes(name, label_file) if self._by_stem else ():
-            claim = self._claim(file, name, label_file, split)
-            if best is None or claim >= best.claim:
-                best, rival = Match(file, claim), best
+        for rank, key in enumerate(stem_keys(name, is_stem) if self._by_stem else ()):
+            for file in self._namesakes(key, name, label_file):
+                claim = self._claim(file, name, label_file, split, rank)
+                if best is None or claim >= best.claim:
+                    best, rival = Match(file, claim), best
         if best and rival and best.claim == rival.claim:
             raise AmbiguousImageError(
                 f"{name!r} fits both {rival.file.relative} and {best.file.relative}; "
@@ -120,9 +136,8 @@ class ImageFinder:
             )
         return best
 
-    def _namesakes(self, name: str, label_file: str) -> list[ImageFile]:
+    def _namesakes(self, key: str, name: str, label_file: str) -> list[ImageFile]:
         """Among very many, such as the first frames of all videos, those in the name's own folders."""
-        key = stem_key(name)
         files = self._by_stem.get(key, [])
         if len(files) <= _MANY:
             return files
@@ -145,14 +160,24 @@ class ImageFinder:
             return None
         return path if os.path.isfile(path) else None
 
-    def _claim(self, file: ImageFile, name: str, label: str, split: str | None) -> tuple[int, ...]:
+    def _claim(
+        self, file: ImageFile, name: str, label: str, split: str | None, rank: int
+    ) -> tuple[int, ...]:
+        """`rank` is that of the file's key among the name's `stem_keys`."""
         folder, _, base = file.relative.rpartition("/")
         named_folder, _, named_base = name.rpartition("/")
         spelling = 2 if base == named_base else int(folded(base) == folded(named_base))
-        return self._claims(folder, named_folder, label.rpartition("/")[0], split, spelling)
+        return self._claims(
+            folder, named_folder, label.rpartition("/")[0], split, (-rank, spelling)
+        )
 
     def _claim_by_folders(
-        self, folder: str, named_folder: str, label_folder: str, split: str | None, spelling: int
+        self,
+        folder: str,
+        named_folder: str,
+        label_folder: str,
+        split: str | None,
+        spelling: tuple[int, int],
     ) -> tuple[int, ...]:
         folders, named_folders, label_folders = (
             each.split("/") if each else [] for each in (folder, named_folder, label_folder)
@@ -163,7 +188,7 @@ class ImageFinder:
             _shared_run(folders[::-1], named_folders[::-1]),
             1 if own_split == split else 0 if None in (own_split, split) else -1,
             -len(set(_own_folders(folders)) ^ set(_own_folders(label_folders))),
-            spelling,
+            *spelling,
             folders == label_folders or any(part.lower() in IMAGE_FOLDERS for part in folders),
             _shared_run(folders, label_folders),
         )

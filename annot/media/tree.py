@@ -1,6 +1,7 @@
 """One listing of a source's files, shared by every format that looks at it."""
 
 import os
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -69,6 +70,10 @@ class Tree:
         for file in self.files:
             self._by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)
         self._folder_splits: dict[str, str | None] = {}
+
+    def __contains__(self, file: str) -> bool:
+        at = bisect_left(self.files, file)
+        return self.files[at : at + 1] == [file]
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))

@@ -1,6 +1,7 @@
 """Facts about a dataset's class list."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,17 @@ def without_parent_class(dataset: Dataset) -> Dataset:
     classes = dataset.classes
     parents = np.array([is_parent(category, classes) for category in classes], dtype=bool)
     return dataset.select_classes(~parents | (class_counts(dataset) > 0))
+
+
+def with_keypoints_of(category: Category, other: Category) -> Category:
+    """With the other's keypoint names and skeleton, and the COCO fields that go with them."""
+    fields = {**other.extras.get("coco", {}), **category.extras.get("coco", {})}
+    return replace(
+        category,
+        keypoint_names=other.keypoint_names,
+        skeleton=other.skeleton,
+        extras={**category.extras, "coco": fields} if fields else category.extras,
+    )
 
 
 def class_index(dataset: Dataset, name: str) -> int:

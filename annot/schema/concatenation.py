@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from annot.schema import tables
+from annot.schema.classes import with_keypoints_of
 from annot.schema.dataset import Dataset
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
@@ -21,6 +22,8 @@ def concatenated(datasets: Sequence[Dataset]) -> Dataset:
             taken = category.source_id in ids
             classes[category.name] = replace(category, source_id=None) if taken else category
             ids.add(category.source_id)
+        elif category.keypoint_names and not (known := classes[category.name]).keypoint_names:
+            classes[category.name] = with_keypoints_of(known, category)
     rows, boxes, first = {name: row for row, name in enumerate(classes)}, [], 0
     for dataset in datasets:
         own = np.array([rows[name] for name in dataset.class_names], dtype=np.int64)

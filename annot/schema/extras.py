@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 SHAPES = "shapes"
 """The key, among an image's extras, of its shapes with no area: points, lines and tags."""
+OWN = "annot"
+"""In the place of a format: what annot itself knows of a row."""
 
 _encode = msgspec.json.Encoder(enc_hook=dict).encode
 _decode = msgspec.json.Decoder(dict[str, dict[str, Any]]).decode
@@ -21,6 +23,10 @@ def pack(extras: Mapping[str, Mapping[str, Any]]) -> str | None:
 
 def unpack(text: str | None) -> dict[str, dict[str, Any]]:
     return _decode(text) if text else {}
+
+
+def without(text: str | None, key: str) -> str | None:
+    return pack({name: fields for name, fields in unpack(text).items() if name != key})
 
 
 def extras_for(column: "pa.ChunkedArray", key: str) -> list[dict[str, Any]]:

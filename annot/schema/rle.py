@@ -18,10 +18,17 @@ def runs_of(counts: str | list[int], height: int, width: int) -> Ints:
     SIZE.check("mask width", width)
     if height * width > MAX_PIXELS:
         raise SchemaError(f"mask must have at most {MAX_PIXELS:,} pixels; got {width}x{height}")
-    runs = _unpacked(counts) if isinstance(counts, str) else np.array(counts, dtype=np.int64)
+    runs = _unpacked(counts) if isinstance(counts, str) else _listed(counts)
     if runs.ndim != 1 or ((runs < 0) | (runs > MAX_PIXELS)).any() or runs.sum() != height * width:
         raise SchemaError(f"mask counts must add up to {width}x{height}; got {shown(counts)}")
     return runs
+
+
+def _listed(counts: list[int]) -> Ints:
+    try:
+        return np.array(counts, dtype=np.int64)
+    except (TypeError, ValueError, OverflowError):
+        raise SchemaError(f"mask counts must be whole numbers; got {shown(counts)}") from None
 
 
 def _unpacked(text: str) -> Ints:

@@ -20,7 +20,7 @@ from annot.schema import rules, tables
 from annot.schema.box_formats import BoxFormat, Ints, convert_boxes
 from annot.schema.notes import Note
 from annot.schema.rle import mask_extent, rle_from_counts
-from annot.schema.shapes import extent, visible_extent
+from annot.schema.shapes import Xyxy, extent, visible_extent
 
 ATTRIBUTE_FLAGS = ("difficult", "truncated", "occluded")
 """Flags that COCO has no field for go under `attributes`, where CVAT puts them."""
@@ -49,7 +49,7 @@ def decoded(
     draft: Draft, file: str, records: Records, boxes: int = 0
 ) -> tuple[list[Row], Sequence[int]]:
     """The records that are JSON objects, with their lines. The others are errors."""
-    with suppress(ValueError, RecursionError):
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         rows = msgspec.json.decode(b"[%s]" % b",".join(records.raws), type=list[Row])
         return rows, records.lines
     rows, lines = [], []
@@ -172,23 +172,25 @@ def _shapes(
         outline, points, is_mask = polygons[index], keypoints[index], isinstance(given[index], dict)
         mend_outline = outline and columns["polygons"] is polygons
         mend_points = points and columns["keypoints"] is keypoints
-        if not (is_mask or mend_outline or mend_points or not row.get("bbox")):
+        box = row.get("bbox")
+        boxless = not box or (isinstance(box, list) and not any(map(values.float_or_nan, box)))
+        if not (is_mask or mend_outline or mend_points or boxless):
             continue
         polygons[index] = keypoints[index] = None
         category, categories[index] = categories[index], -1
         with draft.record(file, lines[index], boxes=int(category >= 0)):
             if is_mask:
-                mask = values.expect(given[index], dict, "segmentation")
-                height, width = (
-                    int(values.number(n, "mask size", rules.SIZE)) for n in mask["size"]
-                )
-                columns["rle"][index] = rle_from_counts(mask["counts"], height, width)
+                columns["rle"][index] = mask_from(row["segmentation"])
             rings = outline and rings_from(draft, file, lines[index], outline)
             points = points and keypoints_from(points)
             polygons[index], keypoints[index] = rings or None, points
-            if not row.get("bbox") and (rings or points or is_mask):
-                row["bbox"] = _extent_as_box(draft, rings, columns["rle"][index], points)
+            if boxless and (xyxy := _extent(rings, columns["rle"][index], points)):
+                row["bbox"] = convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist()
                 draft.note(BOX_FROM_SHAPE, file, lines[index])
+            elif not box and (is_mask or points):
+                raise values.RecordError(
+                    "there is no bbox, and no pixel or visible keypoint gives one"
+                )
             categories[index] = category
     return columns
 
@@ -215,17 +217,25 @@ def rings_from(draft: Draft, file: str, line: int | None, outline: Any) -> list[
     return [ring for ring in rings if len(ring) >= 6]
 
 
+def mask_from(given: dict[str, Any]) -> dict[str, Any]:
+    """From COCO's `size` and `counts`."""
+    size = values.whole_numbers(values.required(given, "size"), "the mask's size")
+    if len(size) != 2:
+        raise values.RecordError(f"the mask's size must be a height and a width; got {size}")
+    return rle_from_counts(values.required(given, "counts"), *size)
+
+
 def keypoints_from(given: Any) -> list[float]:
     points = values.coordinates(given, "keypoints")
     rules.KEYPOINTS_LENGTH.check("the length of keypoints", len(points))
     return points
 
 
-def _extent_as_box(draft: Draft, rings: Any, rle: Any, keypoints: Any) -> list[float]:
+def _extent(rings: Any, rle: Any, keypoints: Any) -> Xyxy | None:
     if rings:
-        xyxy = extent([value for ring in rings for value in ring])
-    elif rle:
-        xyxy = mask_extent(rle)
-    else:
-        xyxy = visible_extent(keypoints)
-    return list(convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist())
+        return extent([value for ring in rings for value in ring])
+    if rle and any(spanned := mask_extent(rle)):
+        return spanned
+    if keypoints and max(keypoints[2::3]) > 0:
+        return visible_extent(keypoints)
+    return None

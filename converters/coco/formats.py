@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from annot.converters.coco import files, writer
+from annot.converters.coco.parent import set_parent_aside
 from annot.converters.coco.reader import NOT_READ, read_annotation_files
 from annot.converters.coco.results import read_results
 from annot.converters.common.draft import Draft
@@ -27,6 +28,7 @@ def _read(draft: Draft) -> None:
             draft.note(NOT_READ, file)
     else:
         read_results(draft, lists)
+    set_parent_aside(draft)
 
 
 COCO = Format(
@@ -41,7 +43,7 @@ COCO = Format(
     write=writer.write,
     outlines="beside",
     needs_sizes="always",
-    metadata=frozenset({"ids", "areas", "supercategories"}),
+    metadata=frozenset({"ids", "areas", "supercategories", "keypoint names", "skeletons"}),
     class_name=str,
 )
 RESULTS = replace(
@@ -51,5 +53,5 @@ RESULTS = replace(
     holds=COCO.holds - {Feature.CROWD},
     detect=files.detect_results,
     write=writer.write_results,
-    metadata=frozenset({"ids", "supercategories"}),
+    metadata=frozenset({"ids", "supercategories", "keypoint names", "skeletons"}),
 )

@@ -1,18 +1,16 @@
 """Reading COCO annotation files."""
 
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from annot.converters.coco import files
 from annot.converters.coco.annotations import Row, add_annotations, decoded, ids_of
 from annot.converters.common import values
 from annot.converters.common.draft import Draft
+from annot.converters.common.image_records import checked_url
 from annot.converters.common.json_files import JsonFile
 from annot.media.names import split_folder
 from annot.runtime.progress import track
-from annot.schema.classes import is_parent
+from annot.schema.classes import is_parent, with_keypoints_of
 from annot.schema.errors import AmbiguityError
 from annot.schema.notes import Note
 from annot.schema.rows import Category
@@ -26,6 +24,7 @@ NOT_READ = Note("file-not-read", "other COCO file", "not read; give one as the s
 NOT_JOINED = Note(
     "annotations-not-joined", "annotation", "beside instances_*.json not read: no id joins"
 )
+BOXES_NOT_JOINED = NOT_JOINED._replace(noun="box", loss=True, drops_boxes=True)
 NO_CATEGORIES = Note("class-unnamed", "category id", "not among the categories named after the id")
 _LISTS = ("images", "annotations", "categories")
 
@@ -80,17 +79,17 @@ def _categories(draft: Draft, file: str, document: JsonFile) -> list[Category]:
     categories: dict[str | None, Category] = {}
     for row, line in zip(*decoded(draft, file, document.records("categories"))):
         with draft.record(file, line):
-            key, parent = values.identifier(row["id"]), row.get("supercategory")
+            key, parent = values.identifier(values.required(row, "id")), row.get("supercategory")
             names, skeleton = row.get("keypoints"), row.get("skeleton")
             rest = values.others(row, "id", "name", "supercategory", "keypoints", "skeleton")
             category = Category(
-                values.label(row["name"], "name"),
+                values.label(values.required(row, "name"), "name"),
                 source_id=key,
                 supercategory=None if parent is None else str(parent),
-                keypoint_names=None if names is None else [str(name) for name in names],
-                skeleton=None
-                if skeleton is None
-                else np.array(skeleton, np.int32).reshape(-1, 2).tolist(),
+                keypoint_names=None
+                if names is None
+                else list(map(str, values.expect(names or [], list, "keypoints"))),
+                skeleton=None if skeleton is None else _skeleton(skeleton),
                 extras={"coco": rest},
             )
             if categories.setdefault(key, category).name != category.name:
@@ -98,6 +97,11 @@ def _categories(draft: Draft, file: str, document: JsonFile) -> list[Category]:
     listed = list(categories.values())
     numbered = all(values.is_integer(category.source_id) for category in listed)
     return sorted(listed, key=lambda category: int(category.source_id or 0)) if numbered else listed
+
+
+def _skeleton(given: Any) -> list[list[int]]:
+    ends = values.whole_numbers(values.points(given or [], "skeleton"), "skeleton")
+    return list(map(list, zip(ends[0::2], ends[1::2])))
 
 
 def _declare(draft: Draft, categories: list[Category]) -> dict[str | None, int]:
@@ -123,7 +127,8 @@ def _add_images(
     draft.images.expect(str(row.get("file_name")) for row in rows)
     for row, line in zip(track(rows, "Finding images"), lines):
         with draft.record(file, line):
-            key = values.identifier(row.pop("id"))
+            key = values.identifier(values.required(row, "id"))
+            del row["id"]
             name = row.pop("file_name", None) or row.get("coco_url") or row.pop("filename", None)
             if key in images:
                 if names[key] != name:
@@ -139,7 +144,7 @@ def _add_images(
                 declared_size=size,
                 split=split,
                 source_id=key,
-                url=url or None,
+                url=checked_url(values.expect(url, str, "coco_url")) if url else None,
                 extras=dict(row),
             )
             images[key], names[key] = image.row, name
@@ -159,14 +164,12 @@ def _keypoints_beside(
                 name: row[name] for name in ("keypoints", "num_keypoints") if name in row
             }
         else:
-            draft.note(NOT_JOINED, file, line)
+            draft.note(BOXES_NOT_JOINED if row.get("bbox") else NOT_JOINED, file, line)
     if not any(additions.values()):
         draft.note(NOT_READ, file)
         return {}
     for category in _categories(draft, file, document):
         if category.keypoint_names and (known := draft.declared.get(category.name)):
-            draft.declared[category.name] = replace(
-                known, keypoint_names=category.keypoint_names, skeleton=category.skeleton
-            )
+            draft.declared[category.name] = with_keypoints_of(known, category)
     draft.extras.setdefault(KEYPOINT_FILES, {})[split_folder(split)] = document.fields(*_LISTS)
     return additions

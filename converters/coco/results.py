@@ -8,6 +8,7 @@ import numpy as np
 from annot.converters.coco import files
 from annot.converters.coco.annotations import add_annotations, ids_of
 from annot.converters.coco.ids import category_ids, image_ids
+from annot.converters.coco.parent import parent_set_aside
 from annot.converters.coco.reader import read_annotation_files
 from annot.converters.common import values
 from annot.converters.common.assemble import assemble
@@ -32,19 +33,25 @@ def read_results(draft: Draft, lists: list[str]) -> None:
             f"{source.tree.name} holds several results lists ({listed(lists)}). Give one as the source."
         )
     for file, named_split in zip(lists, splits):
-        with draft.record(file):
+        with draft.record(file) as record:
             records = draft.source.json(file).records()
+            record.boxes = len(records.raws)
             wanted = set(ids_of(records, "image_id").unique().to_pylist())
             split = split_name(draft.options.split) if len(lists) == 1 else None
             truth, ids = _truth_for(draft, file, wanted, split or named_split)
+            keys = category_ids(truth)
             classes: dict[str | None, int] = {
                 str(key): draft.declare(replace(category, source_id=str(key)))
-                for category, key in zip(truth.classes, category_ids(truth))
+                for category, key in zip(truth.classes, keys)
             }
+            if parent := parent_set_aside(truth, keys):  # a model may predict it all the same
+                classes["0"] = draft.declare(parent)
             bare = truth.select_annotations(np.zeros(len(truth.annotations), bool)).with_images(
                 source_id=ids
             )
             images = {s.source_id: draft.images.add_sample(s, file).row for s in bare}
+            for row in images.values():
+                draft.images[row].author = "model"
             add_annotations(draft, file, records, images, classes)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from annot.converters.coco import ids
 from annot.converters.coco.annotations import Row
+from annot.converters.coco.parent import parent_set_aside
 from annot.converters.coco.reader import KEYPOINT_FILES
 from annot.converters.coco.record_texts import RecordTexts
 from annot.converters.common import values
@@ -17,6 +18,7 @@ from annot.converters.spec import Feature
 from annot.media.names import split_folder
 from annot.schema.dataset import Dataset
 from annot.schema.notes import Note, loss
+from annot.schema.rows import Category
 
 RENUMBERED = {
     kind: Note("ids-renumbered", f"{kind} id", "replaced, because COCO's tools need them " + need)
@@ -85,15 +87,7 @@ def _splits(job: Job) -> Iterator[tuple[str, Dataset, list[Row], list[Row]]]:
         old = table["source_id"].to_pylist()
         changes = [(None, None, f"{a} -> {b}") for a, b in zip(old, new) if a not in (None, str(b))]
         job.notes.add_many(RENUMBERED[kind], len(changes), changes)
-    categories = []
-    for key, category in zip(category_ids, dataset.classes):
-        optional = {
-            "supercategory": category.supercategory,
-            "keypoints": category.keypoint_names,
-            "skeleton": category.skeleton,
-        }
-        stated = {field: value for field, value in optional.items() if value is not None}
-        categories.append({"id": key, "name": category.name, **stated, **job.own(category)})
+    categories = [_category(job, *each) for each in zip(category_ids, dataset.classes)]
     columns = (dataset.images[name].to_pylist() for name in ("split", "path", "width", "height"))
     images: dict[str, list[Row]] = {}
     for key, rest, split, path, width, height in zip(
@@ -104,6 +98,16 @@ def _splits(job: Job) -> Iterator[tuple[str, Dataset, list[Row], list[Row]]]:
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
         yield name, part, images[name], categories
+
+
+def _category(job: Job, key: int, category: Category) -> Row:
+    optional = {
+        "supercategory": category.supercategory,
+        "keypoints": category.keypoint_names,
+        "skeleton": category.skeleton,
+    }
+    stated = {field: value for field, value in optional.items() if value is not None}
+    return {"id": key, "name": category.name, **stated, **job.own(category)}
 
 
 def _header(job: Job, split: str) -> Row:
@@ -121,6 +125,8 @@ def _write_file(
 ) -> None:
     # Some releases of pycocotools fail on a file without `info`.
     header = {"info": {}, "licenses": [], **header}
+    if parent := parent_set_aside(job.dataset, ids.category_ids(job.dataset)):
+        categories = [_category(job, 0, parent), *categories]
     lists = {
         "categories": record_lines(categories),
         "images": record_lines(images),

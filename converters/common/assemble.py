@@ -8,14 +8,20 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.common.class_lists import given_classes, nearest_class_list, read_class_list
+from annot.converters.common.class_lists import (
+    ClassList,
+    given_classes,
+    nearest_class_list,
+    read_class_list,
+)
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.repeats import merge_repeats
 from annot.converters.common.sideways import settle_sideways
 from annot.converters.common.text_files import head
 from annot.media.names import folders_above_layout
-from annot.schema import tables
+from annot.schema import extras, tables
+from annot.schema.authors import AUTHOR
 from annot.schema.box_formats import BoxFormat, Ints, box_areas, reaches_outside
 from annot.schema.dataset import Dataset
 from annot.schema.manifest import Manifest, Source
@@ -31,6 +37,9 @@ UNLABELLED = Note(
 UNLISTED_IMAGE = Note("unlisted-image", "image", "that no label file names left out")
 UNLISTED_CLASS = Note("class-not-listed", "class", "missing from the class list added at its end")
 EMPTY_FILE = Note("file-not-read", "empty JSONL file", "passed over")
+PLACEHOLDER = Note(
+    "class-placeholder", "unused placeholder", "in the class list left out of the classes", "info"
+)
 ZERO_AREA = Note("zero-area", "box", "with zero area kept")
 OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
 
@@ -79,8 +88,13 @@ def _build(draft: Draft) -> Dataset:
     tree, format = draft.source.tree, draft.format
     origin = Source(tree.name, format.name, str(draft.box_format), draft.convention)
     manifest = Manifest((origin,), (), {format.family: draft.extras} if draft.extras else {})
+    scored = boxes["score"].null_count < len(boxes)
     dataset = Dataset(
-        _image_table(draft, images), boxes, category_table(categories), manifest, format=format.name
+        _image_table(draft, images, scored),
+        boxes,
+        category_table(categories),
+        manifest,
+        format=format.name,
     )
     return settle_sideways(draft, images, dataset)
 
@@ -97,28 +111,30 @@ def _tell_apart(images: list[ImageRecord], splits: frozenset[str]) -> None:
             image.path = f"{above}/{image.path}"
 
 
-def _image_table(draft: Draft, images: list[ImageRecord]) -> pa.Table:
+def _image_table(draft: Draft, images: list[ImageRecord], scored: bool) -> pa.Table:
     plain = ("path", "split", "labelled", "file", "url", "source_id")
     columns = {name: list(map(attrgetter(name), images)) for name in plain}
     columns["width"] = [image.size and image.size[0] for image in images]
     columns["height"] = [image.size and image.size[1] for image in images]
     columns["source_format"] = [draft.format.name] * len(images)
     columns["label_file"] = [draft.source.tree.shown(image.label_file) for image in images]
-    columns["extras"] = [draft.pack(image.extras) for image in images]
+    columns["extras"] = [_packed_extras(draft, image, scored) for image in images]
     return tables.build_table(tables.IMAGES, columns)
+
+
+def _packed_extras(draft: Draft, image: ImageRecord, scored: bool) -> str | None:
+    """Without scores, boxes are taken for a person's anyway."""
+    if image.author == "model" or (image.author == "person" and scored):
+        own = {draft.format.family: image.extras} if image.extras else {}
+        return extras.pack(own | {extras.OWN: {AUTHOR: image.author}})
+    return draft.pack(image.extras)
 
 
 def _categories(draft: Draft, used_ids: Ints) -> tuple[list[Category], Ints]:
     """The classes in order, and the new index of each of the draft's."""
-    listed: list[str] = []
-    tree = draft.source.tree
-    if draft.options.classes is not None:
-        listed = given_classes(draft.options.classes)
-    elif not draft.declared and (file := nearest_class_list(tree, "")):
-        with draft.record(file):
-            listed = read_class_list(tree.path(file))
     used = set(np.flatnonzero(np.bincount(used_ids)).tolist())
     found = sorted(name for name, index in draft.classes.items() if index in used)
+    listed = [] if draft.indexed else _listed_names(draft, found)
     for name in found if listed else ():
         if name not in listed:
             draft.notes.add(UNLISTED_CLASS, detail=name)
@@ -129,3 +145,20 @@ def _categories(draft: Draft, used_ids: Ints) -> tuple[list[Category], Ints]:
     if listed:  # the user's order is the numbering that they want
         categories = [replace(category, source_id=None) for category in categories]
     return categories, order
+
+
+def _listed_names(draft: Draft, used: list[str]) -> list[str]:
+    """The order that a class list gives to labels that are names."""
+    tree, listed, all_are_meant = draft.source.tree, ClassList(()), False
+    if draft.options.classes is not None:
+        listed = given_classes(draft.options.classes)
+        all_are_meant = listed.names[:1] != ["__ignore__"]  # which opens LabelMe's list
+    elif not draft.declared and (file := nearest_class_list(tree, "")):
+        with draft.record(file):
+            listed, all_are_meant = read_class_list(tree.path(file)), bool(tree.marker)
+    if all_are_meant:
+        return listed.names
+    unused = listed.placeholders.intersection(listed.names).difference(used)
+    for name in sorted(unused):
+        draft.notes.add(PLACEHOLDER, detail=name)
+    return [name for name in listed.names if name not in unused]

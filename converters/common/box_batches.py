@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from annot.converters.common.draft import Draft
 
 SWAPPED = Note("swapped-corners", "box", "with swapped corners put in order")
-FOUR_NUMBERS = rules.Rule("four finite numbers", rules.COORDINATE.holds)
+# A width, or a fraction of the image, may be larger than any corner in pixels.
+FOUR_NUMBERS = rules.Rule("four finite numbers", lambda v: abs(v) <= 1000 * rules.LARGEST)
 # Six decimals, or six significant digits, leave an edge up to this share of the image astray.
 _ROUNDING = 2e-6
 
@@ -53,7 +54,7 @@ def add_boxes(
     reject(wrong, lambda row: values.complaint("the box", _plain(boxes[row]), FOUR_NUMBERS))
     xyxy = _in_pixels(draft, given, box_format, images)
     reject(np.isnan(xyxy).any(axis=1), lambda row: draft.images[images[row]].size_complaint())
-    reject(~FOUR_NUMBERS.holds(xyxy).all(axis=1), lambda row: "the box is over 1e9 pixels away")
+    reject(~rules.COORDINATE.holds(xyxy).all(axis=1), lambda row: "the box is over 1e9 pixels away")
     for name, rule in (("score", rules.SCORE), ("area", rules.EXTENT)):
         if (raw := columns.get(name)) is not None:
             parsed = number_column(raw)

@@ -1,13 +1,16 @@
 """Files that list a dataset's classes in order."""
 
+import operator
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from annot.converters.common.text_files import read_lines
+from annot.converters.common.text_files import read_text
 from annot.converters.common.values import RecordError, expect
 from annot.media.names import is_layout
 from annot.media.tree import Tree
@@ -17,6 +20,7 @@ from annot.schema.findings import place
 CLASS_FILE = "classes.txt"
 _FILE_NAMES = re.compile(r"(?i)(_?classes|class_names|labels|labelmap)\.txt|.+\.(names|labels)")
 _LABELMAP_ROW = re.compile(r"(.*):(\d+,\d+,\d+)?:[^:]*:[^:]*")
+_LABELME_PLACEHOLDERS = frozenset({"__ignore__", "_background_"})
 MAX_CLASSES = 1_000_000
 
 
@@ -24,20 +28,55 @@ def is_class_list(file: str) -> bool:
     return _FILE_NAMES.fullmatch(file.rpartition("/")[2]) is not None
 
 
-def read_class_list(path: str) -> list[str]:
+@dataclass(frozen=True)
+class ClassList:
+    """The lines of a list, up to its last name. A blank line is ""."""
+
+    lines: tuple[str, ...]
+    placeholders: frozenset[str] = _LABELME_PLACEHOLDERS
+    """Names that a tool lists for its masks, and that are no class of object."""
+
+    @property
+    def names(self) -> list[str]:
+        return [line for line in self.lines if line]
+
+    def by_index(self, used: Callable[[], Set[int]]) -> list[str]:
+        """The class of each index. Each line keeps its own, unless the blank ones are only spacing.
+
+        They may be if they all lead the list or follow every name. `used` gives the indices that the
+        labels have, which decide.
+        """
+        names = self.names
+        body = list(dropwhile(operator.not_, self.lines))
+        double_spaced = body[::2] == names and len(names) > 1
+        if len(names) < len(self.lines) and (double_spaced or body == names):
+            indices = used()
+            fits = all(index < len(names) for index in indices)
+            # One blank line between two names is no pattern.
+            if fits and (
+                (double_spaced and len(names) > 2) or not all(self.lines[i] for i in indices)
+            ):
+                return names
+        return [line or unnamed_class(index) for index, line in enumerate(self.lines)]
+
+
+def read_class_list(path: str) -> ClassList:
     if path.lower().endswith((".yaml", ".yml")):
         from annot.converters.common.yaml_files import load_yaml
 
-        return names_from(load_yaml(path, as_text=True).get("names"))
-    names = [name for _, name in read_lines(path)]
+        names = names_from(load_yaml(path, as_text=True).get("names"))
+        return ClassList(tuple(names), frozenset())
+    lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
     if os.path.basename(path).lower() == "labelmap.txt":
-        rows = [_LABELMAP_ROW.fullmatch(name) for name in names if not name.startswith("#")]
-        if all(rows):  # CVAT's form, which adds a background class for segmentation
-            return [row[1] for row in rows if row and row[1] != "background"]
-    return [name for name in names if name not in ("__ignore__", "_background_")]
+        rows = [_LABELMAP_ROW.fullmatch(line) for line in lines if line and line[0] != "#"]
+        if all(rows):  # CVAT's form
+            return ClassList(
+                tuple(row[1].strip() for row in rows if row), frozenset({"background"})
+            )
+    return ClassList(tuple(lines) if any(lines) else ())
 
 
-def given_classes(path: Path) -> list[str]:
+def given_classes(path: Path) -> ClassList:
     """The class list that the user named. Nothing is read without it."""
     try:
         return read_class_list(str(path))
@@ -50,7 +89,7 @@ def given_classes(path: Path) -> list[str]:
 def names_from(names: Any) -> list[str]:
     """Class names from a list, or from a mapping of index to name in any order."""
     if isinstance(names, dict):
-        if not all(str(key).isdecimal() and int(key) < MAX_CLASSES for key in names):
+        if not all(is_index(str(key)) for key in names):
             raise RecordError(f"the keys of names must be class indices below {MAX_CLASSES:,}")
         by_index = {int(key): name for key, name in names.items()}
         names = [by_index.get(index, "") for index in range(max(by_index, default=-1) + 1)]
@@ -58,8 +97,18 @@ def names_from(names: Any) -> list[str]:
     return [name if name.strip() else unnamed_class(index) for index, name in enumerate(texts)]
 
 
+def is_index(text: str) -> bool:
+    return text.isdecimal() and len(text) < 20 and int(text) < MAX_CLASSES
+
+
 def unnamed_class(index: int) -> str:
     return f"class_{index}"
+
+
+def unnamed_classes(listed: int, used: Set[int]) -> dict[int, str]:
+    """Names for the indices past a list, up to the highest in use, so that each keeps its place."""
+    indices = {*range(listed, min(max(used, default=0), 10_000)), *used}
+    return {index: unnamed_class(index) for index in sorted(indices) if index >= listed}
 
 
 def nearest_class_list(tree: Tree, folder: str) -> str | None:
@@ -71,7 +120,7 @@ def nearest_class_list(tree: Tree, folder: str) -> str | None:
         files = [
             posixpath.join(level, name) for name in found if name != "labels.txt" or len(found) == 1
         ]
-        if len(files) > 1 and len({tuple(read_class_list(tree.path(f))) for f in files}) > 1:
+        if len(files) > 1 and len({read_class_list(tree.path(f)).lines for f in files}) > 1:
             raise AmbiguityError(
                 f"The class lists {' and '.join(map(tree.shown, files))} differ. "
                 "Name the right one with --classes."

@@ -1,16 +1,18 @@
 """The dataset that a reader builds up, with every record that it could not read."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from types import TracebackType
-from typing import Any
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from annot.converters.common import values
 from annot.converters.common.box_batches import add_boxes
+from annot.converters.common.class_lists import unnamed_class
 from annot.converters.common.image_records import ImageRecord, ImageRecords
 from annot.converters.common.source import Outline, Source
 from annot.converters.spec import Format
@@ -26,39 +28,50 @@ BATCH = 5000
 """How many boxes may be Python objects at a time. So few stay in the processor's cache."""
 
 ROUND_AS_BOX = Note("round-shapes-as-boxes", "round shape", "read as the bounding box", loss=True)
+EMPTY_MASK = Note("empty-mask", "mask", "without a pixel read as the box that frames it")
 SHAPES = Note("shapes-without-area", "shape", "without area kept as extras, not as boxes", "info")
-_MALFORMED = (
-    *(AnnotError, OSError, csv.Error, pa.ArrowException, RecursionError),
-    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+NAMELESS = Note(
+    "class-unnamed", "class", "with a blank line or no name in the list named after the index"
 )
+SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
+# What the libraries that decode files raise. Anything else is a fault of the reader.
+_UNDECODABLE = (UnicodeDecodeError, csv.Error, msgspec.DecodeError, pa.ArrowException)
 _FATAL = (AmbiguityError, SetupError, UsageError)
 
 
 class _Record:
-    """Turns whatever goes wrong with one record into a located error."""
+    """Turns what is wrong with one record into a located error.
+
+    `boxes` is how many boxes go with the record. The block may set it once it knows.
+    """
 
     __slots__ = ("boxes", "draft", "file", "line")
 
-    def __init__(self, draft: "Draft", file: str, line: int | None, boxes: int) -> None:
+    def __init__(
+        self, draft: "Draft", file: str, line: int | None, boxes: int | Callable[[], int]
+    ) -> None:
         self.draft, self.file, self.line, self.boxes = draft, file, line, boxes
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> bool:
-        if error is None or not isinstance(error, _MALFORMED) or isinstance(error, _FATAL):
+        if error is None or isinstance(error, _FATAL):
             return False
         if isinstance(error, AnnotError):
             message = error.message
-        elif isinstance(error, KeyError):
-            message = f"the field {error} is missing"
         elif isinstance(error, OSError):
             message = error.strerror or str(error)
-        else:
+        elif isinstance(error, RecursionError):
+            message = "the record is nested too deeply"
+        elif isinstance(error, _UNDECODABLE):
             message = f"the record is not laid out as {self.draft.format.name} has it ({error})"
-        self.draft.error(self.file, getattr(error, "line", None) or self.line, message, self.boxes)
+        else:
+            return False
+        boxes = self.boxes() if callable(self.boxes) else self.boxes
+        self.draft.error(self.file, getattr(error, "line", None) or self.line, message, boxes)
         return True
 
 
@@ -72,6 +85,7 @@ class Draft:
         self.images = ImageRecords(source, self.notes)
         self.classes: dict[str, int] = {}
         self.declared: dict[str, Category] = {}
+        self.indexed = False
         self.extras: dict[str, Any] = {}
         self.box_format = format.box_format
         self.convention: str | None = None
@@ -84,8 +98,10 @@ class Draft:
         """Read from another place. Only before the first image is added."""
         self.source = self.images.source = source
 
-    def record(self, file: str, line: int | None = None, boxes: int = 0) -> _Record:
-        """A `with` block for one record, which is left out if the block fails."""
+    def record(
+        self, file: str, line: int | None = None, boxes: int | Callable[[], int] = 0
+    ) -> _Record:
+        """A `with` block for one record, which is left out if the block raises a `RecordError`."""
         return _Record(self, file, line, boxes)
 
     def box_record(self, image: ImageRecord, line: int | None) -> _Record:
@@ -135,6 +151,17 @@ class Draft:
         category = Category(category) if isinstance(category, str) else category
         self.declared.setdefault(category.name, category)
         return self.class_id(category.name)
+
+    def declare_indexed(self, categories: Sequence[Category]) -> list[int]:
+        """Add the list that the labels' indices count in. Gives the class id of each index."""
+        self.indexed, seen = True, set()
+        for index, category in enumerate(categories):
+            if category.name in seen:
+                self.notes.add(SAME_NAME, detail=category.name)
+            elif category.name == unnamed_class(index):
+                self.notes.add(NAMELESS, detail=category.name)
+            seen.add(category.name)
+        return list(map(self.declare, categories))
 
     def add_shape_without_area(self, image: ImageRecord, shape: Any, line: int | None) -> None:
         image.extras.setdefault(extras.SHAPES, []).append(shape)

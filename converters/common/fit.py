@@ -28,7 +28,11 @@ CROWD = loss(
 JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
 MOVED = loss("boxes-moved", "box", "moved by up to 1.5 px to the extent of their outline")
 MERE_BOXES = Note("polygons-are-boxes", "polygon", "that only repeat their box left out", "info")
-PARENT = Note("parent-class-dropped", "unused parent category", "left out of the classes", "info")
+PARENT = Note(
+    "parent-class-dropped",
+    "unused parent category",
+    "left out, so each later class's index is one less",
+)
 _COLUMNS = {
     Feature.SCORES: ("score", loss("scores-dropped", "score", "dropped")),
     Feature.DIFFICULT: ("difficult", loss("difficult-dropped", "difficult flag", "dropped")),

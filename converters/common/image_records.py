@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
 from annot.converters.common.source import Source
-from annot.converters.common.values import RecordError
+from annot.converters.common.values import RecordError, expect
 from annot.media import urls
-from annot.media.finder import ImageFile, Match, stem_key
+from annot.media.finder import ImageFile, Match, stem_key, stem_keys
 from annot.media.headers import Headers
-from annot.media.images import ImageError, ImageTooLargeError
-from annot.media.names import dataset_path, split_suffix
+from annot.media.images import SUFFIXES, ImageError, ImageTooLargeError
+from annot.media.names import dataset_path, folded, split_suffix
 from annot.media.scratch import scratch_file
+from annot.schema.authors import Author
 from annot.schema.box_formats import Floats, Ints
 from annot.schema.notes import Note, Notes
 from annot.schema.rows import Sample
@@ -52,6 +54,8 @@ class ImageRecord:
     url: str | None = None
     source_id: str | None = None
     extras: dict[str, Any] = field(default_factory=dict)
+    author: Author | None = None
+    """Who gave the boxes, where the source shows it."""
     boxes_seen: int = 0
     sideways: int = 0
     """The EXIF orientation, where the label declares the size before that turn."""
@@ -68,12 +72,21 @@ class ImageRecord:
         return self.size
 
 
-def decode_base64(text: str) -> bytes:
+def decode_base64(text: Any) -> bytes:
     """The bytes of a data URI or of bare base64."""
+    expect(text, str, "the embedded image")
     try:
         return base64.b64decode(text.partition(",")[2] if text.startswith("data:") else text)
     except (binascii.Error, ValueError):
         raise RecordError("the embedded image is not valid base64") from None
+
+
+def checked_url(url: str) -> str:
+    try:
+        urlsplit(url)
+    except ValueError:
+        raise RecordError("the image's URL is malformed") from None
+    return url
 
 
 class ImageRecords:
@@ -107,6 +120,7 @@ class ImageRecords:
         line: int | None = None,
         *,
         content: bytes | None = None,
+        is_stem: bool = False,
         **fields: Any,
     ) -> ImageRecord:
         """Add an image that a label file names by path or URL, or whose `content` it embeds.
@@ -114,14 +128,14 @@ class ImageRecords:
         `fields` are those of `ImageRecord`; give the label's size as `declared_size`.
         """
         if urls.is_url(name):
-            fields["url"], name = name, urls.url_file_name(name)
+            fields["url"], name = checked_url(name), urls.url_file_name(name)
         if content is not None:
             match: Match | None = Match(ImageFile(scratch_file(content), name), ())
         else:
-            match = self.source.finder.find(name, label_file, fields.get("split"))
+            match = self.source.finder.find(name, label_file, fields.get("split"), is_stem)
         if match is None and fields.get("url") and self.source.options.download:
             match = Match(ImageFile(urls.download(fields["url"]), name), ())
-        return self.add_matched(name, match, label_file, line, **fields)
+        return self.add_matched(name, match, label_file, line, is_stem, **fields)
 
     def add_for(
         self,
@@ -136,10 +150,11 @@ class ImageRecords:
         """
         finder, split = self.source.finder, fields.get("split")
         stem = label_file.rpartition(".")[0]
-        own_suffix = split_suffix(stem)[1]  # a.jpg.json
-        agrees = not named or stem_key(named.replace("\\", "/")) == stem_key(stem)
-        name = stem + split_suffix(named)[1] if named and not own_suffix else stem
-        match = finder.find_by_stem(name, label_file, split)
+        agrees = not named or stem_key(named.replace("\\", "/")) in stem_keys(stem)
+        in_full = self._names_in_full(label_file, named)
+        name = stem + split_suffix(named)[1] if named and not in_full else stem
+        is_stem = name == stem and not in_full
+        match = finder.find_by_stem(name, label_file, split, is_stem)
         if match and not agrees:
             self._notes.add(STALE_NAME, self.source.tree.shown(label_file), None, f"names {named}")
         if match is None and named:
@@ -149,7 +164,19 @@ class ImageRecords:
                 match = match._replace(claim=(0,))
         if match is None and content:
             match = Match(ImageFile(scratch_file(content()), name), ())
-        return self.add_matched(match.file.relative if match else name, match, label_file, **fields)
+        name = match.file.relative if match else name
+        return self.add_matched(name, match, label_file, None, is_stem, **fields)
+
+    def _names_in_full(self, label_file: str, named: str | None) -> bool:
+        """Whether `a.jpg.json` is for `a.jpg`, as some tools have it, rather than for `a.jpg.jpg`."""
+        stem, _, kind = label_file.rpartition(".")
+        shorter, suffix = split_suffix(stem)
+        tree = self.source.tree
+        if not suffix or f"{shorter}.{kind}" in tree:
+            return False
+        if named:
+            return stem_key(named.replace("\\", "/")) != folded(stem.rpartition("/")[2])
+        return any(f"{stem}{each}.{kind}" in tree for each in SUFFIXES)
 
     def add_matched(
         self,
@@ -157,6 +184,7 @@ class ImageRecords:
         match: Match | None,
         label_file: str,
         line: int | None = None,
+        is_stem: bool = False,
         **fields: Any,
     ) -> ImageRecord:
         path = dataset_path(name, self.source.tree.own_splits)
@@ -168,7 +196,7 @@ class ImageRecords:
             (image.file, image.found_as), image.claim = match
             self._measure(image, match.file, "declared_size" in fields)
         elif self.source.reference is not None:
-            self._borrow(image)
+            self._borrow(image, is_stem)
         self.records.append(image)
         return image
 
@@ -182,9 +210,13 @@ class ImageRecords:
             else:  # a dead link
                 image.file = None
             return
-        real_suffix = split_suffix(file.relative)[1]
-        if not (real_suffix and image.path.endswith(real_suffix)):
-            image.path = split_suffix(image.path)[0] + (real_suffix or header.suffix)
+        name, real_name = image.path.rpartition("/")[2], file.relative.rpartition("/")[2]
+        real_stem, real_suffix = split_suffix(real_name)
+        if not real_suffix:
+            image.path = split_suffix(image.path)[0] + header.suffix
+        elif name != real_name:
+            is_stem = folded(name) == folded(real_stem)
+            image.path = (image.path if is_stem else split_suffix(image.path)[0]) + real_suffix
         declared, image.size = image.declared_size, (header.width, header.height)
         if declared is None and size_expected:
             self._note(SIZE_FILLED, image, image.path)
@@ -207,9 +239,10 @@ class ImageRecords:
                 rows.setdefault(stem_key(image["path"]), []).append((row, image["split"]))
         return rows
 
-    def _borrow(self, image: ImageRecord) -> None:
+    def _borrow(self, image: ImageRecord, is_stem: bool) -> None:
         """Take file and size from the reference, for predictions that come without images."""
-        rows = self._reference_rows.get(stem_key(image.path), [])
+        namesakes = map(self._reference_rows.get, stem_keys(image.path, is_stem))
+        rows = next(filter(None, namesakes), [])
         split = image.split or self.source.options.split
         rows = [each for each in rows if len(rows) == 1 or each[1] == split]
         if len(rows) == 1 and self.source.reference is not None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.converters.common.job import Job
+from annot.converters.common.keypoints import FLIP_IDX
 from annot.schema import extras
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.notes import Note, loss
@@ -41,7 +42,7 @@ def _foreign_fields(job: Job, table: pa.Table) -> list[tuple[str, object, int]]:
         (name, value, count)
         for text, count in zip(counts.field(0).to_pylist(), counts.field(1).to_pylist())
         for family, fields in extras.unpack(text).items()
-        if family != job.format.family
+        if family not in (job.format.family, extras.OWN)
         for name, value in fields.items()
     ]
 
@@ -63,13 +64,14 @@ def count_left_behind(job: Job) -> None:
         for name, value, count in _foreign_fields(job, table):
             if name == extras.SHAPES and isinstance(value, list):
                 job.notes.add(SHAPES, count=count * len(value))
-            else:
+            elif name != FLIP_IDX or job.format.name != "yolo":
                 metadata[name.lstrip("@")] = None
     if set(dataset.manifest.extras) - {job.format.family}:
         metadata["dataset description"] = None
     tables = (dataset.images, dataset.annotations, dataset.categories)
     areas = dataset.annotations["area"]
     measured = "areas" not in kept and areas.null_count < len(areas)
+    posed = dataset.has("keypoints").any()
     has = {
         "ids": any(table["source_id"].null_count < len(table) for table in tables),
         "areas": measured
@@ -77,6 +79,8 @@ def count_left_behind(job: Job) -> None:
             np.abs(areas.to_numpy() - box_areas(dataset.boxes(BoxFormat.XYXY))) > _SAME_AREA
         ).any(),
         "supercategories": any(dataset.categories["supercategory"].to_pylist()),
+        "keypoint names": posed and any(dataset.categories["keypoint_names"].to_pylist()),
+        "skeletons": posed and any(dataset.categories["skeleton"].to_pylist()),
     }
     names = [*(name for name in has if has[name] and name not in kept), *metadata]
     job.notes.add_many(METADATA, len(names), ((None, None, name) for name in names))

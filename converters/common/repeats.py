@@ -77,6 +77,8 @@ class _Merger:
 
     def fold(self, image: ImageRecord, into: ImageRecord) -> None:
         self._target[image.row], into.labelled = into.row, into.labelled or image.labelled
+        if image.author != into.author:
+            into.author = None
         if image.split == into.split:
             self._draft.note(REPEATED, image.label_file, image.line, image.path)
         else:

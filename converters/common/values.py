@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import msgspec
+
 from annot.schema import rules
 from annot.schema.errors import DataError
 from annot.schema.rules import DECIMALS
@@ -15,6 +17,7 @@ Kind = TypeVar("Kind")
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _YES = frozenset({"1", "1.0", "true", "yes", "y"})
+WHOLE = rules.Rule("a whole number from 0", lambda v: 0 <= v <= rules.LARGEST and v % 1 == 0)
 _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -62,6 +65,18 @@ def coordinates(values: Any, field: str) -> list[float]:
     return flat
 
 
+def points(values: Any, field: str) -> list[float]:
+    """`coordinates` that pair up as x and y."""
+    flat = coordinates(values, field)
+    if len(flat) % 2:
+        raise RecordError(f"{field} has an odd number of coordinates")
+    return flat
+
+
+def whole_numbers(values: Any, field: str) -> list[int]:
+    return [int(number(each, f"each of {field}", WHOLE)) for each in expect(values, list, field)]
+
+
 def pairs(flat: Sequence[float]) -> list[list[float]]:
     return [[x, y] for x, y in zip(flat[0::2], flat[1::2])]
 
@@ -100,6 +115,22 @@ def expect(value: Any, kind: type[Kind], field: str) -> Kind:
     if not isinstance(value, kind):
         raise RecordError(f"{field} must be {_JSON_NAMES[kind]}; got {rules.shown(value)}")
     return value
+
+
+def required(record: Mapping[str, Any], field: str) -> Any:
+    try:
+        return record[field]
+    except KeyError:
+        raise RecordError(f"the field {field!r} is missing") from None
+
+
+def as_json(value: Any) -> Any:
+    """What YAML or Arrow gave, in the types that JSON has."""
+    if isinstance(value, dict):
+        return {str(key): as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
+        return list(map(as_json, value))
+    return msgspec.to_builtins(value, enc_hook=str)
 
 
 def others(record: Mapping[str, Any], *known: str) -> dict[str, Any]:

@@ -16,11 +16,18 @@ def load_yaml(path: str, *, as_text: bool = False) -> dict[Any, Any]:
     text = read_text(path)
     try:
         _check_limits(text)
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise _malformed(error) from None
+    try:
         document = yaml.load(text, yaml.BaseLoader if as_text else yaml.SafeLoader)
-    except (yaml.YAMLError, ValueError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        raise RecordError(f"the YAML is malformed: {problem}", mark and mark.line + 1) from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
+        raise _malformed(error) from None  # PyYAML does not check what follows a tag such as !!bool
     return document if isinstance(document, dict) else {}
+
+
+def _malformed(error: Exception) -> RecordError:
+    mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+    return RecordError(f"the YAML is malformed: {problem}", mark and mark.line + 1)
 
 
 def _check_limits(text: str) -> None:

@@ -12,6 +12,7 @@ CVAT = Format(
     holds=frozenset(Feature) - {Feature.UNLABELLED},
     detect=reader.detect,
     read=reader.read,
+    metadata=frozenset({"keypoint names"}),
     write=writer.write,
     needs_sizes="always",
 )

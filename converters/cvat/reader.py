@@ -1,12 +1,13 @@
 """Reading CVAT's XML for images, and its tracks for video."""
 
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from annot.converters.common import values
-from annot.converters.common.draft import ROUND_AS_BOX, Draft
+from annot.converters.common.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.source import Source
 from annot.converters.common.xml_files import Element, parse_xml, root_tag, to_plain
@@ -20,6 +21,7 @@ from annot.schema.splits import split_name
 
 ATTRIBUTE_FLAGS = ("crowd", "difficult", "truncated")
 OUTSIDE = Note("track-outside", "track shape", "marked outside passed over", "info")
+_WITH_AREA = ("box", "polygon", "mask", "ellipse")
 _GEOMETRY = frozenset(
     {"label", "occluded", "xtl", "ytl", "xbr", "ybr", "rotation", "points", "rle", "left", "top"}
     | {"width", "height", "cx", "cy", "rx", "ry", "frame", "outside"}
@@ -43,9 +45,13 @@ def read(draft: Draft) -> None:
                 elements = root.findall("image")
                 draft.images.expect(each.get("name", "") for each in elements)
                 for element in track(elements, "Reading CVAT"):
-                    with draft.record(file, element.sourceline):
+                    with draft.record(file, element.sourceline, partial(_box_count, element)):
                         _read_image(draft, file, element, split)
                 _read_tracks(draft, file, root, split)
+
+
+def _box_count(image: Element) -> int:
+    return sum(shape.tag in _WITH_AREA for shape in image)
 
 
 def _declare(draft: Draft, root: Element) -> None:
@@ -53,7 +59,9 @@ def _declare(draft: Draft, root: Element) -> None:
     for label in labels:
         name = label.findtext("name")
         if label.find("parent") is None and name and name.strip():
-            points = [each.findtext("name") for each in labels if each.findtext("parent") == name]
+            points = [
+                each.findtext("name", "") for each in labels if each.findtext("parent") == name
+            ]
             rest = values.others(to_plain(label), "name")
             rest = {key: value for key, value in rest.items() if value not in ("", "any")}
             draft.declare(
@@ -113,6 +121,7 @@ def _read_tracks(draft: Draft, file: str, root: Element, split: str | None) -> N
                     draft.note(OUTSIDE, file, shape.sourceline)
                 else:
                     image = frame(int(values.number(shape.get("frame"), "frame")))
+                    image.boxes_seen += 1
                     _add_shape(
                         draft,
                         image,
@@ -132,11 +141,14 @@ def _add_shape(
     rest: dict[str, Any],
 ) -> None:
     line = shape.sourceline
-    if shape.tag not in ("box", "polygon", "mask", "ellipse", "skeleton"):
+    keypoints = _keypoints(shape if shape.tag == "skeleton" else skeleton)
+    if shape.tag not in _WITH_AREA and not any(keypoints[2::3]):
         draft.add_shape_without_area(image, {shape.tag: to_plain(shape)}, line)
         return
     rest |= {f"@{key}": value for key, value in shape.items() if key not in _GEOMETRY}
-    attributes = {each.get("name"): each.text or "" for each in shape if each.tag == "attribute"}
+    attributes = {
+        each.get("name", ""): each.text or "" for each in shape if each.tag == "attribute"
+    }
     fields: dict[str, Any] = {
         name: values.flag(attributes.pop(name, None)) for name in ATTRIBUTE_FLAGS
     }
@@ -145,7 +157,7 @@ def _add_shape(
         "score": attributes.pop("score", None),
     }
     if skeleton is not None or shape.tag == "skeleton":
-        fields["keypoints"] = _keypoints(shape if skeleton is None else skeleton) or None
+        fields["keypoints"] = keypoints or None
         rest.pop("@group_id", None)
     fields["extras"] = rest | ({"attributes": attributes} if attributes else {})
     label = label and label.strip()
@@ -160,13 +172,17 @@ def _add_shape(
         return
     if shape.tag == "mask":
         left, top, width, height = map(int, numbers("left", "top", "width", "height"))
-        runs = runs_of([int(run) for run in shape.attrib["rle"].split(",")], height, width)
-        fields["rle"] = rle_from_patch(
-            pixels_of(runs).reshape(height, width), left, top, image.known_size()
-        )
-        box = mask_extent(fields["rle"])
+        counts = values.required(shape.attrib, "rle").strip()
+        runs = values.whole_numbers(counts.split(",") if counts else [], "rle")
+        if any(runs[1::2]):
+            patch = pixels_of(runs_of(runs, height, width)).reshape(height, width)
+            fields["rle"] = rle_from_patch(patch, left, top, image.known_size())
+            box = mask_extent(fields["rle"])
+        else:
+            box = left, top, left + width, top + height
+            draft.note(EMPTY_MASK, image.label_file, line)
     elif shape.tag == "skeleton":
-        box = shapes.visible_extent(fields["keypoints"])
+        box = shapes.visible_extent(keypoints)
     elif shape.tag == "ellipse":
         cx, cy, rx, ry = numbers("cx", "cy", "rx", "ry")
         dx, dy = np.hypot(*shapes.turned([[rx, 0], [0, ry]], degrees)).tolist()
@@ -181,13 +197,17 @@ def _add_shape(
 
 
 def _points(shape: Element) -> list[float]:
-    return values.coordinates(re.split("[,;]", shape.attrib["points"].strip("; ")), "points")
+    return values.points(
+        re.split("[,;]", values.required(shape.attrib, "points").strip("; ")), "points"
+    )
 
 
 def _keypoints(skeleton: Element) -> list[float]:
     flat: list[float] = []
-    for point in skeleton.iterfind("points"):
-        x, y = _points(point)
+    for point in () if skeleton is None else skeleton.iterfind("points"):
+        x, y, *more = _points(point)
+        if more:
+            raise values.RecordError("a keypoint must be one point", point.sourceline)
         visibility = (
             0
             if values.flag(point.get("outside"))

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from annot.converters.common.job import Job
-from annot.converters.common.values import number_text, pairs
+from annot.converters.common.values import is_integer, number_text, pairs
 from annot.converters.common.xml_files import as_list, attributes_xml, to_xml
 from annot.converters.cvat.reader import ATTRIBUTE_FLAGS
 from annot.runtime.progress import track
@@ -49,7 +49,9 @@ def _labels(job: Job, dataset: Dataset) -> tuple[list[dict[str, Any]], dict[str,
     labels, keypoint_names = [], {}
     for index, category in enumerate(dataset.classes):
         label = {"name": category.name, "type": "any", **job.own(category)}
-        declared = as_list((label.get("attributes") or {}).get("attribute"))
+        holders = (each for each in as_list(label.get("attributes")) if isinstance(each, dict))
+        given = (each for holder in holders for each in as_list(holder.get("attribute")))
+        declared = [each for each in given if isinstance(each, dict)]
         declared = declared + [
             _attribute(n) for n in used if all(d.get("name") != n for d in declared)
         ]
@@ -87,7 +89,7 @@ def _image(job: Job, sample: Sample, key: object, keypoint_names: dict[str, list
         **rest,
     }
     own = [job.own(each) for each in sample.annotations]
-    group = max((int(g) for each in own if (g := each.get("@group_id", "")).isdecimal()), default=0)
+    group = max((int(g) for each in own if is_integer(g := each.get("@group_id", ""))), default=0)
     children = []
     for annotation, fields in zip(sample.annotations, own):
         tag, shape = _shape(annotation, fields)

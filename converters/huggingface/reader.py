@@ -2,24 +2,25 @@
 
 import posixpath
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
-from annot.converters.coco.annotations import keypoints_from, rings_from
+from annot.converters.coco.annotations import keypoints_from, mask_from, rings_from
 from annot.converters.common import class_lists, values
 from annot.converters.common.box_guess import guess_box_format
+from annot.converters.common.class_lists import ClassList
 from annot.converters.common.columns import number_column, quadruples
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.storage import BOX_FIELDS, CLASS_FIELDS, OBJECT_COLUMNS
 from annot.runtime.progress import track
+from annot.schema import rules
 from annot.schema.box_formats import BoxFormat
 from annot.schema.notes import Note
-from annot.schema.rle import rle_from_counts
-from annot.schema.rows import Rotation
+from annot.schema.rows import Category, Rotation
 
 UNNAMED = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
 GUESSED = Note(
@@ -32,6 +33,7 @@ FLAG_FIELDS = {
     "occluded": "occluded",
 }
 _IMAGE_FIELDS = ("image", "file_name", "width", "height", "image_id")
+_ROTATION = ("width", "height", "degrees")
 _OBJECT_FIELDS = (
     "id",
     "area",
@@ -42,6 +44,16 @@ _OBJECT_FIELDS = (
     "rotation",
     *FLAG_FIELDS,
 )
+
+
+class _Box(NamedTuple):
+    """A `label` that is a number is an index into `listed`."""
+
+    image: ImageRecord
+    label: str | int
+    listed: ClassList
+    numbers: Any
+    fields: dict[str, Any]
 
 
 def read(draft: Draft) -> None:
@@ -60,7 +72,9 @@ class RowReader:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._boxes: list[tuple[ImageRecord, str, Any, dict[str, Any]]] = []
+        self._lists: dict[ClassList, ClassList] = {}
+        self._of_features: set[ClassList] = set()
+        self._boxes: list[_Box] = []
 
     def add(
         self,
@@ -73,29 +87,30 @@ class RowReader:
         labels = storage.class_labels(
             {k: v for k, v in features.items() if k in OBJECT_COLUMNS} or features
         )
-        names = self._class_names(labels, file)
+        listed = self._class_list(labels, file)
         for row, line in track(rows, "Reading rows"):
-            with draft.record(file, line):
+            with draft.record(file, line) as record:
                 objects, used = _objects(row)
+                record.boxes = len(objects)
                 image = self._add_image(row, used, file, line, split)
                 for each in objects:
                     with draft.box_record(image, line):
                         self._add_object(
-                            image, values.expect(each, dict, "an object"), names, labels
+                            image, values.expect(each, dict, "an object"), listed, labels
                         )
 
-    def _class_names(self, labels: dict[str, list[str]], file: str) -> list[str]:
-        draft, tree = self._draft, self._draft.source.tree
+    def _class_list(self, labels: dict[str, list[str]], file: str) -> ClassList:
+        """The features' names, else the user's, else the nearest file's. Equal lists are one object."""
+        draft, tree, listed = self._draft, self._draft.source.tree, ClassList(())
         names = next((labels[field] for field in CLASS_FIELDS if field in labels), None)
-        if names is None and draft.options.classes is not None:
-            names = class_lists.given_classes(draft.options.classes)
-        if names is None and (
-            found := class_lists.nearest_class_list(tree, posixpath.dirname(file))
-        ):
-            names = class_lists.read_class_list(tree.path(found))
-        for name in names or ():
-            draft.declare(name)
-        return names or []
+        if names is not None:
+            listed = ClassList(tuple(class_lists.names_from(names)))
+            self._of_features.add(listed)
+        elif draft.options.classes is not None:
+            listed = class_lists.given_classes(draft.options.classes)
+        elif found := class_lists.nearest_class_list(tree, posixpath.dirname(file)):
+            listed = class_lists.read_class_list(tree.path(found))
+        return self._lists.setdefault(listed, listed)
 
     def _add_image(
         self, row: dict[str, Any], used: list[str], file: str, line: int, split: str | None
@@ -105,26 +120,31 @@ class RowReader:
         )
         column = "image" if "image" in row else next(pictures, "image")
         picture = row.get(column) or {}
-        picture = {"path": picture} if isinstance(picture, str) else picture
+        picture = (
+            {"path": picture} if isinstance(picture, str) else values.expect(picture, dict, column)
+        )
+        content = picture.get("bytes")
+        if not isinstance(content, bytes | None):
+            raise values.RecordError(f"{column}.bytes must be binary; got {rules.shown(content)}")
         key = values.identifier(row.get("image_id"))
         name = (
             row.get("file_name")
             or picture.get("path")
-            or (picture.get("bytes") and (key or f"{split or 'image'}_{len(self._draft.images)}"))
+            or (content and (key or f"{split or 'image'}_{len(self._draft.images)}"))
         )
         fields: dict[str, Any] = {"split": split, "source_id": key}
         if size := values.declared_size(row.get("width"), row.get("height")):
             fields["declared_size"] = size
         fields["extras"] = _plain(values.others(row, column, *used, *_IMAGE_FIELDS))
         return self._draft.images.add(
-            values.label(name, "file_name"), file, line, content=picture.get("bytes"), **fields
+            values.label(name, "file_name"), file, line, content=content, **fields
         )
 
     def _add_object(
         self,
         image: ImageRecord,
         given: dict[str, Any],
-        names: list[str],
+        listed: ClassList,
         labels: dict[str, list[str]],
     ) -> None:
         draft = self._draft
@@ -138,14 +158,10 @@ class RowReader:
                 f"the object has no class; it may be in {', '.join(CLASS_FIELDS)}"
             )
         label = given[class_fields[0]]
-        if not isinstance(label, str):
-            if label < 0 or label % 1:
-                raise values.RecordError(f"the class must be a whole number from 0; got {label}")
-            if label >= len(names):
-                draft.note(UNNAMED, image.label_file, image.line)
-            label = (
-                names[int(label)] if label < len(names) else class_lists.unnamed_class(int(label))
-            )
+        if isinstance(label, str):
+            label = values.label(label)
+        else:
+            label = int(values.number(label, "the class", values.WHOLE))
         fields: dict[str, Any] = {
             name: values.flag(given[key]) for key, name in FLAG_FIELDS.items() if key in given
         }
@@ -153,24 +169,27 @@ class RowReader:
         fields["source_id"] = values.identifier(given.get("id"))
         outline, mask = given.get("segmentation"), given.get("rle")
         if isinstance(outline, dict):
-            mask = dict(zip(("height", "width"), outline["size"]), counts=outline["counts"])
+            fields["rle"] = mask_from(outline)
         elif outline:
             fields["polygons"] = rings_from(draft, image.label_file, image.line, outline) or None
-        if mask:
-            fields["rle"] = rle_from_counts(**mask)
+        if mask and "rle" not in fields:
+            size = [values.expect(mask, dict, "rle").get(side) for side in ("height", "width")]
+            fields["rle"] = mask_from(mask | {"size": size})
         if given.get("keypoints"):
             fields["keypoints"] = keypoints_from(given["keypoints"])
         if given.get("rotation"):
-            fields["rotation"] = msgspec.to_builtins(Rotation(**given["rotation"]))
+            turn = values.expect(given["rotation"], dict, "rotation")
+            parts = (values.number(turn.get(part), f"rotation {part}") for part in _ROTATION)
+            fields["rotation"] = asdict(Rotation(*parts))
         rest = values.others(given, box_field, class_fields[0], "category", *_OBJECT_FIELDS)
         # Another ClassLabel, such as `label_source`, is kept by name: its numbering is not.
         named = {
             k: labels[k][v]
             for k, v in rest.items()
-            if k in labels and isinstance(v, int) and v >= 0
+            if k in labels and isinstance(v, int) and 0 <= v < len(labels[k])
         }
         fields["extras"] = rest and _plain(rest | named)
-        self._boxes.append((image, values.label(label), given[box_field], fields))
+        self._boxes.append(_Box(image, label, listed, values.required(given, box_field), fields))
 
     def finish(self) -> None:
         draft = self._draft
@@ -178,14 +197,34 @@ class RowReader:
             draft.box_format = BoxFormat(draft.options.box_format)
         elif self._boxes and not draft.source.tree.marker:
             draft.box_format = guess_box_format(
-                quadruples([box for _, _, box, _ in self._boxes]),
-                draft.images.sizes_wh(np.array([image.row for image, _, _, _ in self._boxes])),
-                number_column([fields["area"] for _, _, _, fields in self._boxes]),
+                quadruples([box.numbers for box in self._boxes]),
+                draft.images.sizes_wh(np.array([box.image.row for box in self._boxes])),
+                number_column([box.fields["area"] for box in self._boxes]),
                 draft.source.tree.name,
             )
             draft.notes.add(GUESSED, detail=draft.box_format)
-        for image, label, box, fields in self._boxes:
-            draft.add_box(image, label, box, draft.box_format, image.line, **fields)
+        names = {id(listed): self._declare(listed) for listed in self._lists}
+        for image, label, listed, numbers, fields in self._boxes:
+            if isinstance(label, int):
+                known = names[id(listed)]
+                if label >= len(known):
+                    draft.note(UNNAMED, image.label_file, image.line)
+                label = known[label] if label < len(known) else class_lists.unnamed_class(label)
+            draft.add_box(image, label, numbers, draft.box_format, image.line, **fields)
+
+    def _declare(self, listed: ClassList) -> list[str]:
+        """The name of each index."""
+        indices = {b.label for b in self._boxes if isinstance(b.label, int) and b.listed is listed}
+        if indices and listed not in self._of_features:
+            names = listed.by_index(lambda: indices)
+            self._draft.declare_indexed(list(map(Category, names)))
+        else:
+            names = listed.names
+            for name in names:
+                self._draft.declare(name)
+        for name in class_lists.unnamed_classes(len(names), indices).values():
+            self._draft.declare(name)
+        return names
 
 
 def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
@@ -217,4 +256,4 @@ def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
 
 def _plain(fields: dict[str, Any]) -> dict[str, Any]:
     stated = {key: value for key, value in fields.items() if value is not None}
-    return dict(msgspec.to_builtins(stated, str_keys=True, enc_hook=str)) if stated else {}
+    return dict(values.as_json(stated)) if stated else {}

@@ -4,21 +4,38 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from annot.converters.common import values
 from annot.converters.common.answers import Answer, Referee
 from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord, decode_base64
+from annot.converters.common.image_records import ImageRecord, checked_url, decode_base64
 from annot.converters.common.json_files import load_object
 from annot.converters.common.source import Outline, Source
-from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions
+from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions, box_count
 from annot.media import urls
 from annot.media.names import split_suffix
 from annot.runtime.progress import track
+from annot.schema.extras import SHAPES
+from annot.schema.notes import Note
 
 Task = dict[str, Any]
+SUGGESTED = Note(
+    "predictions-not-read",
+    "predicted box",
+    "beside the annotations not read as labels",
+    "info",
+    drops_boxes=True,
+)
+DRAFTED = Note(
+    "drafts-not-read",
+    "box",
+    "of drafts that nobody submitted not read as labels",
+    "info",
+    drops_boxes=True,
+)
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _MIN_ANSWER_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 
@@ -43,7 +60,8 @@ def detect_min(source: Source) -> str | None:
 def read(draft: Draft) -> None:
     tasks: list[tuple[Task, str, int]] = []
     for file in draft.json_files(lambda outline: is_full(outline) or is_min(outline)):
-        tasks += _tasks(draft, file)
+        with draft.record(file):
+            tasks += _tasks(draft, file)
     # Predictions are the content only where nothing has been annotated.
     predicted = not any(task["annotations"] for task, _, _ in tasks)
     locations = list(dict.fromkeys(_location(task)[1] for task, _, _ in tasks))
@@ -51,12 +69,19 @@ def read(draft: Draft) -> None:
     draft.images.expect(map(unquote, locations))
     referee = Referee(draft)
     for task, file, line in track(tasks, "Reading Label Studio"):
-        with draft.record(file, line):
-            given = (task.pop("predictions", None) or []) if predicted else task["annotations"]
-            answers = [_answer(each, file, line) for each in given if isinstance(each, dict)]
+        given = (task.pop("predictions", None) or []) if predicted else task["annotations"]
+        draft.note(SUGGESTED, file, line, count=box_count(task.get("predictions")))
+        draft.note(DRAFTED, file, line, count=box_count(task.get("drafts")))
+        with draft.record(file, line, partial(box_count, given)):
+            answers = [
+                _answer(draft, each, predicted, file, line)
+                for each in values.expect(given, list, "predictions")
+                if isinstance(each, dict)
+            ]
             image = _add_image(draft, task, answers, file, line, uploads)
             if chosen := referee.settle(answers, image.path):
                 image.labelled = True
+                image.author = "model" if predicted else "person" if chosen.submitted else None
                 if about := values.others(chosen.record, "result"):
                     image.extras["prediction" if predicted else "annotation"] = about
                 score = chosen.record.get("score") if predicted else None
@@ -72,10 +97,11 @@ def _tasks(draft: Draft, file: str) -> Iterator[tuple[Task, str, int]]:
             task = load_object(raw) if full else _from_min(load_object(raw))
             given = task.pop("completions", None) or task.get("annotations") or []
             task["annotations"] = values.expect(given, list, "annotations")
-            if not full and task.get("id") is not None and task["id"] in by_id:
-                by_id[task["id"]]["annotations"] += task["annotations"]
+            key = None if full else values.identifier(task.get("id"))
+            if key is not None and key in by_id:
+                by_id[key]["annotations"] += task["annotations"]
             else:
-                by_id[None if full else task.get("id")] = task
+                by_id[key] = task
                 yield task, file, line
 
 
@@ -107,15 +133,20 @@ def _from_min(record: dict[str, Any]) -> Task:
     }
 
 
-def _answer(record: dict[str, Any], file: str, line: int) -> Answer:
+def _answer(draft: Draft, record: dict[str, Any], predicted: bool, file: str, line: int) -> Answer:
     by = record.get("completed_by", record.get("model_version"))
     names = [by.get("id"), by.get("email")] if isinstance(by, dict) else [by]
     results = values.expect(record.get("result") or [], list, "result")
+    time = record.get("updated_at") or record.get("created_at")
+    # annot writes boxes as an annotation whoever made them, but names nobody who did not answer.
+    by_nobody = by is None and ("completed_by" in record or draft.source.tree.marker is not None)
     return Answer(
         tuple(str(name) for name in names if name is not None),
-        record.get("updated_at") or record.get("created_at"),
+        time if isinstance(time, str | int | float) else None,
+        not (predicted or by_nobody),
         not (values.flag(record.get("was_cancelled")) or values.flag(record.get("skipped"))),
         [each.get("value") for each in results if isinstance(each, dict)],
+        partial(box_count, [record]),
         file,
         line,
         record,
@@ -125,7 +156,7 @@ def _answer(record: dict[str, Any], file: str, line: int) -> Answer:
 def _add_image(
     draft: Draft, task: Task, answers: list[Answer], file: str, line: int, uploads: Counter[str]
 ) -> ImageRecord:
-    data = values.expect(task["data"], dict, "data")
+    data = values.expect(values.required(task, "data"), dict, "data")
     key, location = _location(task)
     values.label(location, f"data.{key}")
     results = (each for answer in answers for each in answer.record.get("result") or ())
@@ -134,7 +165,7 @@ def _add_image(
         for each in results
         if isinstance(each, dict)
     )
-    rest = values.others(task, "id", "data", "annotations")
+    rest = values.others(task, "id", "data", "annotations", "annotation", "prediction", SHAPES)
     if others := values.others(data, key):
         rest["data"] = others
     fields: dict[str, Any] = {
@@ -149,7 +180,7 @@ def _add_image(
         name = f"task_{task.get('id', len(draft.images))}"
         return draft.images.add(name, file, line, content=decode_base64(location), **fields)
     if urls.is_url(location):
-        fields["url"] = location
+        fields["url"] = checked_url(location)
     return draft.images.add(_file_name(draft, location, uploads), file, line, **fields)
 
 

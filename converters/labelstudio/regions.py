@@ -1,5 +1,7 @@
 """Label Studio's regions: percentages of the image, with a box turned about its top-left corner."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -23,6 +25,25 @@ _GEOMETRY = ("x", "y", "width", "height", "rotation", "points", "closed", "radiu
 def add_regions(
     draft: Draft, image: ImageRecord, results: list[Any], line: int, score: Any = None
 ) -> None:
+    for region in _regions(results):
+        with draft.box_record(image, line):
+            _add_region(draft, image, region, line, score)
+
+
+def box_count(answers: Any) -> int:
+    """Of answers that are not read. A malformed region counts, as it does when it is skipped."""
+
+    def is_box(region: list[Any]) -> bool:
+        with suppress(values.RecordError):
+            return _outline_of(region)[0] is not None
+        return True
+
+    given = answers if isinstance(answers, list) else []
+    results = (each.get("result") for each in given if isinstance(each, dict))
+    return sum(sum(map(is_box, _regions(each))) for each in results if isinstance(each, list))
+
+
+def _regions(results: list[Any]) -> Iterator[list[Any]]:
     """Results that share an id are one region: its geometry, its label, and fields about it."""
     regions: dict[Any, list[Any]] = {}
     for index, result in enumerate(results):
@@ -35,12 +56,11 @@ def add_regions(
             for part in (parts if len(parts) > 1 else ())
             if isinstance(part, dict) and str(part.get("type")).endswith("elabels")
         ]
-        for region in [[part] for part in parts] if len(shaped) > 1 else [parts]:
-            with draft.box_record(image, line):
-                _add_region(draft, image, region, line, score)
+        yield from [[part] for part in parts] if len(shaped) > 1 else [parts]
 
 
-def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, score: Any) -> None:
+def _outline_of(parts: list[Any]) -> tuple[str | None, dict[str, Any]]:
+    """The kind of a region's outline, if it has an area, and the values of all its results."""
     merged: dict[str, Any] = {}
     for part in parts:
         merged = (
@@ -48,9 +68,19 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
             | merged
         )
     kinds = " ".join(str(part.get("type")) for part in parts)
-    is_box = "height" in merged or "rectangle" in kinds
-    is_polygon = "points" in merged and merged.get("closed", True) and len(merged["points"]) >= 3
-    if not (is_box or is_polygon or "radiusX" in merged) or "keypoint" in kinds:
+    if "keypoint" in kinds:
+        return None, merged
+    closed = "points" in merged and merged.get("closed", True)
+    if closed and len(values.expect(merged["points"], list, "points")) >= 3:
+        return "polygon", merged
+    if "height" in merged or "rectangle" in kinds:
+        return "rectangle", merged
+    return "ellipse" if "radiusX" in merged else None, merged
+
+
+def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, score: Any) -> None:
+    outline, merged = _outline_of(parts)
+    if outline is None:
         draft.note(BRUSH, image.label_file, line, count=int("rle" in merged))
         for part in parts:
             image.boxes_seen += part is not parts[0]
@@ -72,20 +102,18 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
     across, down = image.known_size()
 
     def pixels(x: str, y: str) -> tuple[float, float]:
-        return values.number(merged[x], x) * across / 100, values.number(merged[y], y) * down / 100
+        return values.number(merged.get(x), x) * across / 100, values.number(
+            merged.get(y), y
+        ) * down / 100
 
     degrees = values.number(merged.get("rotation") or 0, "rotation")
     box: Any
-    if is_polygon:
-        ring = (
-            np.reshape(values.coordinates(merged["points"], "points"), (-1, 2))
-            * (across, down)
-            / 100
-        )
+    if outline == "polygon":
+        ring = np.reshape(values.points(merged["points"], "points"), (-1, 2)) * (across, down) / 100
         draft.add_polygon(image, label, ring.round(DECIMALS).ravel().tolist(), line, **fields)
         return
     corner, box_format = pixels("x", "y"), BoxFormat.XYXY
-    if not is_box:
+    if outline == "ellipse":
         reach = np.hypot(*shapes.turned(np.diag(pixels("radiusX", "radiusY")), degrees))
         box = [*(corner - reach), *(corner + reach)]
         draft.note(ROUND_AS_BOX, image.label_file, line)

@@ -10,6 +10,7 @@ from annot.converters.common.xml_files import to_xml
 from annot.converters.labelstudio.reader import Task
 from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
 from annot.runtime.progress import track
+from annot.schema.authors import holds_only_predictions
 from annot.schema.extras import SHAPES
 from annot.schema.rows import Sample
 
@@ -17,8 +18,8 @@ _CONTROLS = {"rectanglelabels": "label", "polygonlabels": "polygon"}
 
 
 def write_full(job: Job) -> None:
-    scored = job.dataset.has("score")
-    _write(job, "predictions" if len(scored) and scored.all() else "annotations", lambda task: task)
+    kind = "predictions" if holds_only_predictions(job.dataset) else "annotations"
+    _write(job, kind, lambda task: task)
 
 
 def write_min(job: Job) -> None:
@@ -88,12 +89,17 @@ def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
 def _flattened(task: Task) -> dict[str, Any]:
     answer: dict[str, Any] = next(iter(task["annotations"]), {})
     record = {**task["data"], "id": task["id"]}
+    regions: dict[str, list[Any]] = {}
     for result in answer.get("result", ()):
         kept = {key: result[key] for key in (*SIZE_KEYS, "score") if key in result}
-        control = "label" if result.get("type") in _CONTROLS else result.get("from_name", "other")
-        record.setdefault(control, []).append(result.get("value", {}) | kept)
+        control = (
+            "label" if str(result.get("type")) in _CONTROLS else result.get("from_name", "other")
+        )
+        regions.setdefault(str(control), []).append(result.get("value", {}) | kept)
     about: dict[str, Any] = {
         key: answer[key] for key in ("created_at", "updated_at", "lead_time") if key in answer
     }
     key = (answer.get("id") or task["id"]) if answer else None
-    return record | {"annotator": answer.get("completed_by"), "annotation_id": key, **about}
+    return (
+        record | regions | {"annotator": answer.get("completed_by"), "annotation_id": key, **about}
+    )

@@ -163,7 +163,9 @@ class _Table:
                     cells[columns["width"]], cells[columns["height"]]
                 )
             name = values.label(unguarded(key[0]), self.header.names[columns["file"]])
-            self.images[key] = draft.images.add(name, self.file, line, **fields)
+            self.images[key] = draft.images.add(
+                name, self.file, line, is_stem=self.header.is_open_images, **fields
+            )
         return self.images[key]
 
     def _class(self, cells: list[str]) -> int:

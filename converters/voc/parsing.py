@@ -80,7 +80,7 @@ class Batch:
         for element in elements:
             try:
                 self._add(element, convention)
-            except (AnnotError, KeyError) as error:
+            except AnnotError as error:
                 self.faults.setdefault(len(self.documents), []).append((element.sourceline, error))
         declared = values.declared_size(size.get("width"), size.get("height"))
         return named, declared, header, convention, len(self.lines) - before
@@ -100,7 +100,10 @@ class Batch:
                 sides = {}
                 for side in child:
                     sides[TAGS[side.tag]] = side.text
-                box = sides["xmin"], sides["ymin"], sides["xmax"], sides["ymax"]
+                try:
+                    box = sides["xmin"], sides["ymin"], sides["xmax"], sides["ymax"]
+                except KeyError as error:
+                    raise values.RecordError(f"the field {error} is missing") from None
             elif tag == "polygon" and len(child) >= 6 and TAGS[child[0].tag] == "x1":
                 polygons = [*(polygons or []), _ring(child, OFFSETS[convention][0])]
             elif tag != "pose" or child.text != "Unspecified":

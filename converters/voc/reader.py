@@ -48,12 +48,13 @@ def _add_batch(draft: Draft, files: list[str], batch: Batch) -> list[str]:
     """Gives the convention of each file."""
     rows, conventions, counts = [], [], []
     for position, (file, document) in enumerate(zip(files, batch.documents)):
-        with draft.record(file):
+        with draft.record(file) as record:
             if isinstance(document, Exception):
                 raise document
             if document is None:
                 continue
             named, size, header, convention, count = document
+            record.boxes = count + len(batch.faults.get(position, ()))
             rows.append(-1)
             conventions.append(convention)
             counts.append(count)

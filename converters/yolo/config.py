@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from annot.converters.common import values
 from annot.converters.common.class_lists import (
     MAX_CLASSES,
+    ClassList,
+    is_index,
     names_from,
     read_class_list,
     unnamed_class,
@@ -24,7 +24,7 @@ from annot.schema.splits import NO_SPLIT, known_split, split_name
 SUFFIXES = (".yaml", ".yml", ".data")
 TASKS = ("detect", "segment", "pose", "obb")
 # `download` is code that Ultralytics runs, so it is neither used nor passed on.
-_MODELLED = ("path", "names", "nc", "kpt_shape", "kpt_names", "task", "download")
+_MODELLED = ("path", "names", "nc", "kpt_shape", "kpt_names", "flip_idx", "task", "download")
 
 
 @dataclass
@@ -33,11 +33,12 @@ class Config:
 
     file: str = ""
     root: str = ""
-    names: list[str] | None = None
+    names: ClassList | None = None
     splits: dict[str | None, list[str]] = field(default_factory=dict)
     task: str | None = None
     keypoint_shape: tuple[int, int] | None = None
     keypoint_names: dict[int, list[str]] = field(default_factory=dict)
+    flip_idx: list[int] | None = None
     extras: dict[str, Any] = field(default_factory=dict)
 
 
@@ -55,7 +56,7 @@ def choose_config(source: Source) -> str | None:
     files = config_files(source)
     top = [file for file in files if file.count("/") == min(f.count("/") for f in files)]
     top = [file for file in top if posixpath.basename(file).lower() == "data.yaml"] or top
-    if len(top) > 1 and len({str(read_config(source, file).names) for file in top}) > 1:
+    if len(top) > 1 and len({read_config(source, file).names for file in top}) > 1:
         raise AmbiguityError(
             f"{' and '.join(map(source.tree.shown, top))} list different classes. "
             "Give the one that you want as the source."
@@ -71,12 +72,13 @@ def read_config(source: Source, file: str) -> Config:
 def _ultralytics(path: str, file: str) -> Config:
     typed = {str(key).lower(): value for key, value in load_yaml(path).items()}
     text = {key.lower(): value for key, value in load_yaml(path, as_text=True).items()}
-    config = Config(file, text["path"] if typed.get("path") else "")
+    text = typed | text  # a key that YAML merges in from an anchor is among the typed ones alone
+    config = Config(file, values.expect(text["path"], str, "path") if typed.get("path") else "")
     if typed.get("names"):
-        config.names = names_from(text["names"])
+        config.names = ClassList(tuple(names_from(text["names"])))
     elif typed.get("nc"):
         count = min(int(values.number(text["nc"], "nc")), MAX_CLASSES)
-        config.names = [unnamed_class(index) for index in range(count)]
+        config.names = ClassList(tuple(map(unnamed_class, range(count))))
     for key, value in typed.items():
         is_ours = isinstance(value, str) and value.casefold() == f"images/{key}".casefold()
         if known_split(key) or key == NO_SPLIT or is_ours:
@@ -84,16 +86,37 @@ def _ultralytics(path: str, file: str) -> Config:
             name = split_name(value.partition("/")[2] if is_ours else key)
             config.splits.setdefault(name, []).extend(values.expect(e, str, key) for e in entries)
         elif key not in _MODELLED:
-            config.extras[key] = msgspec.to_builtins(value, str_keys=True)
+            config.extras[key] = values.as_json(value)
     config.task = typed.get("task") if typed.get("task") in TASKS else None
     if shape := typed.get("kpt_shape"):
-        count, width = map(int, shape)
-        if count < 1 or width not in (2, 3):
-            raise values.RecordError(f"kpt_shape must be a count and 2 or 3; got {shape}")
-        config.keypoint_shape = count, width
-        named = text["kpt_names"] if isinstance(typed.get("kpt_names"), dict) else {}
-        config.keypoint_names = {int(key): list(map(str, names)) for key, names in named.items()}
+        config.keypoint_shape = _keypoint_shape(shape)
+        if typed.get("kpt_names"):
+            config.keypoint_names = _keypoint_names(text["kpt_names"], config.names)
+    if typed.get("flip_idx"):
+        config.flip_idx = values.whole_numbers(typed["flip_idx"], "flip_idx")
     return config
+
+
+def _keypoint_shape(given: Any) -> tuple[int, int]:
+    shape = values.whole_numbers(given, "kpt_shape")
+    if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
+        raise values.RecordError(f"kpt_shape must be a count and 2 or 3; got {given}")
+    return shape[0], shape[1]
+
+
+def _keypoint_names(given: Any, classes: ClassList | None) -> dict[int, list[str]]:
+    """By class index. The file has one list for all classes, or one for each index or name."""
+    names = classes.lines if classes else ()
+    if isinstance(given, list):
+        for_each_class = isinstance(given[0], list)
+        given = dict(enumerate(given if for_each_class else [given] * max(len(names), 1)))
+    found = {}
+    for key, points in values.expect(given, dict, "kpt_names").items():
+        if not is_index(str(key)) and key not in names:
+            raise values.RecordError(f"kpt_names has {key!r}, which is no class or class index")
+        index = int(key) if is_index(str(key)) else names.index(key)
+        found[index] = list(map(str, values.expect(points or [], list, "kpt_names of a class")))
+    return found
 
 
 def _darknet(source: Source, file: str) -> Config:

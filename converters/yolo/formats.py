@@ -26,6 +26,7 @@ YOLO = Format(
     write=writer.write,
     label_files="per image",
     needs_sizes="for boxes",
+    metadata=frozenset({"keypoint names"}),
     class_name=str,
 )
 DARKNET = replace(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from annot.converters.common import class_lists
 from annot.converters.common.draft import Draft
 from annot.converters.common.image_records import ImageRecord
+from annot.converters.common.keypoints import flip_extras
 from annot.converters.common.repeats import TWO_SPLITS
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_texts
@@ -28,10 +29,10 @@ PAST_THE_LIST = Note(
     "class-unnamed", "box", "with a class index past the list named after the index"
 )
 NO_LIST = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
-NAMELESS = Note("class-unnamed", "class", "without a name in the list named after the index")
-SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
 BACKGROUND = Note("background-image", "image", "without a label file read as background", "info")
-_ROW = re.compile(r"(?m)^[ \t]*\d+([.,]\d*(e[+-]?\d+)?)?([ \t,;\xa0]+[-+.\d][-+.\deE]*){4}")
+_ROW = re.compile(
+    r"(?m)^[ \t]*(?P<index>\d+)([.,]\d*(e[+-]?\d+)?)?([ \t,;\xa0]+[-+.\d][-+.\deE]*){4}"
+)
 
 
 def _candidates(source: Source) -> list[str]:
@@ -58,9 +59,9 @@ def read(draft: Draft) -> None:
     if draft.errors:
         return
     draft.extras = config.extras
-    splits, classes = SplitMap(draft, config), _Classes(draft, config)
-    source, tree = draft.source, draft.source.tree
+    splits, source, tree = SplitMap(draft, config), draft.source, draft.source.tree
     files = [file for file in _candidates(source) if file not in splits.lists]
+    classes = _Classes(draft, config, files)
     draft.images.expect(file[:-4] for file in files)
     groups = list(batched(files, 2000))
     contents = in_processes(read_texts, [list(map(tree.path, group)) for group in groups])
@@ -69,7 +70,7 @@ def read(draft: Draft) -> None:
         for file, text in zip(group, batch):
             if not source.finder.has_stem(file[:-4]) and not _is_label_file(source, file):
                 continue
-            with draft.record(file):
+            with draft.record(file, boxes=partial(_row_count, text)):
                 image = draft.images.add_for(file, split=tree.split_of_folder(file), labelled=False)
                 _place(draft, image, splits)
                 if isinstance(text, Exception):
@@ -81,6 +82,10 @@ def read(draft: Draft) -> None:
     if len(draft.images) or config.file:
         _add_background(draft, splits)
     classes.declare_unnamed()
+
+
+def _row_count(text: str | Exception) -> int:
+    return len(_ROW.findall(text)) if isinstance(text, str) else 0
 
 
 def _is_label_file(source: Source, file: str) -> bool:
@@ -139,43 +144,62 @@ def _add_background(draft: Draft, splits: SplitMap) -> None:
 class _Classes:
     """Class names by index. labelImg keeps a list in each folder, and they need not agree."""
 
-    def __init__(self, draft: Draft, config: Config) -> None:
-        self._draft, self._config = draft, config
+    def __init__(self, draft: Draft, config: Config, label_files: list[str]) -> None:
+        self._draft, self._config, self._label_files = draft, config, label_files
         self._fixed = config.names
         if draft.options.classes is not None:
             self._fixed = class_lists.given_classes(draft.options.classes)
         self._unnamed: set[int] = set()
         self._listed = 0
         self._ids_for = cache(self._find_ids)
+        self._ids_in = cache(self._read_ids)
         if self._fixed is not None:
             self._ids_for("")
 
     def _find_ids(self, folder: str) -> Ints:
-        draft, names = self._draft, self._fixed
-        if names is None and (file := class_lists.nearest_class_list(draft.source.tree, folder)):
+        if self._fixed is not None:
+            return self._declare(self._fixed.by_index(partial(self._indices_below, "")))
+        file = None
+        with self._draft.record(folder):
+            file = class_lists.nearest_class_list(self._draft.source.tree, folder)
+        return self._ids_in(file)
+
+    def _read_ids(self, file: str | None) -> Ints:
+        draft, names = self._draft, []
+        if file:
             with draft.record(file):
-                names = class_lists.read_class_list(draft.source.tree.path(file))
-        if names is None and draft.source.reference is not None:
+                listed = class_lists.read_class_list(draft.source.tree.path(file))
+                folder = "" if file.startswith("..") else file[: file.rfind("/") + 1]
+                names = listed.by_index(partial(self._indices_below, folder))
+        elif draft.source.reference is not None:
             names = list(without_parent_class(draft.source.reference).class_names)
-        ids: list[int] = []
-        for index, name in enumerate(names or ()):
-            key = draft.declare(
-                Category(name, keypoint_names=self._config.keypoint_names.get(index))
-            )
-            if key < len(ids) and key in ids:
-                draft.notes.add(SAME_NAME, detail=name)
-            draft.notes.add(
-                NAMELESS, detail=name, count=int(name == class_lists.unnamed_class(index))
-            )
-            ids.append(key)
-        self._listed = max(self._listed, len(ids))
-        return np.array(ids, dtype=np.int64)
+        return self._declare(names)
+
+    def _indices_below(self, folder: str) -> set[int]:
+        tree = self._draft.source.tree
+        texts = read_texts([tree.path(f) for f in self._label_files if f.startswith(folder)])
+        rows = (row for text in texts if isinstance(text, str) for row in _ROW.finditer(text))
+        return {int(row["index"]) for row in rows if class_lists.is_index(row["index"])}
+
+    def _declare(self, names: list[str]) -> Ints:
+        self._listed = max(self._listed, len(names))
+        categories = [self._category(index, name) for index, name in enumerate(names)]
+        return np.array(self._draft.declare_indexed(categories), dtype=np.int64)
+
+    def _category(self, index: int, name: str) -> Category:
+        return Category(
+            name,
+            keypoint_names=self._config.keypoint_names.get(index) or None,
+            extras=flip_extras(self._config.flip_idx),
+        )
 
     def ids(self, images: Ints, indices: Ints) -> Ints:
         draft, result = self._draft, np.full(len(images), -1)
         groups: dict[str, list[int]] = {}
         for row in dict.fromkeys(images.tolist()):
-            folder = "" if self._fixed else draft.images[row].label_file.rpartition("/")[0]
+            folder = (
+                "" if self._fixed is not None else draft.images[row].label_file.rpartition("/")[0]
+            )
             groups.setdefault(folder, []).append(row)
         for folder, members in groups.items():
             known, here = self._ids_for(folder), np.isin(images, members, kind="table")
@@ -192,6 +216,5 @@ class _Classes:
 
     def declare_unnamed(self) -> None:
         """Keep every index up to the highest, so that writing YOLO again gives the same numbers."""
-        highest = max(self._unnamed, default=-1)
-        for index in sorted({*range(self._listed, min(highest, 10_000)), *self._unnamed}):
-            self._draft.declare(class_lists.unnamed_class(index))
+        for index, name in class_lists.unnamed_classes(self._listed, self._unnamed).items():
+            self._draft.declare(self._category(index, name))

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from annot.converters.common.fit import NEAR, clear, mere_boxes
 from annot.converters.common.job import Job
 from annot.converters.spec import Feature
+from annot.schema.authors import holds_only_predictions
 from annot.schema.dataset import Dataset
 
 _SHAPES = {"segment": Feature.POLYGONS, "pose": Feature.KEYPOINTS, "obb": Feature.ROTATION}
@@ -16,7 +17,7 @@ def prepare(job: Job) -> None:
     task = job.options.yolo_task or _task_for(dataset)
     job.holds -= {feature for name, feature in _SHAPES.items() if name != task}
     # Ultralytics skips an image that has a score column, so only predictions get one.
-    if not dataset.has("score").all():
+    if not holds_only_predictions(dataset):
         job.holds -= {Feature.SCORES}
     if Feature.KEYPOINTS in job.holds and dataset.has("keypoints").any():
         lengths = np.asarray(
@@ -40,4 +41,7 @@ def _task_for(dataset: Dataset) -> str:
 
 
 def task_of(job: Job) -> str:
-    return next((name for name, feature in _SHAPES.items() if feature in job.holds), "detect")
+    task = next((name for name, feature in _SHAPES.items() if feature in job.holds), "detect")
+    # The only boxes with keypoints may have been left out with their images.
+    keypoints = job.dataset.annotations["keypoints"]
+    return "detect" if task == "pose" and keypoints.null_count == len(keypoints) else task

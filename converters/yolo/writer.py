@@ -10,6 +10,7 @@ import yaml
 from annot.converters.common.class_lists import CLASS_FILE
 from annot.converters.common.columns import number_texts
 from annot.converters.common.job import Job, in_batches, per_image, stems
+from annot.converters.yolo.pose import keypoint_count, pose_config
 from annot.converters.yolo.tasks import task_of
 from annot.media.names import split_folder
 from annot.schema import shapes
@@ -43,11 +44,9 @@ def write(job: Job) -> None:
     if task != "detect":
         config["task"] = task
     if task == "pose":
-        count = _keypoint_count(dataset)
-        config["kpt_shape"] = [count, 3]
-        named = {i: c.keypoint_names for i, c in enumerate(dataset.classes) if c.keypoint_names}
-        config |= {"kpt_names": named} if named else {}
-    config |= {k: v for k, v in dataset.manifest.extras.get("yolo", {}).items() if k not in config}
+        config |= pose_config(job)
+    own = dataset.manifest.extras.get("yolo", {})
+    config |= {key: own[key] for key in own if key not in config and key not in _RESERVED}
     job.write("data.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     for split in ("train", "val"):
         if split not in dataset.splits and not dataset.has("score").any():
@@ -75,10 +74,6 @@ def _write_labels(job: Job, dataset: Dataset, folder: str) -> None:
         for batch in in_batches(dataset, "Writing YOLO")
         for stem, text in zip(stems(batch), per_image(batch, _rows(job, batch)))
     )
-
-
-def _keypoint_count(dataset: Dataset) -> int:
-    return int(pc.max(pc.list_value_length(dataset.annotations["keypoints"])).as_py() or 0) // 3
 
 
 def _rows(job: Job, dataset: Dataset) -> pa.Array:
@@ -112,7 +107,7 @@ def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
     inside = dataset.boxes(BoxFormat.XYXY_NORMALIZED)[clipped].clip(0, 1)
     numbers[clipped] = convert_boxes(inside, BoxFormat.XYXY_NORMALIZED, BoxFormat.CXCYWH_NORMALIZED)
     if task_of(job) == "pose":
-        points = np.zeros((len(numbers), _keypoint_count(job.dataset), 3))
+        points = np.zeros((len(numbers), keypoint_count(job.dataset), 3))
         given = pc.list_flatten(dataset.annotations["keypoints"]).to_numpy()
         points[dataset.has("keypoints")] = given.reshape(-1, *points.shape[1:])
         points[..., :2] /= dataset.sizes_wh[dataset.image_ids, None]

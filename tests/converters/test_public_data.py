@@ -72,7 +72,7 @@ def test_quirk(shared, name):
         ("voc2012-original", "voc", (7, 17, 4)),
         ("voc2012-actions", "voc", (2, 3, 3)),
         ("roboflow-yolo-cones", "yolo", (36, 78, 2)),
-        ("roboflow-coco-pens", "coco", (7, 7, 2)),
+        ("roboflow-coco-pens", "coco", (7, 7, 1)),
         ("roboflow-voc-cells", "voc", (20, 42, 1)),
         ("roboflow-obb-pens", "yolo", (31, 33, 1)),
         ("darknet-yolomark", "yolo", (8, 19, 2)),
@@ -119,10 +119,11 @@ def test_the_copies_of_voc100_agree(shared, copy):
     )
 
 
-def convert_to_itself(source, format, through_native):
+def convert_to_itself(source, format, through_native, **reading):
     if through_native:
-        annot.convert(source, "native", "annot")
-    return annot.convert("native" if through_native else source, "out", format, strict=True)
+        annot.convert(source, "native", "annot", **reading)
+    given = "native" if through_native else source
+    return annot.convert(given, "out", format, strict=True, **reading)
 
 
 @pytest.mark.parametrize("through_native", [False, True])
@@ -175,8 +176,9 @@ def test_voc_comes_back_equal(shared, through_native):
     ],
 )
 def test_other_formats_keep_their_own_fields(shared, path, through_native):
-    old = annot.read(shared / "data" / path)
-    convert_to_itself(shared / "data" / path, old.format, through_native)
+    reading = {"annotator": "1"} if path == "labelstudio-json/data.json" else {}  # it has two
+    old = annot.read(shared / "data" / path, **reading)
+    convert_to_itself(shared / "data" / path, old.format, through_native, **reading)
     new = annot.read("out")
     assert boxes(new, 1) == boxes(old, 1)
     assert (new.classes, new.manifest.extras) == (old.classes, old.manifest.extras)

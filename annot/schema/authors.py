@@ -1,0 +1,49 @@
+"""Telling a person's labels from a model's predictions.
+
+A score marks a prediction. Where a source shows who gave an image its boxes and the scores would
+mislead, the image's extras say so.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from annot.schema import extras
+from annot.schema.box_formats import Mask
+from annot.schema.dataset import Dataset
+
+Author = Literal["person", "model"]
+AUTHOR = "author"
+
+
+def images_by(dataset: Dataset, author: Author) -> Mask:
+    """The images that their source ascribes to this author."""
+    own = extras.extras_for(dataset.images["extras"], extras.OWN)
+    return np.array([each.get(AUTHOR) == author for each in own], dtype=bool)
+
+
+def holds_only_predictions(dataset: Dataset) -> bool:
+    """Whether every box has a score, and no person has accepted any."""
+    scored = dataset.has("score")
+    return bool(len(scored) and scored.all() and not images_by(dataset, "person").any())
+
+
+def predicted_images(dataset: Dataset) -> Mask:
+    """The images whose boxes, or whose lack of any, no person has accepted.
+
+    A box without a score shows that a person has worked on its image.
+    """
+    if not len(dataset.annotations) and any(
+        operation.name in ("predict", "cross_validate") for operation in dataset.manifest.operations
+    ):
+        return dataset.labelled
+    stated = images_by(dataset, "model")
+    if not (dataset.scores < 1).any():  # some tools give ground truth a score of 1
+        return stated & dataset.labelled
+    counts = np.diff(dataset.offsets)
+    scored = np.bincount(dataset.image_ids[dataset.has("score")], minlength=len(dataset))
+    undecided = dataset.labelled & ~images_by(dataset, "person")
+    predicted = undecided & (counts > 0) & (scored == counts)
+    if predicted.any() and np.array_equal(predicted, undecided & (counts > 0)):
+        predicted = undecided  # in the others, the model found nothing
+    return np.asarray(predicted | (stated & dataset.labelled))
