@@ -1,16 +1,18 @@
 """`annot split`, `merge`, `filter`, `remap` and `tile`."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
 import annot
-from annot.cli.arguments import Out, Reading, To, Writing
+from annot.cli.arguments import Out, To, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.written import reported, write_like
+from annot.converters.options import ReadOptions
 from annot.logs import unlogged
 from annot.prepare.options import FilterOptions, SplitOptions, TileOptions
 from annot.schema.errors import UsageError
@@ -18,6 +20,23 @@ from annot.schema.errors import UsageError
 Several = Annotated[
     list[str], typer.Argument(help="Datasets in any formats. Several are merged first.")
 ]
+
+
+class _PerInputFlags(Flags):
+    """The reading flags, of which two may be given once for each dataset."""
+
+    def parameters(self) -> Iterator[inspect.Parameter]:
+        for parameter in super().parameters():
+            if parameter.name in ("image_dir", "classes"):
+                option = get_args(parameter.annotation)[1]
+                option.metavar = "PATH"
+                option.help += " Repeat it to give each dataset its own, with - for none."
+                yield parameter.replace(annotation=Annotated[list[str] | None, option])
+            else:
+                yield parameter
+
+
+Reading = Annotated[Given, _PerInputFlags(ReadOptions, "Reading")]
 
 
 def _apply(
@@ -28,15 +47,21 @@ def _apply(
     reading: Given,
     writing: Given,
     update: bool = False,
+    accept_from: float | None = None,
 ) -> Result:
     from annot.converters.writing import boxes_read
     from annot.media.output import check_destination
+    from annot.prepare.inputs import OWN, read_inputs
 
-    check_destination(out, writing.get("force", False), data)
+    image_dirs, classes = reading.pop("image_dir", []), reading.pop("classes", [])
+    named = (*image_dirs, *classes, reading.get("reference", OWN))
+    sources = [*data, *(path for path in named if path != OWN)]
+    check_destination(out, writing.get("force", False), sources)
     with unlogged():
-        parts = [annot.read(each, **reading) for each in data]
-        dataset = annot.merge(*parts, update=update) if len(parts) > 1 else parts[0]
-        report = write_like(operation(dataset), data, out, to, writing)
+        dataset, *others = parts = read_inputs(data, ReadOptions(**reading), image_dirs, classes)
+        if others or accept_from is not None:
+            dataset = annot.merge(*parts, update=update, accept_from=accept_from)
+        report = write_like(operation(dataset), sources, out, to, writing)
     return reported(replace(report, boxes_in=sum(map(boxes_read, parts))))
 
 
@@ -63,6 +88,9 @@ def merge(
     update: Annotated[
         bool, typer.Option("--update", help="Later labels replace an image's earlier ones.")
     ] = False,
+    accept_from: Annotated[
+        float | None, typer.Option(help="Take predictions from this score up as labels.")
+    ] = None,
     *,
     reading: Reading,
     writing: Writing,
@@ -71,7 +99,7 @@ def merge(
 
     Example: annot merge coco answers.jsonl --update -o fixed
     """
-    return _apply(lambda dataset: dataset, data, out, to, reading, writing, update)
+    return _apply(lambda dataset: dataset, data, out, to, reading, writing, update, accept_from)
 
 
 def filter(

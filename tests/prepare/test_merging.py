@@ -52,7 +52,9 @@ def test_one_image_under_two_names_gets_the_union_of_its_boxes():
         ["train"],
         ["fox", "fox", "owl", "cat"],
     )
-    assert codes(merged) == {"box-repeated": 1, "labels-conflict": 1, "image-in-two-splits": 1}
+    assert codes(merged) == dict.fromkeys(
+        ("images-joined", "box-repeated", "labels-conflict", "image-in-two-splits"), 1
+    )
     assert [each.source_id for each in merged.classes] == ["1", None, None]
 
 
@@ -75,3 +77,34 @@ def test_an_update_replaces_labels_but_not_crowds_or_with_nothing(small):
     ]
     report = annot.write(merged, "out", "coco")
     assert (report.boxes_in, report.boxes_out, report.splits) == (4, 3, {"train": 2, "val": 1})
+
+
+def video(folder, names, last_color=None):
+    """Blank frames, and perhaps one with something in it."""
+    files = [picture(f"{folder}/{name}.png", (4, 4), "black") for name in names]
+    if last_color:
+        files.append(picture(f"{folder}/last.png", (4, 4), last_color))
+    return Dataset.from_samples(Sample(file.name, 4, 4, file=file) for file in files)
+
+
+def test_the_blank_frames_of_two_videos_stay_apart():
+    assert len(annot.merge(video("a", range(30)), video("b", range(30, 60)))) == 60
+    assert len(annot.merge(video("c", range(30), "red"), video("d", range(30), "blue"))) == 62
+    assert len(annot.merge(video("e", range(1)), video("f", range(1, 30)))) == 30
+
+
+def test_a_copy_of_a_video_is_joined_frame_by_frame_and_counted():
+    first, copy = video("a", range(30), "red"), video("b", range(30), "red")
+    answers = [replace(each, annotations=[replace(FOX, label=each.path)]) for each in copy]
+    for update in (False, True):
+        merged = annot.merge(first, Dataset.from_samples(answers[::-1]), update=update)
+        assert (len(merged), codes(merged)["images-joined"]) == (31, 31)
+        assert merged.labels.to_pylist() == [each.path for each in first]
+
+
+def test_a_box_that_two_datasets_have_keeps_the_polygon_of_either():
+    file, outlined = picture("a.jpg"), replace(FOX, polygons=[[20, 30, 80, 30, 50, 70]])
+    sides = (Sample("a.jpg", 200, 100, [each], file=file) for each in (FOX, outlined))
+    assert annot.merge(*(Dataset.from_samples([each]) for each in sides))[0].annotations == (
+        outlined,
+    )
