@@ -222,8 +222,9 @@ class RowReader:
             names = listed.names
             for name in names:
                 self._draft.declare(name)
-        for name in class_lists.unnamed_classes(len(names), indices).values():
-            self._draft.declare(name)
+        if names:  # without any, the numbers may as well be COCO's ids
+            for name in class_lists.unnamed_classes(len(names), indices).values():
+                self._draft.declare(name)
         return names
 
 

@@ -64,9 +64,9 @@ def test_each_line_keeps_its_index(source, listed, indices, classes):
     assert codes(dataset).get("class-unnamed", 0) == classes.count("class_")
 
 
-def test_indices_without_a_list_keep_their_places():
+def test_indices_past_the_list_keep_their_places():
     picture("data/a.jpg")
-    imagefolder("", [2, 10])
+    imagefolder("fox\n", [2, 10])
     assert annot.read("data").category_ids.tolist() == [2, 10]
 
 
