@@ -179,7 +179,9 @@ def _validate_geometry(annotations: pa.Table) -> None:
         ("polygons", pc.list_flatten(_stated(annotations["polygons"])), rules.RING_LENGTH),
         ("keypoints", _stated(annotations["keypoints"]), rules.KEYPOINTS_LENGTH),
     ):
-        length.check_column(f"length of {name}", pc.list_value_length(lists).drop_null().to_numpy())
+        length.check_column(
+            f"length of {name}", pc.list_value_length(lists).fill_null(1).to_numpy()
+        )
         for numbers in pc.list_flatten(lists).chunks:
             rules.COORDINATE.check_column(name, numbers.to_numpy(zero_copy_only=False))
     turned = _stated(annotations["rotation"])

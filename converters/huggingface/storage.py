@@ -15,6 +15,7 @@ from annot.converters.common.draft import Draft
 from annot.converters.common.json_files import json_lines, load_object, loads
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import head, read_text
+from annot.converters.common.values import RecordError, expect
 from annot.schema.splits import split_name
 
 OBJECT_COLUMNS = ("objects", "annotations")
@@ -96,7 +97,7 @@ def class_labels(features: Any) -> dict[str, list[str]]:
 
     def search(name: str, node: Any) -> None:
         if isinstance(node, dict) and node.get("_type") == "ClassLabel":
-            found[name] = list(map(str, node.get("names") or ()))
+            found[name] = list(map(str, expect(node.get("names") or [], list, "names")))
         elif isinstance(node, dict):
             for key, child in node.items():
                 search(name if key == "feature" else key, child)
@@ -112,7 +113,8 @@ def stored_features(path: str) -> dict[str, Any]:
     if not path.lower().endswith((".parquet", ".arrow")):
         return {}
     stored = loads((_schema(path).metadata or {}).get(b"huggingface", b"{}"))
-    return dict(stored.get("info", {}).get("features") or {})
+    info = expect(expect(stored, dict, "the metadata").get("info") or {}, dict, "info")
+    return expect(info.get("features") or {}, dict, "features")
 
 
 def rows_of(draft: Draft, file: str) -> Iterator[tuple[dict[str, Any], int]]:
@@ -128,6 +130,8 @@ def rows_of(draft: Draft, file: str) -> Iterator[tuple[dict[str, Any], int]]:
         reader = csv.DictReader(io.StringIO(read_text(path)))
         for cells in reader:
             with draft.record(file, reader.line_num):
+                if None in cells:
+                    raise RecordError("the row has more cells than the header")
                 yield {key: _cell(text or "") for key, text in cells.items()}, reader.line_num
     else:
         batches = (
@@ -142,7 +146,11 @@ def numbered_rows(batches: Any) -> Iterator[tuple[dict[str, Any], int]]:
     number = 0
     for batch in batches:
         batch.validate(full=True)
-        for row in batch.to_pylist():
+        try:
+            rows = batch.to_pylist()
+        except (OverflowError, ValueError) as error:  # such as a date past the year 9999
+            raise RecordError(f"a value cannot be read: {error}", number + 1) from None
+        for row in rows:
             number += 1
             yield row, number
 
@@ -153,5 +161,5 @@ def _cell(text: str) -> Any:
         return text
     try:
         return ast.literal_eval(text)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, TypeError):
         return loads(text)
