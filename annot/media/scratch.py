@@ -3,19 +3,20 @@
 import itertools
 import os
 import tempfile
-from functools import cache
+import threading
 from pathlib import Path
 
+_lock = threading.Lock()
 _numbers = itertools.count()
-
-
-@cache
-def _root() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="annot-")
+_root: tempfile.TemporaryDirectory[str] | None = None
 
 
 def scratch_path(suffix: str = "") -> Path:
-    return Path(_root().name, f"{next(_numbers)}{suffix}")
+    global _root
+    with _lock:
+        if _root is None:
+            _root = tempfile.TemporaryDirectory(prefix="annot-")
+        return Path(_root.name, f"{next(_numbers)}{suffix}")
 
 
 def scratch_file(content: bytes) -> str:
@@ -25,4 +26,4 @@ def scratch_file(content: bytes) -> str:
 
 
 def is_scratch(file: str) -> bool:
-    return bool(_root.cache_info().currsize) and file.startswith(_root().name + os.sep)
+    return _root is not None and file.startswith(_root.name + os.sep)
