@@ -8,7 +8,7 @@ from annot.converters.options import ReadOptions, WriteOptions
 from annot.converters.reading import read_with
 from annot.converters.registry import get_format
 from annot.converters.writing import Report, write_with
-from annot.media.output import check_destination
+from annot.media.output import claimed
 from annot.settings import check_keywords
 
 
@@ -19,7 +19,5 @@ def convert(
     check_keywords(options, ReadOptions, WriteOptions)
     reading, writing = ReadOptions.pick(options), WriteOptions.pick(options)
     get_format(to)
-    given = (source, reading.image_dir, reading.classes, reading.reference)
-    sources = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
-    check_destination(Path(out), writing.force, sources)
-    return write_with(read_with(os.fspath(source), reading), Path(out), to, writing, sources)
+    with claimed(Path(out), writing.force, [os.fspath(source), *reading.paths()]):
+        return write_with(read_with(os.fspath(source), reading), Path(out), to, writing)

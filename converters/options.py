@@ -1,5 +1,6 @@
 """Options for reading and writing. The Python API and the command line both take them from here."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
@@ -50,6 +51,11 @@ class ReadOptions(Conventions):
     ] = None
     annotator: Annotated[str | None, "Whose answers count (Prodigy, Label Studio)."] = None
     download: Annotated[bool, "Fetch the images that are given as URLs."] = False
+
+    def paths(self) -> list[str]:
+        """The files and folders that these options name."""
+        given = (self.image_dir, self.classes, self.reference)
+        return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
 
 
 @dataclass(frozen=True, kw_only=True)

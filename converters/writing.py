@@ -3,19 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from annot.converters.common.fit import fit
 from annot.converters.common.job import Job
 from annot.converters.common.naming import fit_names
+from annot.converters.inputs import inputs_of
 from annot.converters.options import WriteOptions
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.logs import log_findings
 from annot.media.marker import Marker
 from annot.media.names import split_folder
-from annot.media.output import check_destination, staged_folder
+from annot.media.output import claimed, staged_folder
 from annot.runtime.garbage import paused_gc
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, LossError, OutputError, require_extra
@@ -58,14 +60,12 @@ def write_with(
     target = get_format(format)
     if target.extra:
         require_extra(target.extra)
-    if path.exists():
-        check_destination(path, options.force, [*sources, *files_of(dataset)])
-    with paused_gc():
+    with claimed(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
         job = fitted(dataset, target, options, path)
         written = job.dataset
         sizes = {split_folder(s): int(written.in_split(s).sum()) for s in written.splits}
         try:
-            with staged_folder(path, Marker(target.name, list(sizes))) as job.root:
+            with staged_folder(path, Marker(target.name, list(sizes)), job.checksums) as job.root:
                 target.write(job)
                 _refuse_losses(job, dataset)
         except OSError as error:
@@ -100,12 +100,6 @@ def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) 
     if not len(job.dataset):
         raise DataError(f"No image is left to write as {target.name}.", job.notes.findings())
     return job
-
-
-def files_of(dataset: Dataset) -> list[str]:
-    """The image and label files that a dataset was read from."""
-    columns = (dataset.images[name].drop_null().unique() for name in ("file", "label_file"))
-    return [file for column in columns for file in column.to_pylist()]
 
 
 def _refuse_losses(job: Job, dataset: Dataset) -> None:

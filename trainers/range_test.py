@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from annot.converters.inputs import inputs_of
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_with
-from annot.converters.writing import files_of
 from annot.media.marker import Marker
-from annot.media.output import check_destination, staged_folder
+from annot.media.output import staged_folder
 from annot.render.curves import save_range_test
 from annot.runtime.progress import track
+from annot.schema.dataset import Dataset
 from annot.settings import check_keywords
 from annot.trainers.data import Views, epoch_batches
 from annot.trainers.engine import DivergedError
-from annot.trainers.run_folder import RANGE_PLOT
+from annot.trainers.run_folder import RANGE_PLOT, RANGE_TEST, claimed_on_first_rank
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
 from annot.trainers.settings_file import settings_file
 from annot.trainers.starting import start_engine
 
-RANGE_TEST = "range test"
 _RATES = np.geomspace(1e-6, 3e-2, 80)
 _SMOOTHING = 7
 
@@ -51,7 +51,11 @@ def find_learning_rate(
     check_keywords(options, TrainSettings, ReadOptions)
     settings = TrainSettings.pick(settings_file(config) | options)
     dataset = with_training_splits(read_with(data, ReadOptions.pick(options)), settings.seed)
-    check_destination(Path(out), force, files_of(dataset))
+    with claimed_on_first_rank(Path(out), force, inputs_of(dataset)):
+        return _range_test(settings, dataset, Path(out))
+
+
+def _range_test(settings: TrainSettings, dataset: Dataset, out: Path) -> RangeTest:
     engine = start_engine(settings, dataset)[0]
     settings, train = engine.settings, dataset.select_split("train")
     views = Views(
@@ -82,6 +86,6 @@ def find_learning_rate(
         suggested, Path(out, RANGE_PLOT), _RATES[: len(losses)].tolist(), smoothed.tolist()
     )
     if engine.accelerator.is_main_process:
-        with staged_folder(Path(out), Marker(RANGE_TEST)) as folder:
+        with staged_folder(out, Marker(RANGE_TEST)) as folder:
             save_range_test(result.rates, result.losses, suggested, folder / RANGE_PLOT)
     return result

@@ -3,7 +3,9 @@
 import csv
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,14 +16,36 @@ from annot.analysis.runs import CURVES, DATA, MODEL, PREDICTIONS, RECORD, Run
 from annot.converters.options import WriteOptions
 from annot.converters.tables.cells import guarded
 from annot.converters.writing import write_with
-from annot.media.marker import Marker
-from annot.media.output import staged_file, staged_folder
+from annot.media.marker import RUN, Marker, read_marker
+from annot.media.output import added_files, claimed, held, record, staged_folder
 from annot.media.scratch import is_scratch
+from annot.runtime.progress import is_first_rank
 from annot.schema.dataset import Dataset
-from annot.trainers.models.base import Detector
+from annot.trainers.models.base import CARD, Detector
 
 CHECKPOINT, RANGE_PLOT = "checkpoint.pt", "range_test.png"
-_FILES = [RECORD, CHECKPOINT, "settings.yaml", "metrics.csv", "classes.csv", CURVES]
+RANGE_TEST = "range test"
+
+
+def claimed_on_first_rank(
+    out: Path, force: bool, inputs: Iterable[str], *, replaces_run: bool = False
+) -> AbstractContextManager[object]:
+    if not is_first_rank():
+        return nullcontext()
+    return claimed(out, force, inputs, replaces_run=replaces_run)
+
+
+def claimed_for_run(
+    out: Path, force: bool, inputs: Iterable[str]
+) -> AbstractContextManager[object]:
+    """Hold the folder while a new run trains. A range test in it becomes a part of the run."""
+    marker = read_marker(out)
+    tested = marker is not None and marker.kind == RANGE_TEST
+    return claimed_on_first_rank(out, force or tested, inputs, replaces_run=True)
+
+
+def held_for_resuming(out: Path) -> AbstractContextManager[object]:
+    return held(out) if is_first_rank() else nullcontext()
 
 
 class RunFolder:
@@ -32,9 +56,7 @@ class RunFolder:
         """The run refers to the images where they lie, unless they were embedded or packed."""
         if not self.writes:
             return
-        with staged_folder(
-            self.path, Marker("run", [], _FILES, [MODEL, DATA, PREDICTIONS, "tensorboard"])
-        ) as root:
+        with staged_folder(self.path, Marker(RUN)) as root:
             (root / "settings.yaml").write_text(yaml.safe_dump(self.run.settings), encoding="utf-8")
             if (self.path / RANGE_PLOT).is_file():
                 shutil.copy(self.path / RANGE_PLOT, root)
@@ -43,17 +65,19 @@ class RunFolder:
             dataset, self.path / DATA, "annot", WriteOptions(images="copy" if fleeting else "none")
         )
         self.run.save()
+        record(self.path, DATA, RECORD)
 
     def save_model(self, detector: Detector) -> None:
         if self.writes:
-            with staged_folder(self.path / MODEL, Marker("model")) as folder:
-                detector.save_weights(folder)
-                detector.card.save(folder)
+            with added_files(self.path) as root:
+                (root / MODEL).mkdir()
+                detector.save_weights(root / MODEL)
+                detector.card.save(root / MODEL)
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         if self.writes:
-            with staged_file(self.path / CHECKPOINT) as file:
-                torch.save(state, file)
+            with added_files(self.path) as root:
+                torch.save(state, root / CHECKPOINT)
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         file = self.path / CHECKPOINT
@@ -66,7 +90,7 @@ class RunFolder:
         if self.run.settings["tensorboard"]:
             from torch.utils.tensorboard import SummaryWriter
 
-            with SummaryWriter(str(self.path / "tensorboard")) as board:
+            with added_files(self.path) as root, SummaryWriter(str(root / "tensorboard")) as board:
                 for name, value in history[-1].items():
                     board.add_scalar(name, value, round(history[-1]["epoch"]))
 
@@ -77,6 +101,7 @@ class RunFolder:
             return
         from annot.render.curves import save_curves
 
+        record(self.path, f"{MODEL}/{CARD}")  # it has gained the threshold
         for split, evaluation in results.items():
             predictions = evaluation.paired.predictions
             write_with(
@@ -85,6 +110,7 @@ class RunFolder:
                 "annot",
                 WriteOptions(images="none", force=True),
             )
+            record(self.path, f"{PREDICTIONS}/{split}")
         self._write_table(
             "classes.csv",
             [
@@ -93,15 +119,17 @@ class RunFolder:
                 for each in evaluation.classes
             ],
         )
-        save_curves(history, self.path / CURVES)
+        with added_files(self.path) as root:
+            save_curves(history, root / CURVES)
         self.run.save()
+        record(self.path, RECORD)
         (self.path / CHECKPOINT).unlink(missing_ok=True)
 
     def _write_table(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
         columns = dict.fromkeys(key for row in rows for key in row)
         with (
-            staged_file(self.path / name) as file,
-            open(file, "w", encoding="utf-8", newline="") as out,
+            added_files(self.path) as root,
+            open(root / name, "w", encoding="utf-8", newline="") as out,
         ):
             writer = csv.DictWriter(out, columns, lineterminator="\n")
             writer.writeheader()

@@ -1,6 +1,7 @@
 """`annot audit`."""
 
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,9 @@ import typer
 import annot
 from annot.cli.arguments import Predictions, ReadingLabels, To, Truth, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import reported, write_like
+from annot.cli.written import claimed_output, reported, write_like
 from annot.logs import unlogged
+from annot.runtime.progress import is_first_rank
 from annot.schema.errors import UsageError
 from annot.schema.findings import counted
 from annot.trainers.settings import TrainSettings
@@ -48,31 +50,33 @@ def audit(
     Example: annot audit coco --folds 3 --max-minutes 5 -o queue --to prodigy
     """
     from annot.analysis.auditing import LIKELY
-    from annot.media.output import check_destination
 
     if (predictions and folds) or (not folds and (training or save_predictions)):
         raise UsageError("Give either predictions, or --folds with its training flags.")
-    sources = list(filter(None, (data, predictions)))
-    for folder in filter(None, (out, save_predictions)):
-        check_destination(folder, writing.get("force", False), sources)
+    if out and save_predictions and _overlap(out.resolve(), save_predictions.resolve()):
+        raise UsageError("-o and --save-predictions need separate folders.")
+    if not is_first_rank():
+        out = save_predictions = None
+    sources = list(filter(None, (data, predictions, training.get("model"))))
     least = LIKELY if min_score is None else min_score
-    if folds:
-        dataset = annot.read(data, **reading)
-        found = annot.cross_validate(dataset, folds, **training)
-        if save_predictions:
-            annot.write(
-                found, save_predictions, "annot", images="none", force=writing.get("force", False)
-            )
-        result = annot.audit(dataset, found, least_score=least)
-    else:
-        result = annot.audit(data, predictions, least_score=least, **reading)
-    document, written = result.to_dict(), None
-    if out and result.suspects:
-        with unlogged():
-            written = reported(
-                write_like(result.queue(to).with_findings(()), sources, out, to, writing)
-            )
-        document["queue"] = written.document
+    with ExitStack() as claims:
+        for folder in filter(None, (out, save_predictions)):
+            claims.enter_context(claimed_output(folder, sources, reading, writing))
+        if folds:
+            dataset = annot.read(data, **reading)
+            found = annot.cross_validate(dataset, folds, **training)
+            if save_predictions:
+                annot.write(found, save_predictions, "annot", images="none")
+            result = annot.audit(dataset, found, least_score=least)
+        else:
+            result = annot.audit(data, predictions, least_score=least, **reading)
+        document, written = result.to_dict(), None
+        if out and result.suspects:
+            with unlogged():
+                written = reported(
+                    write_like(result.queue(to).with_findings(()), sources, out, to, writing)
+                )
+            document["queue"] = written.document
 
     def show() -> None:
         _show_suspects(document)
@@ -80,6 +84,10 @@ def audit(
             written.show()
 
     return Result(document, show)
+
+
+def _overlap(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
 
 
 def _show_suspects(result: dict[str, Any]) -> None:
@@ -95,7 +103,7 @@ def _show_suspects(result: dict[str, Any]) -> None:
         plain(
             f"{counted(len(suspects), 'suspect')} in {counted(result['images'], 'image')}", "bold"
         ),
-        f": {kinds}" * bool(kinds),
+        f": {kinds}" if kinds else "",
     )
     if suspects:
         rows = [

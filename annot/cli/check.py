@@ -9,7 +9,7 @@ import annot
 from annot.checks.options import CheckOptions
 from annot.cli.arguments import Data, Reading, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import reported, write_like
+from annot.cli.written import claimed_output, reported, write_like
 from annot.logs import unlogged
 from annot.schema.errors import UsageError
 from annot.schema.findings import counted, place
@@ -40,7 +40,7 @@ def check(
         raise UsageError("--fix and -o go together: the source is never changed.")
     written = None
     if out is not None:
-        with unlogged():
+        with claimed_output(out, [data], reading, writing), unlogged():
             written = reported(
                 write_like(annot.fix(annot.read(data, **reading)), [data], out, to, writing)
             )
@@ -65,8 +65,10 @@ def check(
                 for f in shown
             ]
             more = len(group.findings) - len(shown)
-            say("\n".join([*lines, *[f"  and {more:,} more; --all lists them"] * bool(more)]))
-            say(plain(f"  {group.advice}\n" * bool(group.advice), "dim"))
+            if more:
+                lines.append(f"  and {more:,} more; --all lists them")
+            say("\n".join(lines))
+            say(plain(f"  {group.advice}\n" if group.advice else "", "dim"))
         totals = f"{counted(checked.count('error'), 'error')}, {counted(checked.count('warning'), 'warning')}"
         say(plain(f"{counted(len(checked.dataset), 'image')} checked: {totals}", "bold"))
 

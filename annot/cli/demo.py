@@ -9,14 +9,21 @@ from typing import Annotated
 import typer
 
 from annot.cli.command import Result
-from annot.schema.errors import AnnotError, SetupError, require_extra
+from annot.schema.errors import AnnotError, OutputError, SetupError, require_extra
 from annot.trainers.settings import FALLBACK_MODEL
 
-_MADE = ["voc", "coco", "run"], ["grid.png", "predictions.png"]
+_KIND = "demo"
+_FOLDER = "annot-demo"
+_MADE = ("voc", "coco", "run", "grid.png", "predictions.png")
 
 
 def demo(
-    out: Annotated[Path, typer.Option("--out", "-o", help="Where to work.")] = Path("annot-demo"),
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", "-o", help="Where to work. Default: annot-demo, numbered if that is taken."
+        ),
+    ] = None,
     minutes: Annotated[
         float, typer.Option(help="How long to train. With 0, only the data is drawn.")
     ] = 2,
@@ -27,14 +34,40 @@ def demo(
     """
     if minutes:
         require_extra("train")
-    from annot.cli.demo_data import FAULTS, SPLITS, draw_dataset
-    from annot.cli.terminal import say
-    from annot.media.marker import Marker, read_marker
-    from annot.media.output import check_destination, staged_folder
+    with contextlib.ExitStack() as claims:
+        folder = _claim(out, claims) if out else _claim_a_free_folder(claims)
+        return _demo(folder, minutes)
+
+
+def _claim(out: Path, claims: contextlib.ExitStack) -> Path:
+    """An earlier demo's marker lists only what it drew, so anything more in its folder protects it."""
+    from annot.media.marker import read_marker
+    from annot.media.output import claimed
 
     earlier = read_marker(out)
-    check_destination(out, force=bool(earlier and earlier.kind == "demo"))
-    with staged_folder(out, Marker("demo", folders=_MADE[0], files=list(_MADE[1]))) as root:
+    if earlier and earlier.kind != _KIND:
+        raise OutputError(f"{out} holds the output of another command. Choose another with -o.")
+    claims.enter_context(claimed(out, force=True))
+    return out
+
+
+def _claim_a_free_folder(claims: contextlib.ExitStack) -> Path:
+    folder, number = Path(_FOLDER), 1
+    while folder.exists():
+        with contextlib.suppress(OutputError):
+            return _claim(folder, claims)
+        number += 1
+        folder = Path(f"{_FOLDER}-{number}")
+    return _claim(folder, claims)
+
+
+def _demo(out: Path, minutes: float) -> Result:
+    from annot.cli.demo_data import FAULTS, SPLITS, draw_dataset
+    from annot.cli.terminal import say
+    from annot.media.marker import Marker
+    from annot.media.output import staged_folder
+
+    with staged_folder(out, Marker(_KIND)) as root:
         draw_dataset(root / "voc")
     say(
         f"Drew {sum(SPLITS.values())} images with VOC labels into {out / 'voc'}, with these faults:"
@@ -51,7 +84,7 @@ def demo(
         "inspect coco --predictions run -o predictions.png",
     ):
         _run(line, out)
-    results = {name: str(out / name) for name in (*_MADE[0], *_MADE[1])}
+    results = {name: str(out / name) for name in _MADE}
 
     def show() -> None:
         say(f"\nThe results are in {out}: look at grid.png, predictions.png and run/curves.png.")

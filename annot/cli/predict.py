@@ -7,7 +7,7 @@ import typer
 import annot
 from annot.cli.arguments import Out, ReadingLabels, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import reported, write_like
+from annot.cli.written import claimed_output, reported, write_like
 from annot.logs import unlogged
 from annot.runtime.progress import is_first_rank
 from annot.trainers.settings import PredictSettings
@@ -31,19 +31,19 @@ def predict(
     Example: annot predict run photos -o tasks --to prodigy
     """
     from annot.converters.registry import get_format
-    from annot.media.marker import adopt_folder
-    from annot.media.output import check_destination
+    from annot.media.output import record
 
     get_format(to or "coco")
-    check_destination(out, writing.get("force", False), [data, model])
-    predictions = annot.predict(model, data, **settings, **reading)
     if not is_first_rank():
+        annot.predict(model, data, **settings, **reading)
         return Result({}, lambda: None)
-    with unlogged():
-        report = write_like(predictions, [data], out, to, writing)
-    if draw:
-        from annot.render.drawn_images import save_drawn
+    with claimed_output(out, [data, model], reading, writing):
+        predictions = annot.predict(model, data, **settings, **reading)
+        with unlogged():
+            report = write_like(predictions, [data], out, to, writing)
+        if draw:
+            from annot.render.drawn_images import save_drawn
 
-        adopt_folder(out, "drawn")
-        save_drawn(predictions, out / "drawn")
+            save_drawn(predictions, out / "drawn")
+            record(out, "drawn")
     return reported(report)

@@ -1,16 +1,26 @@
 """Writing a command's dataset, and showing the account of that."""
 
 import shlex
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import annot
 from annot.cli.command import Given, Result
-from annot.converters.options import WriteOptions
+from annot.converters.options import ReadOptions, WriteOptions
 from annot.schema.findings import counted
 
 if TYPE_CHECKING:
     from annot.converters.writing import Report
+
+
+def claimed_output(
+    out: Path, sources: list[str], reading: Given, writing: Given
+) -> AbstractContextManager[None]:
+    """Hold a command's output folder from the start, so that a refusal comes before the work."""
+    from annot.media.output import claimed
+
+    return claimed(out, writing.get("force", False), [*sources, *ReadOptions(**reading).paths()])
 
 
 def write_like(

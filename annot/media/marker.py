@@ -1,34 +1,49 @@
-"""The hidden file by which annot knows a folder that it wrote."""
+"""The hidden file by which annot knows a folder that it wrote, and each file in it."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 MARKER = ".annot"
+RUN = "run"
+"""The kind of a folder that holds a trained model."""
 
 
 class Marker(msgspec.Struct):
-    """`files` are the relative paths written; a folder in `folders` is annot's with all it holds."""
+    """`kind` is a format's name, or what else the folder is."""
 
     kind: str
     splits: list[str] = []
-    files: list[str] = []
-    folders: list[str] = []
 
 
-def read_marker(folder: Path) -> Marker | None:
+class _Contents(msgspec.Struct):
+    """Read apart from the `Marker`, because it is long and only a writer needs it."""
+
+    checksums: dict[str, str]
+
+
+_Part = TypeVar("_Part", Marker, _Contents)
+
+
+def _read(folder: Path, part: type[_Part]) -> _Part | None:
     try:
-        return msgspec.json.decode((folder / MARKER).read_bytes(), type=Marker)
+        return msgspec.json.decode((folder / MARKER).read_bytes(), type=part)
     except (OSError, ValueError):
         return None
 
 
-def write_marker(folder: Path, marker: Marker) -> None:
-    (folder / MARKER).write_bytes(msgspec.json.encode(marker))
+def read_marker(folder: Path) -> Marker | None:
+    return _read(folder, Marker)
 
 
-def adopt_folder(output: Path, name: str) -> None:
-    """Count a sub-folder that is about to be written as part of an output."""
-    if marker := read_marker(output):
-        marker.folders.append(name)
-        write_marker(output, marker)
+def read_checksums(folder: Path) -> dict[str, str] | None:
+    """By each file's relative path. None without a marker, or with one of annot 0.1.0."""
+    contents = _read(folder, _Contents)
+    return None if contents is None else contents.checksums
+
+
+def marker_content(marker: Marker, checksums: Mapping[str, str]) -> bytes:
+    document = {**msgspec.structs.asdict(marker), "checksums": dict(sorted(checksums.items()))}
+    return msgspec.json.encode(document)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from annot.media.output import staged_file
+_DPI = 130
 
 
 def save_curves(history: Sequence[Mapping[str, float]], path: Path) -> None:
@@ -19,7 +19,7 @@ def save_curves(history: Sequence[Mapping[str, float]], path: Path) -> None:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    _save(figure, path)
+    figure.savefig(path, dpi=_DPI)
 
 
 def save_range_test(
@@ -32,9 +32,4 @@ def save_range_test(
     axes.set(title="Learning-rate range test", xlabel="learning rate", ylabel="smoothed loss")
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
-    _save(figure, path)
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with staged_file(path) as file:
-        figure.savefig(file, dpi=130)
+    figure.savefig(path, dpi=_DPI)

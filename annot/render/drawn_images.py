@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from annot.converters.common.naming import distinct_stems
-from annot.media.images import save_drawing
+from annot.media.images import encoded_drawing
 from annot.media.marker import Marker
 from annot.media.output import staged_folder
 from annot.render.colors import class_colors
@@ -13,7 +13,7 @@ from annot.schema.dataset import Dataset
 
 
 def save_drawn(dataset: Dataset, folder: Path) -> None:
-    """Write JPEGs into a folder whose destination the caller has checked."""
+    """Write JPEGs into a new folder."""
     colors = class_colors(dataset.class_names)
     with staged_folder(folder, Marker("drawings")) as root:
         for sample, stem in zip(track(dataset, "Drawing"), distinct_stems(dataset)):
@@ -21,6 +21,5 @@ def save_drawn(dataset: Dataset, folder: Path) -> None:
                 size = sample.width, sample.height
                 picture = picture_of(sample, None if max(size) <= 2400 else (2400, 2400))
                 (root / stem).parent.mkdir(parents=True, exist_ok=True)
-                save_drawing(
-                    draw_objects(picture, size, sample.annotations, colors), root / f"{stem}.jpg"
-                )
+                drawn = draw_objects(picture, size, sample.annotations, colors)
+                (root / f"{stem}.jpg").write_bytes(encoded_drawing(drawn, "JPEG"))

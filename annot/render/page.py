@@ -11,10 +11,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from annot.media.output import staged_file
-from annot.schema.errors import OutputError
-
-_SIGNATURE = b'<meta name="generator" content="annot">'
+from annot.media.output import save_sealed
 
 
 @dataclass(frozen=True)
@@ -34,13 +31,9 @@ class Page:
         environment.filters["address"] = _address
         return cls(environment.get_template(template).render(values))
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Without `force`, only a page that annot wrote is replaced."""
-        path = Path(path)
-        if path.exists() and not force and _SIGNATURE not in path.read_bytes()[:500]:
-            raise OutputError(f"{path} exists, and annot did not write it. Choose another name.")
-        with staged_file(path) as file:
-            file.write_text(self.html, encoding="utf-8")
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """It replaces only a file that annot wrote and that is unchanged."""
+        save_sealed(self.html.encode(), Path(path))
 
     def _repr_html_(self) -> str:
         return f'<iframe srcdoc="{html.escape(self.html)}" width="100%" height="720" style="border:0"></iframe>'

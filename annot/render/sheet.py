@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from annot.media.images import is_drawing, save_drawing
-from annot.media.output import staged_file
+from annot.media.images import encoded_drawing
+from annot.media.output import save_sealed
 from annot.render.colors import Rgb
 from annot.render.text import typeset
-from annot.schema.errors import OutputError, UsageError
+from annot.schema.errors import UsageError
 
 GAP = 14
 _MARGIN, _LINE = 24, 26
@@ -32,17 +32,13 @@ class Grid:
     image: Image.Image
     paths: tuple[str, ...]
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write a PNG or JPEG. Without `force`, only a picture that annot drew is replaced."""
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a PNG or JPEG. It replaces only a file that annot wrote and that is unchanged."""
         path = Path(path)
         if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise UsageError(f"A grid is saved as .png or .jpg; got {path}.")
-        if path.exists() and not force and not is_drawing(path):
-            raise OutputError(
-                f"{path} exists, and annot did not draw it. Pass --force to replace it."
-            )
-        with staged_file(path) as file:
-            save_drawing(self.image, file)
+        kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
+        save_sealed(encoded_drawing(self.image, kind), path)
 
     def _repr_png_(self) -> bytes:
         content = io.BytesIO()

@@ -1,8 +1,10 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 import annot
-from tests.support import load, process
+from tests.support import cli, cli_json, load, process, put
 
 
 def test_the_demo_takes_real_weights_down_the_whole_path(detr):
@@ -15,3 +17,23 @@ def test_the_demo_takes_real_weights_down_the_whole_path(detr):
     assert Path("annot-demo/predictions.png").is_file()
     assert load("annot-demo/run/run.json")["model"] == detr
     assert annot.evaluate("annot-demo/run").splits == ["test"]
+
+
+@pytest.mark.parametrize(
+    "file", ["voc/JPEGImages/mine.jpg", "voc/Annotations/val_000.xml", "run/notes.txt", "grid.png"]
+)
+def test_a_second_demo_spares_the_users_files(file):
+    cli("demo", "--minutes", 0)
+    mine = put(f"annot-demo/{file}", "mine")
+    assert file in cli("demo", "--minutes", 0, "-o", "annot-demo", status=1).stderr
+    assert Path(cli_json("demo", "--minutes", 0)["voc"]) == Path("annot-demo-2/voc")
+    assert mine.read_bytes() == b"mine"
+
+
+def test_a_second_demo_replaces_its_drawings_but_no_output_of_another_command():
+    for _ in range(2):
+        assert Path(cli_json("demo", "--minutes", 0)["voc"]) == Path("annot-demo/voc")
+    annot.convert("annot-demo/voc", "annot-demo/coco", "coco")
+    for out in ("annot-demo", "annot-demo/coco"):
+        assert "--force" not in cli("demo", "--minutes", 0, "-o", out, status=1).stderr
+    assert len(annot.read("annot-demo/coco")) == 136

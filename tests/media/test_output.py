@@ -87,7 +87,7 @@ def test_writing_is_repeatable_and_stands_alone(small, format):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("number", ["SIGKILL", "SIGTERM"])
-def test_a_kill_mid_write_leaves_the_old_output(voc, number):
+def test_a_kill_mid_write_leaves_the_old_output_and_no_lock(voc, number):
     cli("convert", "voc", "coco")
     before = snapshot("coco")
     script = (
@@ -101,6 +101,7 @@ def test_a_kill_mid_write_leaves_the_old_output(voc, number):
     assert status == (-signal.SIGKILL if number == "SIGKILL" else 130)
     assert snapshot("coco") == before
     assert (sorted(os.listdir()) == ["coco", "voc"]) == (number == "SIGTERM")
+    cli(*arguments)
 
 
 def test_a_disk_that_takes_no_more_leaves_no_output(voc):
