@@ -50,6 +50,9 @@ class Format:
     "beside" its polygons or mask, or has one single-ring outline "instead". `label_files` says
     what must be unique: an image's path in its split, its stem in its split, or its stem overall.
     `metadata` lists which of "ids", "areas" and "supercategories" are kept.
+
+    Images that EXIF turns are written upright, unless the format `keeps_image_bytes`: then
+    whatever opens it is known to apply the tag.
     """
 
     name: str
@@ -65,6 +68,7 @@ class Format:
     label_files: Literal["per split", "per image", "per image, splits together"] = "per split"
     needs_sizes: Literal["always", "for boxes", "never"] = "never"
     metadata: frozenset[str] = frozenset()
+    keeps_image_bytes: bool = False
     class_name: Callable[[str], str] = one_line
     split_name: Callable[[str], str] = str
     extra: str | None = None

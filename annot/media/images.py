@@ -1,28 +1,39 @@
 """Image headers and pixels, always in the upright frame that EXIF orientation defines."""
 
-import warnings
+import io
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from annot.schema.errors import DataError
 from annot.schema.rules import MAX_PIXELS
+
+if TYPE_CHECKING:
+    from annot.media.rasters import Raster
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
     | {".avif", ".jp2", ".ppm", ".pgm"}
 )
-# Pillow picks the decoder by content. Naming them keeps it from running Ghostscript on an EPS.
-_DECODERS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
-
-# Pillow refuses at twice this value. Its own limit would turn aerial images away.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
+# The decoder is picked by content. Naming them keeps Pillow from running Ghostscript on an EPS.
+_DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURE = "Drawn by annot"
+
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What makes an image upright, by its EXIF orientation."""
 
 ImageSource = str | Path | IO[bytes]
 
@@ -36,69 +47,146 @@ class ImageTooLargeError(ImageError):
 
 
 class Header(NamedTuple):
-    """Upright size. `sideways` is the EXIF orientation if it swaps width and height, else 0."""
+    """Upright size. `sideways` is the EXIF orientation if it swaps width and height, else 0.
+
+    An image is `plain` if 8-bit RGB can hold it: it has no more depth, bands or transparency.
+    """
 
     width: int
     height: int
     sideways: int
     suffix: str
     drawn_by_annot: bool
+    plain: bool
 
 
 @contextmanager
-def _opened(source: ImageSource) -> Iterator[Image.Image]:
+def opened(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
+    """The image, not yet decoded: a `Raster` where Pillow would lose its depth or bands."""
     name = source if isinstance(source, str | Path) else "the embedded image"
+    too_large = f"{name} is over the limit of {MAX_PIXELS:,} pixels"
     try:
-        with Image.open(source, formats=_DECODERS) as image:
+        with ExitStack() as stack:
+            file = (
+                stack.enter_context(open(source, "rb"))
+                if isinstance(source, str | Path)
+                else source
+            )
+            image = _identified(file)
+            if image.size[0] * image.size[1] > MAX_PIXELS:
+                raise ImageTooLargeError(too_large)
             yield image
-    except Image.DecompressionBombError:
-        raise ImageTooLargeError(f"{name} is over the limit of {MAX_PIXELS:,} pixels") from None
-    except MemoryError:
+    except Image.DecompressionBombError as error:
+        raise ImageTooLargeError(f"{name} is too large: {error}") from None
+    except (ImageError, MemoryError):
         raise
-    except Exception as error:  # Pillow's decoders fail on damaged files in many ways
+    except Exception as error:  # decoders fail on damaged files in many ways
         detail = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise ImageError(f"{name} is not a readable image{detail}") from None
 
 
+def _identified(file: IO[bytes]) -> "ImageFile.ImageFile | Raster":
+    file.seek(0)
+    start = file.read(32)
+    if start.startswith(_TIFF_STARTS):
+        from annot.media.rasters import tiff_raster
+
+        if raster := tiff_raster(file):
+            return raster
+    image = _pillow_image(file, start)
+    if image.format == "PNG" and start[24] == 16:  # the bit depth
+        from annot.media.rasters import png_raster
+
+        return png_raster(file, image.size, orientation_of(image))
+    return image
+
+
+def _pillow_image(file: IO[bytes], start: bytes) -> ImageFile.ImageFile:
+    """`Image.open` without Pillow's pixel limit, which is the whole process's and not annot's."""
+    Image.preinit()
+    for kind in _DECODERS:
+        if kind not in Image.OPEN:
+            Image.init()
+        decoder, accepts = Image.OPEN[kind]
+        verdict = accepts is None or accepts(start)
+        if verdict and not isinstance(verdict, str):  # a text says that the codec is not built in
+            file.seek(0)
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):
+                return decoder(file, "")
+    raise UnidentifiedImageError
+
+
+def orientation_of(image: "Image.Image | Raster") -> int:
+    """The EXIF orientation of the stored pixels, from 1 for upright to 8."""
+    if not isinstance(image, Image.Image):
+        stated = image.orientation
+    elif image.format == "TIFF" or "exif" in image.info:
+        stated = image.getexif().get(ExifTags.Base.Orientation, 1)
+    else:  # a PNG would be decoded in the search for a tag
+        stated = 1
+    return int(stated) if stated in TURNS else 1
+
+
 def read_header(source: ImageSource) -> Header:
-    with _opened(source) as image:
-        # A PNG without an EXIF chunk in its header would be decoded in the search for one.
-        # Pillow reports a TIFF's size upright already.
-        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation)
-        sideways = int(turned or 0) if turned in (5, 6, 7, 8) else 0
+    with opened(source) as image:
+        orientation, kind = orientation_of(image), (image.format or "").lower()
+        sideways = orientation if orientation >= 5 else 0
+        if isinstance(image, Image.Image):
+            sideways = 0 if kind == "tiff" else sideways  # Pillow gives its size upright
+            drawn = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
+            plain = not (_is_deep(image) or image.has_transparency_data)
+        else:
+            drawn = plain = False
         width, height = image.size[::-1] if sideways else image.size
-        kind = (image.format or "").lower()
-        drawn = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
     suffix = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}.get(kind, kind)
-    return Header(width, height, sideways, f".{suffix}", drawn)
+    return Header(width, height, sideways, f".{suffix}", drawn, plain)
 
 
-def save_drawing(image: Image.Image, path: Path) -> None:
-    """Signed, so that a grid saved inside a dataset is never taken for one of its images."""
-    info = PngImagePlugin.PngInfo()
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def encoded_drawing(image: Image.Image, kind: str) -> bytes:
+    """A PNG or JPEG, signed so that one saved inside a dataset is not taken for one of its images."""
+    info, content = PngImagePlugin.PngInfo(), io.BytesIO()
     info.add_text("comment", _SIGNATURE)
-    image.save(path, pnginfo=info, comment=_SIGNATURE, quality=90, compress_level=3)
+    image.save(content, kind, pnginfo=info, comment=_SIGNATURE, quality=90, compress_level=3)
+    return content.getvalue()
 
 
-def is_drawing(path: str | Path) -> bool:
-    try:
-        return read_header(path).drawn_by_annot
-    except ImageError:
-        return False
+def decoded_upright(image: ImageFile.ImageFile) -> Image.Image:
+    """The pixels in the file's own mode."""
+    orientation = orientation_of(image)
+    if image.format == "TIFF":
+        # Pillow turns a TIFF itself, and applies its pixel limit if it has to make room for one.
+        tags = image.getexif()
+        stored_size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+        image.im = Image.new(image.mode, stored_size, None).im
+        orientation = 1
+    image.load()
+    return image.transpose(TURNS[orientation]) if orientation in TURNS else image
 
 
 def load_upright(
-    source: ImageSource, at_least: int | None = None, mode: str = "RGB"
+    source: ImageSource, at_least: int | None = None, mode: str = "RGB", background: str = "white"
 ) -> Image.Image:
-    """The pixels. With `at_least`, a JPEG may be decoded smaller, down to that many a side."""
-    with _opened(source) as image:
-        if at_least:
-            image.draft(mode, (at_least, at_least))
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith(("I", "F")):
-            # Converting would clip 16-bit values to white; spread their range over 8 bits.
-            upright = upright.convert("F")
-            low, high = upright.getextrema()
-            scale = 255 / (high - low or 1)  # type: ignore[operator]
-            upright = upright.point(lambda value: (value - low) * scale)
+    """The pixels in 8 bits, with `background` showing through the transparent ones.
+
+    With `at_least`, a JPEG may be decoded smaller, down to that many a side.
+    """
+    from annot.media.contrast import stretched_image
+
+    with opened(source) as image:
+        if isinstance(image, Image.Image):
+            if at_least:
+                image.draft(mode, (at_least, at_least))
+            upright = decoded_upright(image)
+            if _is_deep(upright):
+                upright = stretched_image(upright)
+        else:
+            upright = image.picture()
+        if upright.has_transparency_data:
+            layer = upright.convert("RGBA")
+            upright = Image.new("RGB", layer.size, background)
+            upright.paste(layer, mask=layer)
         return upright.convert(mode)

@@ -1,12 +1,13 @@
 """Cutting and resizing images, with their labels following."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from annot.media.images import load_upright
+from annot.media.images import load_upright, read_header
 from annot.media.names import split_suffix
 from annot.media.scratch import scratch_path
 from annot.prepare.options import TileOptions
@@ -31,7 +32,21 @@ LOST = Note(
 UNTURNED = Note(
     "rotation-dropped", "rotated box", "cut by a tile's edge reduced to the bounding box", loss=True
 )
+FLATTENED = Note(
+    "image-flattened",
+    "image",
+    "with more than 8 bits, more than three bands or an alpha channel made 8-bit RGB",
+)
 Window = tuple[int, int, int, int]
+
+
+class _Cut(NamedTuple):
+    """An image's tiles, how many boxes are in none, and how many lost their rotation."""
+
+    tiles: list[Sample]
+    lost: int = 0
+    unturned: int = 0
+    flattened: bool = False
 
 
 def tile(dataset: Dataset, **options: Any) -> Dataset:
@@ -47,10 +62,12 @@ def tile(dataset: Dataset, **options: Any) -> Dataset:
     pieces: list[Sample] = []
     # A large image takes gigabytes while it is cut.
     done = in_threads(lambda each: _cut(each, settings), samples, most=8)
-    for sample, (tiles, lost, unturned) in zip(track(samples, "Tiling"), done):
-        pieces += tiles
-        notes.add(LOST, detail=sample.path, count=lost)
-        notes.add(UNTURNED, detail=sample.path, count=unturned)
+    for sample, cut in zip(track(samples, "Tiling"), done):
+        pieces += cut.tiles
+        notes.add(LOST, detail=sample.path, count=cut.lost)
+        notes.add(UNTURNED, detail=sample.path, count=cut.unturned)
+        if cut.flattened:
+            notes.add(FLATTENED, detail=sample.path)
     result = Dataset.from_samples(pieces, dataset.classes)
     result = replace(
         result, manifest=dataset.manifest, findings=dataset.findings, format=dataset.format
@@ -58,8 +75,7 @@ def tile(dataset: Dataset, **options: Any) -> Dataset:
     return recorded(result, notes, "tile", **asdict(settings))
 
 
-def _cut(sample: Sample, settings: TileOptions) -> tuple[list[Sample], int, int]:
-    """The tiles, how many boxes are in none, and how many lost their rotation."""
+def _cut(sample: Sample, settings: TileOptions) -> _Cut:
     before = np.array([sample.width, sample.height], dtype=np.float64)
     width, height = (
         (before * (settings.resize or max(before)) / max(before))
@@ -71,13 +87,18 @@ def _cut(sample: Sample, settings: TileOptions) -> tuple[list[Sample], int, int]
     windows = shapes.tile_windows(
         (width, height), settings.size or max(width, height), settings.overlap
     )
-    if len(windows) == 1 and (width, height) == tuple(before):
-        return [sample], 0, 0
+    plain = read_header(str(sample.file)).plain
+    whole = len(windows) == 1 and (width, height) == tuple(before)
+    if whole and plain:
+        return _Cut([sample])
     image = load_upright(str(sample.file), max(width, height)).resize(
         (width, height), Image.Resampling.LANCZOS
     )
     stem, suffix = split_suffix(sample.path)
     suffix = suffix if suffix.lower() in (".jpg", ".jpeg") else ".png"
+    if whole:
+        file = _saved(image, suffix)
+        return _Cut([replace(sample, path=f"{stem}{suffix}", file=file)], flattened=True)
     scale, tiles, placed, unturned = np.array([width, height]) / before, [], set(), 0
     masks = {
         row: _scaled_mask(each.rle, image.size)
@@ -92,9 +113,7 @@ def _cut(sample: Sample, settings: TileOptions) -> tuple[list[Sample], int, int]
             objects.append(_moved(old, scale, window, masks.get(row)))
             placed.add(row)
             unturned += bool(old.rotation and not objects[-1].rotation)
-        image.crop(window).save(
-            file := scratch_path(suffix), quality=95, subsampling=0, compress_level=3
-        )
+        file = _saved(_cropped(image, window), suffix)
         name = (
             f"{stem}{suffix}" if len(windows) == 1 else f"{stem}_x{window[0]}_y{window[1]}{suffix}"
         )
@@ -110,7 +129,20 @@ def _cut(sample: Sample, settings: TileOptions) -> tuple[list[Sample], int, int]
                 source_format=sample.source_format,
             )
         )
-    return tiles, len(sample.annotations) - len(placed), unturned
+    return _Cut(tiles, len(sample.annotations) - len(placed), unturned, flattened=not plain)
+
+
+def _cropped(image: Image.Image, window: Window) -> Image.Image:
+    """As `crop`, which applies the process's pixel limit and so would refuse a large window."""
+    size = window[2] - window[0], window[3] - window[1]
+    shift = (1, 0, window[0], 0, 1, window[1])
+    return image.transform(size, Image.Transform.AFFINE, shift)
+
+
+def _saved(image: Image.Image, suffix: str) -> Path:
+    file = scratch_path(suffix)
+    image.save(file, quality=95, subsampling=0, compress_level=3)
+    return file
 
 
 def _shown(xyxy: Floats, window: Window, size_wh: tuple[int, int], least: float) -> list[int]:
@@ -149,7 +181,7 @@ def _moved(old: Annotation, scale: Floats, window: Window, mask: Image.Image | N
         if cut and rings:  # what is left of the object can be smaller than what is left of its box
             fields["box"] = Box(*shapes.extent([value for ring in rings for value in ring]))
     if mask:
-        fields["rle"] = Rle(**rle.rle_from_patch(np.asarray(mask.crop(window)), 0, 0, size))
+        fields["rle"] = Rle(**rle.rle_from_patch(np.asarray(_cropped(mask, window)), 0, 0, size))
     if old.keypoints:
         given = np.reshape(old.keypoints, (-1, 3))
         points = placed(given[:, :2])

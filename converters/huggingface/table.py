@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.common.text_files import read_bytes
 from annot.converters.common.values import is_integer
 from annot.converters.huggingface.reader import FLAG_FIELDS
 from annot.schema.box_formats import BoxFormat, box_areas
@@ -70,11 +69,12 @@ def _extra_columns(table: pa.Table) -> dict[str, pa.Array]:
     return columns
 
 
-def with_images(labels: pa.Table, files: list[str | None], names: tuple[str, ...]) -> pa.Table:
-    """The table with each file's bytes, and the features that give classes their names."""
+def with_images(labels: pa.Table, contents: list[bytes | None], names: tuple[str, ...]) -> pa.Table:
+    """The table with each image's bytes, and the features that give classes their names."""
     paths = labels["file_name"].to_pylist()
     pictures = [
-        file and {"bytes": read_bytes(file), "path": path} for file, path in zip(files, paths)
+        None if content is None else {"bytes": content, "path": path}
+        for content, path in zip(contents, paths)
     ]
     table = labels.add_column(0, "image", pa.array(pictures, IMAGE_TYPE))
     features = {field.name: _feature(field.type) for field in table.schema}

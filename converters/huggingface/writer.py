@@ -36,10 +36,11 @@ def split_tables(dataset: Dataset, embed: bool) -> Iterator[tuple[str, pa.Table,
         yield hub_split(split), labels.filter(rows), files if embed else [None] * len(files)
 
 
-def groups(labels: pa.Table, files: list[str | None], names: tuple[str, ...]) -> Iterator[pa.Table]:
+def groups(job: Job, labels: pa.Table, files: list[str | None]) -> Iterator[pa.Table]:
     for start in track(range(0, len(labels), _GROUP_ROWS), "Embedding images"):
         span = slice(start, start + _GROUP_ROWS)
-        yield with_images(labels[span], files[span], names)
+        contents = job.image_contents(files[span], labels[span]["file_name"].to_pylist())
+        yield with_images(labels[span], contents, job.dataset.class_names)
 
 
 def _shards(files: list[str | None]) -> list[slice]:
@@ -57,14 +58,14 @@ def write_parquet(job: Job) -> None:
         for index, span in enumerate(shards):
             path = job.path(f"data/{split}-{index:05d}-of-{len(shards):05d}.parquet")
             with pq.ParquetWriter(path, schema, use_compliant_nested_type=False) as out:
-                for group in groups(labels[span], files[span], names):
+                for group in groups(job, labels[span], files[span]):
                     out.write_table(group)
 
 
 def write_disk(job: Job) -> None:
     from annot.converters.huggingface.objects import dataset_dict
 
-    dataset_dict(job.dataset, job.options.images != "none").save_to_disk(str(job.root))
+    dataset_dict(job).save_to_disk(str(job.root))
 
 
 def write_imagefolder(job: Job) -> None:
