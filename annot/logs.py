@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from annot.schema.findings import Finding
 
@@ -15,15 +16,15 @@ def log_findings(findings: Iterable[Finding]) -> None:
         logger.log(level, "%s", finding, extra={"finding": finding})
 
 
+_shown_by_caller = ContextVar("shown_by_caller", default=False)
+logger.addFilter(lambda record: not (hasattr(record, "finding") and _shown_by_caller.get()))
+
+
 @contextmanager
 def unlogged() -> Iterator[None]:
-    """For a caller that shows the findings itself."""
-
-    def is_not_a_finding(record: logging.LogRecord) -> bool:
-        return not hasattr(record, "finding")
-
-    logger.addFilter(is_not_a_finding)
+    """For a caller that shows the findings itself. Those of other threads are still logged."""
+    before = _shown_by_caller.set(True)
     try:
         yield
     finally:
-        logger.removeFilter(is_not_a_finding)
+        _shown_by_caller.reset(before)

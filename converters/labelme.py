@@ -120,7 +120,8 @@ def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: in
 def _patch(shape: dict[str, Any]) -> Mask:
     if not shape.get("mask"):
         return np.zeros((0, 0), bool)
-    return np.asarray(load_upright(io.BytesIO(decode_base64(shape["mask"]))))[..., 0] > 0
+    picture = load_upright(io.BytesIO(decode_base64(shape["mask"])), background="black")
+    return np.asarray(picture)[..., 0] > 0
 
 
 def _write(job: Job) -> None:
@@ -179,6 +180,7 @@ LABELME = Format(
     name="labelme",
     summary="LabelMe and X-AnyLabeling JSON",
     family="labelme",
+    keeps_image_bytes=True,
     box_format=BoxFormat.XYXY,
     holds=FLAGS
     | {Feature.SCORES, Feature.POLYGONS, Feature.MASKS, Feature.ROTATION}

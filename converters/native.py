@@ -2,12 +2,12 @@
 
 import os
 import posixpath
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from annot.converters.common.draft import Draft
@@ -15,7 +15,7 @@ from annot.converters.common.job import Job
 from annot.converters.common.json_files import dumps, loads
 from annot.converters.common.source import Source
 from annot.converters.common.text_files import read_bytes
-from annot.converters.common.values import RecordError
+from annot.converters.common.values import RecordError, required
 from annot.converters.native_images import with_images_found
 from annot.converters.spec import Feature, Format
 from annot.media.fingerprints import Fingerprint, fingerprint
@@ -35,6 +35,11 @@ MANIFEST = "annot.json"
 # Where a row stood in the file it was read from is true only of that reading.
 _NOT_STORED = {"images": ["label_file"], "annotations": ["line"], "categories": []}
 _FINGERPRINT = ["file_size", "file_checksum"]
+_STORED = {
+    "images": pa.schema([*tables.IMAGES, *(pa.field(name, pa.int64()) for name in _FINGERPRINT)]),
+    "annotations": tables.ANNOTATIONS,
+    "categories": tables.CATEGORIES,
+}
 
 
 def _manifests(source: Source) -> list[str]:
@@ -46,37 +51,48 @@ def _detect(source: Source) -> str | None:
 
 
 def _read(draft: Draft) -> None:
-    import pyarrow.parquet as pq
-
     tree, manifests = draft.source.tree, _manifests(draft.source)
     if len(manifests) > 1:
         raise AmbiguityError(f"{tree.name} holds several annot datasets. Give the folder of one.")
     for file in manifests:
-        folder = file.removesuffix(MANIFEST)
         with draft.record(file):
-            document = loads(read_bytes(tree.path(file)), dict[str, Any])
-            if document.get("version") not in range(1, VERSION + 1):
-                raise RecordError(
-                    f"this is version {document.get('version')} of the format, and this annot reads "
-                    f"up to version {VERSION}; upgrade annot"
-                )
-            manifest = msgspec.convert(document, Manifest)
-            stored = []
-            for name in _NOT_STORED:
-                with draft.record(f"{folder}{name}.parquet"):
-                    path = tree.path(f"{folder}{name}.parquet")
-                    table = pq.ParquetFile(path, page_checksum_verification=True).read()
-                    table.validate(full=True)
-                    if not np.array_equal(table["id"], np.arange(len(table))):
-                        raise RecordError("the id column must number the rows from 0")
-                    _check_contents(table)
-                    stored.append(table)
-            if not draft.errors:
-                images, fingerprints = _split_fingerprints(stored[0])
-                images = _located(draft.source, tables.build_table(tables.IMAGES, images), folder)
-                losses = tuple(restored_losses(document.get("losses", [])))
-                dataset = Dataset(images, stored[1], stored[2], manifest, losses, ANNOT.name)
-                draft.loaded = with_images_found(draft, dataset, fingerprints, file)
+            _read_dataset(draft, file)
+
+
+def _read_dataset(draft: Draft, file: str) -> None:
+    tree, folder = draft.source.tree, file.removesuffix(MANIFEST)
+    document = loads(read_bytes(tree.path(file)), dict[str, Any])
+    if required(document, "version") not in range(1, VERSION + 1):
+        raise RecordError(
+            f"this is version {document['version']} of the format, and this annot reads up to "
+            f"version {VERSION}; upgrade annot"
+        )
+    manifest = replace(msgspec.convert(document, Manifest), inputs=())
+    losses = tuple(restored_losses(document.get("losses", [])))
+    stored = []
+    for name, schema in _STORED.items():
+        with draft.record(f"{folder}{name}.parquet"):
+            stored.append(_read_table(tree.path(f"{folder}{name}.parquet"), schema))
+    if not draft.errors:
+        images, annotations, categories = stored
+        pairs = zip(*images.select(_FINGERPRINT).to_pydict().values())
+        fingerprints = [None if size is None else Fingerprint(size, crc) for size, crc in pairs]
+        images = _located(draft.source, images.drop_columns(_FINGERPRINT), folder)
+        dataset = Dataset(images, annotations, categories, manifest, losses, ANNOT.name)
+        draft.loaded = with_images_found(draft, dataset, fingerprints, file)
+
+
+def _read_table(path: str, schema: pa.Schema) -> pa.Table:
+    """Columns that it lacks, as version 1 lacks the fingerprints, are filled with their default."""
+    import pyarrow.parquet as pq
+
+    table = pq.ParquetFile(path, page_checksum_verification=True).read()
+    table.validate(full=True)
+    numbered = tables.build_table(schema, table)
+    if "id" not in table.column_names or not numbered["id"].equals(table["id"].cast(pa.int64())):
+        raise RecordError("the id column must number the rows from 0")
+    _check_contents(numbered)
+    return numbered
 
 
 def _check_contents(table: pa.Table) -> None:
@@ -85,15 +101,6 @@ def _check_contents(table: pa.Table) -> None:
         extras.unpack(text)
     for mask in table["rle"].drop_null().to_pylist() if "rle" in table.column_names else ():
         runs_of(**mask)
-
-
-def _split_fingerprints(images: pa.Table) -> tuple[pa.Table, list[Fingerprint | None]]:
-    """Version 1 has none."""
-    if not set(_FINGERPRINT) <= set(images.column_names):
-        return images, [None] * len(images)
-    pairs = zip(*images.select(_FINGERPRINT).to_pydict().values())
-    found = [None if size is None else Fingerprint(size, checksum) for size, checksum in pairs]
-    return images.drop_columns(_FINGERPRINT), found
 
 
 def _located(source: Source, images: pa.Table, folder: str) -> pa.Table:
@@ -140,6 +147,7 @@ def _write(job: Job) -> None:
             table, job.path(f"{name}.parquet"), compression="zstd", write_page_checksum=True
         )
     document = {"format": "annot", "version": VERSION, **msgspec.to_builtins(dataset.manifest)}
+    del document["inputs"]
     document["losses"] = stored_losses([*dataset.findings, *job.notes.findings()])
     job.write(MANIFEST, dumps(document, indent=2))
 
@@ -177,5 +185,6 @@ ANNOT = Format(
     write=_write,
     outlines="beside",
     metadata=frozenset({"ids", "areas", "supercategories"}),
+    keeps_image_bytes=True,
     class_name=str,
 )

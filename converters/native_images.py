@@ -21,7 +21,7 @@ from annot.schema.resizing import resized, same_shape, with_sizes
 GONE = loss(
     MISSING_IMAGE,
     "image file",
-    "moved, renamed or deleted since the labels were stored; --image-dir says where they are now",
+    "moved, deleted or replaced since the labels were stored; --image-dir says where they are now",
 )
 FOUND_AGAIN = Note("image-found-again", "image", "found by content in another place", "info")
 RESIZED = Note("image-resized", "image", "resized since the labels were stored had them scaled too")
@@ -74,11 +74,12 @@ def with_images_found(
     }
     for image in changed:
         image.file = next((file for file in _namesakes(draft, image) if file not in taken), None)
-        if image.stored and not image.file:
-            draft.notes.add(GONE, detail=image.path)
     dataset = _measured(draft, dataset, [image for image in changed if image.file])
     for image in images:
         files[image.row] = image.file
+        if image.stored and not image.file:
+            draft.notes.add(GONE, detail=image.path)
+            draft.moved_away.append(image.row)
     return dataset.with_images(file=files)
 
 
@@ -136,7 +137,6 @@ def _measured(draft: Draft, dataset: Dataset, images: list[_Doubtful]) -> Datase
         else:
             message = _RESHAPED.format(image.path, *image.size, *size)
             draft.errors.append(Finding(_RESHAPED_CODE, "error", message, image.file))
-            draft.notes.add(GONE, detail=image.path)
             image.file = None
             continue
         paths[image.row] = _with_suffix_of(image, header)

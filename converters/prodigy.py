@@ -247,6 +247,7 @@ PRODIGY = Format(
     name="prodigy",
     summary="Prodigy image.manual JSONL",
     family="prodigy",
+    keeps_image_bytes=True,
     box_format=BoxFormat.XYWH,
     holds=frozenset({Feature.SCORES, Feature.POLYGONS, Feature.EMPTY, Feature.UNLABELLED}),
     detect=_detect,

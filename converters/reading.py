@@ -10,6 +10,7 @@ from annot.converters.common.assemble import assemble
 from annot.converters.common.draft import Draft
 from annot.converters.common.source import Source
 from annot.converters.detection import nothing_found, read_detected
+from annot.converters.inputs import with_inputs
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reference import adopt_ids
 from annot.converters.registry import get_format
@@ -41,7 +42,8 @@ def read_with(data: Data, options: ReadOptions) -> Dataset:
 def read_whole(path: str | Path, options: ReadOptions) -> Dataset:
     """Every split. `options.split` only says which one a bare results list is for."""
     with paused_gc():
-        dataset = _read(open_source(os.fspath(path), options))
+        source = open_source(os.fspath(path), options)
+        dataset = with_inputs(_read(source), os.fspath(path), source)
     log_findings(dataset.findings)
     return dataset
 
@@ -107,4 +109,4 @@ def read_images(path: str | os.PathLike[str]) -> Dataset:
             draft.images.add_unclaimed(file, labelled=False)
     if not len(draft.images):
         raise DataError(f"Found no images in {path}.", draft.errors)
-    return replace(assemble(draft), format=None)
+    return with_inputs(replace(assemble(draft), format=None), os.fspath(path), source)

@@ -1,25 +1,27 @@
 """Writing a dataset in any format, whole or not at all."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from annot.converters.common.fit import fit
 from annot.converters.common.job import Job
 from annot.converters.common.naming import fit_names
+from annot.converters.inputs import inputs_of
 from annot.converters.options import WriteOptions
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.logs import log_findings
 from annot.media.marker import Marker
 from annot.media.names import split_folder
-from annot.media.output import check_destination, staged_folder
+from annot.media.output import claimed, staged_folder
 from annot.runtime.garbage import paused_gc
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, LossError, OutputError, require_extra
-from annot.schema.findings import Finding, counted
+from annot.schema.findings import MISSING_IMAGE, Finding, counted
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,14 +60,12 @@ def write_with(
     target = get_format(format)
     if target.extra:
         require_extra(target.extra)
-    if path.exists():
-        check_destination(path, options.force, [*sources, *files_of(dataset)])
-    with paused_gc():
+    with claimed(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
         job = fitted(dataset, target, options, path)
         written = job.dataset
         sizes = {split_folder(s): int(written.in_split(s).sum()) for s in written.splits}
         try:
-            with staged_folder(path, Marker(target.name, list(sizes))) as job.root:
+            with staged_folder(path, Marker(target.name, list(sizes)), job.checksums) as job.root:
                 target.write(job)
                 _refuse_losses(job, dataset)
         except OSError as error:
@@ -79,7 +79,7 @@ def write_with(
         boxes_read(dataset),
         len(written.annotations),
         sizes,
-        (*dataset.findings, *findings),
+        tuple(_account(job, dataset)),
         job.next_step,
     )
 
@@ -102,14 +102,15 @@ def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) 
     return job
 
 
-def files_of(dataset: Dataset) -> list[str]:
-    """The image and label files that a dataset was read from."""
-    columns = (dataset.images[name].drop_null().unique() for name in ("file", "label_file"))
-    return [file for column in columns for file in column.to_pylist()]
+def _account(job: Job, dataset: Dataset) -> Iterator[Finding]:
+    """Where the labels are written alone, a missing image file is no loss."""
+    for finding in (*dataset.findings, *job.notes.findings()):
+        not_needed = finding.code == MISSING_IMAGE and job.options.images == "none"
+        yield replace(finding, loss=False) if not_needed else finding
 
 
 def _refuse_losses(job: Job, dataset: Dataset) -> None:
-    losses = [each for each in (*dataset.findings, *job.notes.findings()) if each.loss]
+    losses = [each for each in _account(job, dataset) if each.loss]
     if job.options.strict and losses:
         raise LossError(
             f"Nothing was written: --strict refuses {counted(len(losses), 'kind')} of loss.", losses

@@ -1,6 +1,7 @@
 """From a model's output to a dataset of predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,7 +11,6 @@ from annot.analysis.pairing import pair
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
-from annot.schema.manifest import Manifest
 from annot.trainers.data import targets_of
 from annot.trainers.models.base import Card, Detector, Found
 
@@ -41,7 +41,7 @@ def as_dataset(images: Dataset, found: Sequence[Found], card: Card, threshold: f
         tables.with_columns(images.images, labelled=None, extras=None, label_file=None),
         tables.build_table(tables.ANNOTATIONS, annotations | dict(zip(tables.CORNERS, xyxy.T))),
         tables.build_table(tables.CATEGORIES, {"name": names, "source_id": ids}),
-        Manifest(images.manifest.sources, images.manifest.operations),
+        replace(images.manifest, extras={}),
         format=images.format,
     )
 

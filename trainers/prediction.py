@@ -23,7 +23,9 @@ from annot.trainers.inference import detect_all, readied
 from annot.trainers.models import loading
 from annot.trainers.settings import PredictSettings
 
-_NO_FILE = loss("image-not-predicted", "image", "without a readable file left out")
+_NO_FILE = loss(
+    "image-not-predicted", "image", "without a readable file left out", drops_images=True
+)
 
 
 def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> Dataset:
@@ -53,15 +55,18 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     record = {key: value for key, value in asdict(settings).items() if value} | {
         "threshold": threshold
     }
-    if is_run(name) and (seen := _training_images(name, images)):
-        record["training_images"] = seen
-    manifest = predictions.manifest.after("predict", model=name, **record)
+    manifest = predictions.manifest
+    if is_run(name):
+        trained = run_data(open_run(name)).used_part()
+        manifest = replace(manifest, inputs=(*manifest.inputs, *trained.manifest.inputs))
+        if seen := _training_images(trained, images):
+            record["training_images"] = seen
+    manifest = manifest.after("predict", model=name, **record)
     return predictions.with_manifest(manifest).with_findings(notes.findings())
 
 
-def _training_images(run: str, images: Dataset) -> int:
-    """How many of these images, by name, the run trained on."""
-    trained = run_data(open_run(run)).used_part()
+def _training_images(trained: Dataset, images: Dataset) -> int:
+    """How many of these images, by name, a run trained on."""
     rows = image_partners(images, trained)
     return int(trained.in_split("train")[rows[rows >= 0]].sum())
 

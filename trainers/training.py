@@ -4,18 +4,17 @@ import importlib.util
 import os
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from annot.analysis.evaluation import Evaluation
-from annot.analysis.runs import MODEL, Run, open_run, run_data
+from annot.analysis.runs import MODEL, Run, RunData, is_run, open_run, run_data
+from annot.converters.inputs import inputs_of
 from annot.converters.native_images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_with
-from annot.converters.writing import files_of
-from annot.media.marker import read_marker
-from annot.media.output import check_destination
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, SetupError, UsageError
 from annot.settings import check_keywords
@@ -26,8 +25,7 @@ from annot.trainers.inference import detect_all, readied
 from annot.trainers.loop import Loop
 from annot.trainers.models import loading
 from annot.trainers.preflight import preflight
-from annot.trainers.range_test import RANGE_TEST
-from annot.trainers.run_folder import RunFolder
+from annot.trainers.run_folder import RunFolder, claimed_for_run, held_for_resuming
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import PredictSettings, TrainSettings
 from annot.trainers.settings_file import settings_file
@@ -54,19 +52,34 @@ def train(
     """
     check_keywords(options, TrainSettings, ReadOptions)
     settings = TrainSettings.pick(settings_file(config) | options)
-    ranks = processes()
     if resume:
         run = open_run(Path(out))
         _check_same_settings(run, options)
-        return run if run.finished else _resume(run, options)
+        if run.finished:
+            return run
+        with held_for_resuming(run.path):
+            return _resume(run, options)
     if settings.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SetupError("--tensorboard needs the package: pip install tensorboard")
     reading = ReadOptions.pick(options)
     whole = read_with(data, replace(reading, split=None))
     chosen = with_training_splits(whole, settings.seed, reading.split)
-    sources = [*files_of(whole), *([loading.resolved(settings.model)] if settings.model else [])]
-    marker = read_marker(Path(out))
-    check_destination(Path(out), force or bool(marker and marker.kind == RANGE_TEST), sources)
+    with claimed_for_run(Path(out), force, _inputs(whole, settings.model)):
+        return _start(chosen, settings, out, reading.image_dir)
+
+
+def _inputs(dataset: Dataset, model: str | None) -> Iterator[str]:
+    yield from inputs_of(dataset)
+    if model:
+        yield loading.resolved(model)
+        if is_run(model):
+            yield from inputs_of(run_data(open_run(model)).whole)
+
+
+def _start(
+    chosen: RunData, settings: TrainSettings, out: str | os.PathLike[str], image_dir: Path | None
+) -> Run:
+    ranks = processes()
     chosen = preflight(chosen)
     dataset = chosen.used_part()
     ranks.wait_for_everyone()
@@ -85,7 +98,7 @@ def train(
     folder = RunFolder(run, ranks.is_main_process)
     folder.create(chosen)
     ranks.wait_for_everyone()
-    return _fit(engine, folder, _stored_data(run, reading.image_dir), started)
+    return _fit(engine, folder, _stored_data(run, image_dir), started)
 
 
 def _resume(run: Run, options: dict[str, Any]) -> Run:

@@ -40,9 +40,6 @@ def inspect(
     html: Annotated[
         Path | None, typer.Option(help="Write a report with plots, samples and findings.")
     ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace a file that annot did not make.")
-    ] = False,
     *,
     drawing: Annotated[Given, Flags(GridOptions, "Grid")],
     training: Annotated[Given, Flags(TrainSettings, "With --augmented", without=_NOT_ABOUT_INPUT)],
@@ -70,10 +67,10 @@ def inspect(
             else dataset
         )
         grid = annot.grid(shown, None if augmented else predicted, classes=only or (), **drawing)
-        grid.save(out, force=force)
+        grid.save(out)
         summary |= {"grid": str(out), "shown": grid.paths}
     if html:
-        annot.dataset_report(annot.check(dataset)).save(html, force=force)
+        annot.dataset_report(annot.check(dataset)).save(html)
         summary["html"] = str(html)
     return Result(summary, lambda: _show(data, dataset, summary))
 

@@ -11,7 +11,7 @@ import typer
 import annot
 from annot.cli.arguments import Out, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import reported, write_like
+from annot.cli.written import claimed_output, reported, write_like
 from annot.converters.options import ReadOptions
 from annot.logs import unlogged
 from annot.prepare.options import FilterOptions, SplitOptions, TileOptions
@@ -50,14 +50,12 @@ def _apply(
     accept_from: float | None = None,
 ) -> Result:
     from annot.converters.writing import boxes_read
-    from annot.media.output import check_destination
     from annot.prepare.inputs import OWN, read_inputs
 
     image_dirs, classes = reading.pop("image_dir", []), reading.pop("classes", [])
     named = (*image_dirs, *classes, reading.get("reference", OWN))
     sources = [*data, *(path for path in named if path != OWN)]
-    check_destination(out, writing.get("force", False), sources)
-    with unlogged():
+    with claimed_output(out, sources, {}, writing), unlogged():
         dataset, *others = parts = read_inputs(data, ReadOptions(**reading), image_dirs, classes)
         if others or accept_from is not None:
             dataset = annot.merge(*parts, update=update, accept_from=accept_from)

@@ -10,7 +10,7 @@ import typer
 import annot
 from annot.cli.arguments import Out, Predictions, ReadingLabels, Threshold, To, Truth, Writing
 from annot.cli.command import Result, wait_for_interrupt
-from annot.cli.written import reported, write_like
+from annot.cli.written import claimed_output, reported, write_like
 from annot.logs import unlogged
 from annot.schema.findings import counted
 
@@ -75,7 +75,7 @@ def pull(
     Example: annot pull run-1a2b3c4d -o fixed --to yolo
     """
     sources = [str(image_dir)] if image_dir else []
-    with unlogged():
+    with claimed_output(out, sources, {}, writing), unlogged():
         review = annot.pull(name, image_dir=image_dir, skip_invalid="skip_invalid" in writing)
         written = reported(write_like(review.dataset, sources, out, to, writing))
 

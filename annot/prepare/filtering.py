@@ -17,7 +17,7 @@ from annot.schema.errors import DataError, UsageError
 from annot.schema.notes import Note, Notes
 
 BOXES = Note("boxes-filtered", "box", "filtered out", "info", drops_boxes=True)
-IMAGES = Note("images-filtered", "image", "filtered out", "info")
+IMAGES = Note("images-filtered", "image", "filtered out", "info", drops_images=True)
 
 
 def filter(

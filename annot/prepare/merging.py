@@ -20,7 +20,13 @@ from annot.schema.rows import Annotation, Sample
 from annot.schema.rules import SCORE
 from annot.schema.splits import ordered_splits
 
-SAME_IMAGE = Note("images-joined", "image", "that an earlier dataset has too joined to it", "info")
+SAME_IMAGE = Note(
+    "images-joined",
+    "image",
+    "that an earlier dataset has too joined to it",
+    "info",
+    drops_images=True,
+)
 SAME_BOX = Note(
     "box-repeated",
     "box",
@@ -78,6 +84,7 @@ def merge(*datasets: Dataset, update: bool = False, accept_from: float | None = 
         tuple(source for each in manifests for source in each.sources),
         tuple(operation for each in manifests for operation in each.operations),
         {family: fields for each in reversed(manifests) for family, fields in each.extras.items()},
+        inputs=tuple(path for each in manifests for path in each.inputs),
     )
     findings = [finding for dataset in datasets for finding in dataset.findings]
     whole = whole.with_manifest(manifest).with_findings(findings)

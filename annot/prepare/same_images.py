@@ -3,11 +3,12 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from os.path import getsize
+from os.path import basename, getsize
 from typing import NamedTuple
 
 import numpy as np
 
+from annot.media.upright import upright_content
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema.box_formats import Ints
@@ -100,14 +101,16 @@ def _names_clash(earlier: Iterable[_Image], later: Iterable[_Image]) -> bool:
 
 
 def _contents(files: list[list[str | None]]) -> dict[str | None, Hashable]:
-    """Equal for equal files. Only those whose size occurs in two datasets need reading."""
+    """Equal for equal files. Only those whose size or name occurs in two datasets need reading."""
     sizes = {file: getsize(file) for own in files for file in own if file}
     uses = Counter(size for own in files for size in {sizes[file] for file in own if file})
-    doubtful = [file for file, size in sizes.items() if uses[size] > 1]
+    names = Counter(name for own in files for name in {basename(file) for file in own if file})
+    doubtful = [file for file, size in sizes.items() if uses[size] > 1 or names[basename(file)] > 1]
     digests = track(in_threads(_digest, doubtful), "Comparing images", len(doubtful))
     return dict([*zip(sizes, sizes), *zip(doubtful, digests)])
 
 
 def _digest(path: str) -> Hashable:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        # An export holds a turned photograph upright, and that is still the same image.
+        return hashlib.sha256(upright_content(file) or file.read()).digest()

@@ -65,6 +65,7 @@ def grouped(
     *,
     loss: bool = False,
     boxes_dropped: int = 0,
+    images_dropped: int = 0,
 ) -> Finding:
     """One finding for `count` cases. `places` has at least the first few of them."""
     known = tuple(places)
@@ -79,4 +80,16 @@ def grouped(
     )
     examples = tuple(dict.fromkeys(filter(None, shown)))
     text = f"{counted(count, noun)} {message}"
-    return Finding(code, severity, text, file, line, count, examples, loss, boxes_dropped, known)
+    return Finding(
+        code,
+        severity,
+        text,
+        file,
+        line,
+        count,
+        examples,
+        loss,
+        boxes_dropped,
+        known,
+        images_dropped,
+    )

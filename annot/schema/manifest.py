@@ -23,11 +23,15 @@ class Operation:
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    """`extras` holds dataset-wide fields by format, such as COCO's `info` and `licenses`."""
+    """`extras` holds dataset-wide fields by format, such as COCO's `info` and `licenses`.
+
+    `inputs` are the files and folders that this process read the data from. They are never stored.
+    """
 
     sources: tuple[Source, ...] = ()
     operations: tuple[Operation, ...] = ()
     extras: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    inputs: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def after(self, name: str, /, **settings: Any) -> Self:
         return replace(self, operations=(*self.operations, Operation(name, settings)))

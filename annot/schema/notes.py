@@ -21,10 +21,13 @@ class Note(NamedTuple):
     severity: Severity = "warning"
     loss: bool = False
     drops_boxes: bool = False
+    drops_images: bool = False
 
 
-def loss(code: str, noun: str, message: str, *, drops_boxes: bool = False) -> Note:
-    return Note(code, noun, message, loss=True, drops_boxes=drops_boxes)
+def loss(
+    code: str, noun: str, message: str, *, drops_boxes: bool = False, drops_images: bool = False
+) -> Note:
+    return Note(code, noun, message, loss=True, drops_boxes=drops_boxes, drops_images=drops_images)
 
 
 class Notes:
@@ -70,7 +73,8 @@ class Notes:
                 count,
                 self._places[note],
                 loss=note.loss,
-                boxes_dropped=count * note.drops_boxes,
+                boxes_dropped=count if note.drops_boxes else 0,
+                images_dropped=count if note.drops_images else 0,
             )
             for note, count in self._counts.items()
         ]

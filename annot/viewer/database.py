@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from filelock import FileLock
+
 from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.errors import SetupError
 
@@ -84,10 +86,15 @@ def _own_database() -> str:
         )
     folder = home() / "mongodb"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    address, log = folder / "address", folder / "mongod.log"
     (folder / "users").mkdir(exist_ok=True)
     (folder / "users" / str(os.getpid())).touch()
     atexit.register(_leave, folder)
+    with FileLock(folder / "starting.lock"):
+        return _running_server(mongod, folder)
+
+
+def _running_server(mongod: str, folder: Path) -> str:
+    address, log = folder / "address", folder / "mongod.log"
     if address.is_file() and _answers(uri := address.read_text(encoding="utf-8"), 0.3):
         return uri  # another annot started it, and a folder has one server
     port = free_port()

@@ -32,7 +32,9 @@ from annot.viewer.loading import loaded_rows, original_folder
 from annot.viewer.shape_edits import UNMOVED, drawn_outline, with_keypoints, with_outline
 
 _BOXES_REMOVED = Note("boxes-removed", "box", "removed in the review", "info", drops_boxes=True)
-_IMAGES_REMOVED = Note("images-removed", "image", "deleted in the review", "info")
+_IMAGES_REMOVED = Note(
+    "images-removed", "image", "deleted in the review", "info", drops_images=True
+)
 _STRANGERS = loss("samples-left-out", "sample", "that annot did not load left out")
 _OUTLINE_LOST = loss(
     "outline-dropped", "box", "edited in the review lost the mask, polygon or rotation that it had"

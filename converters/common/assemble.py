@@ -24,17 +24,20 @@ from annot.schema import extras, tables
 from annot.schema.authors import AUTHOR
 from annot.schema.box_formats import BoxFormat, Ints, box_areas, reaches_outside
 from annot.schema.dataset import Dataset
+from annot.schema.findings import MISSING_IMAGE
 from annot.schema.manifest import Manifest, Source
 from annot.schema.notes import Note
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
 
-MISSING = Note("missing-image", "image file", "not found; --image-dir says where the images are")
+MISSING = Note(MISSING_IMAGE, "image file", "not found; --image-dir says where the images are")
 REMOTE = Note("remote-image", "image", "given as a URL and not fetched; --download fetches them")
 UNLABELLED = Note(
     "unlabelled-image", "image", "without labels read as unlabelled, not as empty", "info"
 )
-UNLISTED_IMAGE = Note("unlisted-image", "image", "that no label file names left out")
+UNLISTED_IMAGE = Note(
+    "unlisted-image", "image", "that no label file names left out", drops_images=True
+)
 UNLISTED_CLASS = Note("class-not-listed", "class", "missing from the class list added at its end")
 EMPTY_FILE = Note("file-not-read", "empty JSONL file", "passed over")
 PLACEHOLDER = Note(
@@ -54,7 +57,9 @@ def assemble(draft: Draft) -> Dataset:
     notes.add_boxes(OUTSIDE, dataset, reaches_outside(xyxy, dataset.frames_wh) & ~predicted)
     absent, remote = (np.asarray(dataset.images[name].is_null()) for name in ("file", "url"))
     if draft.source.reference is None:  # else it is the reference that has the images
-        notes.add_images(MISSING, dataset, absent & remote)
+        notes.add_images(
+            MISSING, dataset, absent & remote & ~np.isin(np.arange(len(dataset)), draft.moved_away)
+        )
         notes.add_images(REMOTE, dataset, absent & ~remote)
     notes.add_images(UNLABELLED, dataset, ~dataset.labelled)
     for file in draft.source.tree.with_suffix(".jsonl"):
@@ -67,7 +72,7 @@ def assemble(draft: Draft) -> Dataset:
                 UNLISTED_IMAGE, stray.relative, count=int(os.path.dirname(stray.path) in folders)
             )
     errors = sorted(draft.errors, key=lambda error: (error.file or "", error.line or 0))
-    return dataset.with_findings([*errors, *notes.findings()])
+    return dataset.with_findings([*errors, *dataset.findings, *notes.findings()])
 
 
 def _build(draft: Draft) -> Dataset:

@@ -92,6 +92,7 @@ class Draft:
         self.batches: list[pa.Table] = []
         self.damaged: set[int] = set()
         self.loaded: Any = None
+        self.moved_away: list[int] = []  # images of `loaded` whose absence is reported already
         self._pending: list[tuple[int, int, Any, BoxFormat, int | None, dict[str, Any]]] = []
 
     def move_to(self, source: Source) -> None:
@@ -111,7 +112,7 @@ class Draft:
     def error(self, file: str, line: int | None, message: str, boxes: int = 0) -> None:
         shown = self.source.tree.shown(file)
         self.errors.append(
-            Finding("invalid-record", "error", message, shown, line, boxes_dropped=boxes)
+            Finding("invalid-record", "error", message, shown, line, loss=True, boxes_dropped=boxes)
         )
 
     def note(

@@ -17,10 +17,18 @@ from annot.schema.notes import Note, loss
 from annot.schema.rle import mask_extent
 
 UNLABELLED = loss(
-    "unlabelled-left-out", "unlabelled image", "left out, lest they pass for background"
+    "unlabelled-left-out",
+    "unlabelled image",
+    "left out, lest they pass for background",
+    drops_images=True,
 )
-EMPTY = loss("empty-left-out", "image", "without boxes left out: the format lists only boxes")
-UNSIZED = loss("unsized-left-out", "image", "of unknown size left out")
+EMPTY = loss(
+    "empty-left-out",
+    "image",
+    "without boxes left out: the format lists only boxes",
+    drops_images=True,
+)
+UNSIZED = loss("unsized-left-out", "image", "of unknown size left out", drops_images=True)
 UNSIZED_BOXES = loss("unsized-boxes-dropped", "box", "dropped with them", drops_boxes=True)
 CROWD = loss(
     "crowd-dropped", "crowd region", "dropped, lest they pass for single objects", drops_boxes=True

@@ -46,7 +46,15 @@ def settle_sideways(draft: Draft, images: list[ImageRecord], dataset: Dataset) -
         image, shown = images[row], draft.source.tree.shown(images[row].label_file)
         message = _UNCLEAR.format(image.path)
         draft.errors.append(
-            Finding(_CODE, "error", message, shown, image.line, boxes_dropped=int(counts[row]))
+            Finding(
+                _CODE,
+                "error",
+                message,
+                shown,
+                image.line,
+                loss=True,
+                boxes_dropped=int(counts[row]),
+            )
         )
     labelled = dataset.labelled & (counts == 0)
     return dataset.select_annotations(~boxes).with_images(labelled=labelled)

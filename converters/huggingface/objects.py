@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from annot.converters.common.assemble import assemble
 from annot.converters.common.draft import Draft
+from annot.converters.common.job import Job
 from annot.converters.common.source import Source
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.formats import PARQUET
@@ -33,22 +34,23 @@ def to_hf(dataset: Dataset, **options: Any) -> "datasets.DatasetDict":
     """
     require_extra("hf")
     job = fitted(dataset, PARQUET, WriteOptions(**options), scratch_path())
+    tables = dataset_dict(job)
     log_findings(job.notes.findings())
-    return dataset_dict(job.dataset, job.options.images != "none")
+    return tables
 
 
-def dataset_dict(dataset: Dataset, embed: bool) -> "datasets.DatasetDict":
+def dataset_dict(job: Job) -> "datasets.DatasetDict":
     """The tables are mapped from scratch files, so that the images need not fit in memory."""
     import datasets
 
     parts = {}
-    for split, labels, files in split_tables(dataset, embed):
+    for split, labels, files in split_tables(job.dataset, job.options.images != "none"):
         path, schema = (
             str(scratch_path(".arrow")),
-            with_images(labels[:0], [], dataset.class_names).schema,
+            with_images(labels[:0], [], job.dataset.class_names).schema,
         )
         with pa.ipc.new_stream(path, schema) as out:
-            for group in groups(labels, files, dataset.class_names):
+            for group in groups(job, labels, files):
                 out.write_table(group)
         parts[split] = datasets.Dataset.from_file(path)
     return datasets.DatasetDict(parts)

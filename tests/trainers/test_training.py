@@ -269,9 +269,9 @@ def log(event, value):
     with open(f"rank{os.environ['RANK']}.jsonl", "a") as file:
         print(json.dumps([event, value]), file=file)
 
-pixels, staged, step = Engine._pixels, run_folder.staged_file, Engine.step
+pixels, staged, step = Engine._pixels, run_folder.added_files, Engine.step
 Engine._pixels = lambda self, batch, why: (log(why, [v.image for v in batch.views]), pixels(self, batch, why))[1]
-run_folder.staged_file = lambda path: (log("wrote", path.name), staged(path))[1]
+run_folder.added_files = lambda path: (log("wrote", path.name), staged(path))[1]
 Engine.step = lambda self, *a: (step(self, *a), log("weights", sum(p.sum().item() for p in self._learning)))[0]
 main()
 """

@@ -99,7 +99,10 @@ def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tm
             page.get_by_text(re.compile(r"^1 (sample|of 3)")).first.wait_for()
         finally:
             app.send_signal(signal.SIGINT)
-            app.wait(60)
+            try:
+                app.wait(60)
+            finally:
+                app.kill()  # leaving the block would wait for it without a limit
     assert app.returncode == 0
     assert not any(listens(address.port) for address in listening)
 
@@ -128,12 +131,11 @@ def test_the_database_lasts_as_long_as_its_last_user(fiftyone, tmp_path):
         "from annot.viewer import database; print(database._own_database(), flush=True); input()"
     )
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    users, addresses = [], set()
-    for _ in range(2):
+    users = []
+    for _ in range(2):  # at the same moment
         env = {**os.environ, "ANNOT_HOME": str(tmp_path)}
         users.append(subprocess.Popen([sys.executable, "-c", script], env=env, **options))
-        addresses.add(users[-1].stdout.readline().strip())
-    (address,), alive = addresses, []
+    (address,), alive = {user.stdout.readline().strip() for user in users}, []
     for user in users:
         user.communicate("\n", timeout=90)
         alive.append(listens(urlsplit(address).port))
