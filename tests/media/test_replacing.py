@@ -235,4 +235,4 @@ def test_a_single_file_is_replaced_only_while_it_is_as_annot_wrote_it(out, flags
         file.write_bytes(file.read_bytes() + b"a caption")
     assert file.name in refused(*arguments)
     file.write_bytes(b"mine")
-    assert file.name in refused(*arguments, "--force")
+    assert file.name in refused(*arguments)
