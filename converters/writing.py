@@ -68,6 +68,10 @@ def write_with(
             with staged_folder(path, Marker(target.name, list(sizes)), job.checksums) as job.root:
                 target.write(job)
                 _refuse_losses(job, dataset)
+                if dataset.all_predictions is not None:
+                    from annot.converters.all_predictions import write_low_scores
+
+                    write_low_scores(dataset, job.root)
         except OSError as error:
             raise OutputError(f"Nothing was written to {path}: {error}") from error
     findings = job.notes.findings()

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from annot.media.images import load_upright
+from annot.media.images import ImageError, load_upright
 from annot.runtime.parallel import batched, in_threads
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
@@ -57,13 +57,26 @@ def readied(detector: Predictor, settings: PredictSettings) -> PredictSettings:
     return replace(settings, precision=precision)
 
 
-def detect_all(detector: Predictor, dataset: Dataset, settings: PredictSettings) -> list[Found]:
+def detect_all(
+    detector: Predictor, dataset: Dataset, settings: PredictSettings
+) -> dict[int, Found]:
+    """By row, in order. An image that turns out not to decode has no entry."""
     ranks, files = processes(), dataset.images["file"].to_pylist()
     # Images of one shape share a batch.
     mine = np.lexsort(dataset.sizes_wh.T)[ranks.process_index :: ranks.num_processes].tolist()
-    images = in_threads(lambda row: (row, load_upright(files[row])), mine, most=4)
-    own = detect_images(detector, track(images, "Predicting", len(mine)), settings)
-    return [each for _, each in sorted(gather_object(list(own.items())), key=lambda item: item[0])]
+    loaded = track(
+        in_threads(lambda row: _decoded(files[row]), mine, most=4), "Predicting", len(mine)
+    )
+    images = ((row, image) for image, row in zip(loaded, mine) if image is not None)
+    own = detect_images(detector, images, settings)
+    return dict(sorted(gather_object(list(own.items())), key=lambda item: item[0]))
+
+
+def _decoded(file: str) -> Image.Image | None:
+    try:
+        return load_upright(file)
+    except ImageError:
+        return None
 
 
 @torch.no_grad()

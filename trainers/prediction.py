@@ -1,9 +1,11 @@
 """Predicting on images, folders and datasets."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from annot.analysis.runs import Run, is_run, open_run, run_data
@@ -11,21 +13,25 @@ from annot.converters.detection import NothingFoundError
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_images, read_with
 from annot.logs import log_findings
+from annot.media.fingerprints import fingerprint
 from annot.media.names import split_suffix
 from annot.schema import tables
+from annot.schema.authors import with_trained_on
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
 from annot.schema.join import class_partners, image_partners
 from annot.schema.notes import Notes, loss
 from annot.settings import check_keywords
-from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
+from annot.trainers.detections import SCORE_FLOOR, USUAL_THRESHOLD, as_dataset
 from annot.trainers.inference import detect_all, readied
 from annot.trainers.models import loading
+from annot.trainers.models.base import Found
 from annot.trainers.settings import PredictSettings
 
 _NO_FILE = loss(
     "image-not-predicted", "image", "without a readable file left out", drops_images=True
 )
+_MOST_KEPT = 3_000_000
 
 
 def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> Dataset:
@@ -35,40 +41,55 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     """
     check_keywords(options, PredictSettings, ReadOptions)
     settings, images = PredictSettings.pick(options), images_of(data, ReadOptions.pick(options))
-    usable = images.has_pixels
-    if not usable.any():
+    if not images.has_pixels.any():
         raise DataError("None of the image files was found. --image-dir says where they are.")
-    notes = Notes()
-    notes.add_images(_NO_FILE, images, ~usable)
-    log_findings(notes.findings())
-    images = images.select_images(usable)
     name = model.run if isinstance(model, Run) else os.fspath(model)
     predictor = (
         loading.load_prompted(name, settings.prompt) if settings.prompt else loading.load(name)
     )
-    settings = readied(predictor, settings)
-    found, card = detect_all(predictor, images, settings), predictor.card
-    threshold = next(
-        t for t in (settings.threshold, card.threshold, USUAL_THRESHOLD) if t is not None
-    )
-    predictions = _with_ids_of(images, as_dataset(images, found, card, threshold))
-    record = {key: value for key, value in asdict(settings).items() if value} | {
-        "threshold": threshold
-    }
-    manifest = predictions.manifest
+    settings, card, notes = readied(predictor, settings), predictor.card, Notes()
+    found = detect_all(predictor, images.select_images(images.has_pixels), settings)
+    predicted = np.flatnonzero(images.has_pixels)[list(found)]
+    notes.add_images(_NO_FILE, images, ~np.isin(np.arange(len(images)), predicted))
+    if not found:
+        raise DataError("None of the images can be decoded.", notes.findings())
+    log_findings(notes.findings())
+
+    own = USUAL_THRESHOLD if card.threshold is None else card.threshold
+    threshold = own if settings.threshold is None else settings.threshold
+    # A threshold that the user gave is final. The model's own only hides the rest.
+    floor = min(own, _score_floor(found.values())) if settings.threshold is None else threshold
+    images = images.select_images(predicted)
+    full = _with_ids_of(images, as_dataset(images, list(found.values()), card, floor))
     if is_run(name):
-        trained = run_data(open_run(name)).used_part()
-        manifest = replace(manifest, inputs=(*manifest.inputs, *trained.manifest.inputs))
-        if seen := _training_images(trained, images):
-            record["training_images"] = seen
-    manifest = manifest.after("predict", model=name, **record)
-    return predictions.with_manifest(manifest).with_findings(notes.findings())
+        full = _with_training_marked(full, run_data(open_run(name)).used_part())
+    record = {key: value for key, value in asdict(settings).items() if value}
+    record |= {"model": name, "threshold": threshold}
+    if settings.threshold is None or threshold <= (card.threshold or -1):
+        record["model_threshold"] = own
+    full = full.with_manifest(full.manifest.after("predict", **record))
+    shown = full.select_annotations(full.scores >= threshold)
+    return replace(shown, findings=tuple(notes.findings()), all_predictions=full)
 
 
-def _training_images(trained: Dataset, images: Dataset) -> int:
-    """How many of these images, by name, a run trained on."""
-    rows = image_partners(images, trained)
-    return int(trained.in_split("train")[rows[rows >= 0]].sum())
+def _score_floor(found: Iterable[Found]) -> float:
+    """The lowest score that is kept. For very many images it rises, to bound the memory."""
+    scores = np.concatenate([each.scores.numpy() for each in found])
+    if len(scores) <= _MOST_KEPT:
+        return SCORE_FLOOR
+    return max(SCORE_FLOOR, float(np.partition(scores, -_MOST_KEPT)[-_MOST_KEPT]))
+
+
+def _with_training_marked(predictions: Dataset, data: Dataset) -> Dataset:
+    """Mark the images that a run trained on: those of their name, unless the files differ."""
+    rows, files = image_partners(predictions, data), data.images["file"].to_pylist()
+    trained = (rows >= 0) & data.in_split("train")[rows]
+    for row in np.flatnonzero(trained).tolist():
+        mine, theirs = predictions.images["file"][row].as_py(), files[rows[row]]
+        trained[row] = theirs in (None, mine) or fingerprint(theirs) == fingerprint(mine)
+    inputs = (*predictions.manifest.inputs, *data.manifest.inputs)
+    marked = with_trained_on(predictions, trained)
+    return marked.with_manifest(replace(marked.manifest, inputs=inputs))
 
 
 def images_of(data: Data, options: ReadOptions) -> Dataset:

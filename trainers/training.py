@@ -154,7 +154,7 @@ def _fit(engine: Engine, folder: RunFolder, dataset: Dataset, started: float) ->
     for split in ("val", "test"):
         if split in dataset.splits:
             part = dataset.select_split(split)
-            found = detect_all(detector, part, predicting)
+            found = list(detect_all(detector, part, predicting).values())
             results[split], run.split_metrics[split] = scored(part, found, detector)
             run.metrics = run.split_metrics[split]
     run.threshold = detector.card.threshold = results["val"].threshold

@@ -13,7 +13,15 @@ from annot.logs import log_findings
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
 from annot.schema.join import image_partners
+from annot.schema.notes import Note, Notes
 from annot.settings import check_keywords
+
+_LOW_SCORES = Note(
+    "low-scores-counted",
+    "prediction",
+    "below the threshold, kept aside by predict, counted in AP",
+    "info",
+)
 
 
 def evaluate(
@@ -49,7 +57,11 @@ def evaluation_of(
         for each in dataset.findings
         if each.severity == "error"
     ]
-    evaluation = Evaluation(paired._replace(findings=(*faults, *paired.findings)))
+    notes, shown_from = Notes(), predictions.manifest.last("predict").get("threshold", 0)
+    notes.add(_LOW_SCORES, count=int((paired.predictions.scores < shown_from).sum()))
+    evaluation = Evaluation(
+        paired._replace(findings=(*faults, *paired.findings, *notes.findings()))
+    )
     if choice.threshold is not None:
         return replace(evaluation, given_threshold=choice.threshold, threshold_source=AS_GIVEN)
     wanted = choice.min_precision is not None or choice.min_recall is not None

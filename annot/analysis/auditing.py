@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from annot.analysis.advice import weakness
+from annot.analysis.evaluation import Evaluation
 from annot.analysis.pairing import Pair, pair
 from annot.analysis.runs import Run
 from annot.analysis.sides import load_sides
@@ -13,14 +15,28 @@ from annot.analysis.suspects import Suspect, find_suspects
 from annot.converters.options import Data, ReadOptions
 from annot.logs import log_findings
 from annot.schema import extras
-from annot.schema.box_formats import Floats
+from annot.schema.authors import trained_on
+from annot.schema.box_formats import Floats, Mask
 from annot.schema.dataset import Dataset
-from annot.schema.errors import UsageError
+from annot.schema.errors import DataError, UsageError
 from annot.schema.findings import Finding, counted
+from annot.schema.join import image_partners
 from annot.schema.notebook import titled_table
+from annot.schema.notes import Note, Notes
 
 LIKELY = 0.2
 """The score from which a suspect is listed and queued."""
+
+_LEARNT = "a model learns their faults and then agrees with them. --folds avoids that"
+_TRAINED_ON = Note("trained-on", "image", f"used in training: {_LEARNT}")
+_PERHAPS_TRAINED_ON = Note(
+    "trained-on", "image", f"of the train split, perhaps used in training: {_LEARNT}"
+)
+_LEFT_OUT = Note(
+    "training-left-out",
+    "training image",
+    "not audited; --folds audits them fairly, and --include-training with this model",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,37 +145,43 @@ def audit(
     predictions: Data | None = None,
     *,
     least_score: float = LIKELY,
+    include_training: bool = False,
     **options: Any,
 ) -> Audit:
     """Rank likely faults in the labels, from predictions on images that the model did not train on.
 
     For a run those are its val and test splits. `annot.cross_validate` gives them for all images.
-    `options` are the fields of `ReadOptions`.
+    A model agrees with the faults that it has learnt, so the images that it trained on are left
+    out, unless `include_training` is set. `options` are the fields of `ReadOptions`.
     """
     reading = ReadOptions(**options)
     truth, found = load_sides(data, predictions, reading)
     if found is None:
         raise UsageError("Give a run, or predictions for the data, or --folds to make them.")
     paired = pair(truth, found, reading.split, predicted_only=True)
-    findings = [*paired.findings, *_training_images(paired)]
+    # Where annot made the predictions, it knows what the model saw. Else the split has to tell.
+    notes, known = Notes(), any(map(found.manifest.last, ("predict", "cross_validate")))
+    seen = _marked_images(paired.truth, found) if known else paired.truth.in_split("train")
+    if seen.all() and known and not include_training:
+        raise DataError(
+            "The model was trained on all of these images, and agrees with the faults that it has "
+            "learnt. Audit them with --folds 3, or pass --include-training."
+        )
+    if include_training or seen.all():
+        notes.add_images(_TRAINED_ON if known else _PERHAPS_TRAINED_ON, paired.truth, seen)
+    else:
+        notes.add_images(_LEFT_OUT, paired.truth, seen)
+        paired = paired._replace(
+            truth=paired.truth.select_images(~seen),
+            predictions=paired.predictions.select_images(~seen),
+        )
+    findings = [*paired.findings, *notes.findings()]
+    if (evaluation := Evaluation(paired)).too_weak:
+        findings.append(Finding("weak-model", "warning", weakness(evaluation)))
     log_findings(findings)
     return Audit(paired._replace(findings=tuple(findings)), least_score)
 
 
-def _training_images(paired: Pair) -> list[Finding]:
-    """Where annot made the predictions, it knows what the model saw. Else the split has to tell."""
-    made = [
-        each
-        for each in paired.predictions.manifest.operations
-        if each.name in ("predict", "cross_validate")
-    ]
-    seen = (
-        made[-1].settings.get("training_images", 0)
-        if made
-        else int(paired.truth.in_split("train").sum())
-    )
-    message = (
-        f"{counted(seen, 'image')} {'' if made else 'of the train split may have been '}used in training: "
-        "a model learns their faults and then agrees with them. --folds avoids that"
-    )
-    return [Finding("trained-on", "warning", message, count=seen)] if seen else []
+def _marked_images(truth: Dataset, predictions: Dataset) -> Mask:
+    rows = image_partners(truth, predictions)
+    return (rows >= 0) & trained_on(predictions)[rows]

@@ -26,6 +26,7 @@ VERSION = 2
 RECORD, UNUSED, CURVES = "run.json", "unused.json", "curves.png"
 MODEL, DATA, PREDICTIONS = "model", "data", "predictions"
 
+_LEAST_LEARNED = 0.05
 _PARTIAL_DATA = Finding(
     "run-lacks-images",
     "warning",
@@ -95,6 +96,12 @@ class Run(msgspec.Struct, kw_only=True):
     @property
     def path(self) -> Path:
         return Path(self.run)
+
+    @property
+    def learned(self) -> bool:
+        """Whether the model finds anything on val."""
+        metrics = self.split_metrics.get("val", {})
+        return max(metrics.get(name, 0) for name in ("AP50", "accuracy", "IoU")) >= _LEAST_LEARNED
 
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))

@@ -1,10 +1,12 @@
 """Reading what a command was given: a run, a dataset, or a dataset and its predictions."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from annot.analysis.runs import Run, is_run, open_run, run_data, run_predictions
+from annot.converters.all_predictions import with_low_scores, with_stored_low_scores
 from annot.converters.native_images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_whole, read_with
@@ -52,8 +54,9 @@ def load_predictions(
     if predictions is None:
         return None
     if isinstance(source, Dataset):
-        return source
-    return read_whole(source, replace(options, format=None, reference=truth, annotator=None))
+        return with_low_scores(source)
+    shown = read_whole(source, replace(options, format=None, reference=truth, annotator=None))
+    return with_stored_low_scores(shown, Path(source))
 
 
 def _as_run(data: Data | Run) -> Data | Run:

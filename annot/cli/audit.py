@@ -38,6 +38,10 @@ def audit(
     save_predictions: Annotated[
         Path | None, typer.Option(help="Keep the folds' predictions, for `annot view`.")
     ] = None,
+    include_training: Annotated[
+        bool,
+        typer.Option("--include-training", help="Also audit images that the model trained on."),
+    ] = False,
     *,
     training: Annotated[
         Given, Flags(TrainSettings, "Training, with --folds", without="tensorboard")
@@ -69,7 +73,9 @@ def audit(
                 annot.write(found, save_predictions, "annot", images="none")
             result = annot.audit(dataset, found, least_score=least)
         else:
-            result = annot.audit(data, predictions, least_score=least, **reading)
+            result = annot.audit(
+                data, predictions, least_score=least, include_training=include_training, **reading
+            )
         document, written = result.to_dict(), None
         if out and result.suspects:
             with unlogged():

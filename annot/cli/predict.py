@@ -10,6 +10,7 @@ from annot.cli.command import Flags, Given, Result
 from annot.cli.written import claimed_output, reported, write_like
 from annot.logs import unlogged
 from annot.runtime.progress import is_first_rank
+from annot.schema.findings import counted
 from annot.trainers.settings import PredictSettings
 
 
@@ -46,4 +47,15 @@ def predict(
 
             save_drawn(predictions, out / "drawn")
             record(out, "drawn")
-    return reported(report)
+    threshold = predictions.manifest.last("predict")["threshold"]
+    empty = len(predictions) - len(set(predictions.image_ids.tolist()))
+    written = reported(report)
+
+    def show() -> None:
+        from annot.cli.terminal import say
+
+        images = counted(len(predictions), "image")
+        say(f"Kept the boxes from score {threshold:.3g} up. {empty:,} of {images} got none.")
+        written.show()
+
+    return Result({**written.document, "threshold": threshold, "images_without_boxes": empty}, show)

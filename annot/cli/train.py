@@ -58,7 +58,10 @@ def train(
 
     def show() -> None:
         say(
-            plain(f"Trained {run.model}: ", "bold"),
+            plain(
+                f"Trained {run.model}: " if run.learned else f"{run.model} learned nothing: ",
+                "bold",
+            ),
             f"{run.epochs:.1f} epochs in {run.minutes:.1f} minutes, {run.images_per_second:.1f} images/s",
         )
         if run.unused_images:
@@ -67,6 +70,12 @@ def train(
         for split, metrics in run.split_metrics.items():
             names = [name for name in ("accuracy", "IoU", "AP", "AP50", "AP75") if name in metrics]
             say(f"  {split:<5}", "  ".join(f"{name} {metrics[name]:.3f}" for name in names))
-        say(plain("Next: ", "bold"), f"annot eval {shlex.quote(run.run)}")
+        if run.learned:
+            say(plain("Next: ", "bold"), f"annot eval {shlex.quote(run.run)}")
+        else:
+            say(
+                "It finds next to nothing on val. Train for longer, and see that the boxes lie on "
+                f"their objects: annot inspect {shlex.quote(run.run)} --augmented"
+            )
 
-    return Result(run.to_dict(), show)
+    return Result(run.to_dict() | {"learned": run.learned}, show)

@@ -13,13 +13,24 @@ from annot.schema.box_formats import Mask
 from annot.schema.dataset import Dataset
 
 Author = Literal["person", "model"]
-AUTHOR = "author"
+AUTHOR, _TRAINED_ON = "author", "trained_on"
 
 
 def images_by(dataset: Dataset, author: Author) -> Mask:
     """The images that their source ascribes to this author."""
     own = extras.extras_for(dataset.images["extras"], extras.OWN)
     return np.array([each.get(AUTHOR) == author for each in own], dtype=bool)
+
+
+def with_trained_on(predictions: Dataset, images: Mask) -> Dataset:
+    """Note which images the model had been trained on."""
+    mark = extras.pack({extras.OWN: {_TRAINED_ON: True}})
+    return predictions.with_images(extras=[mark if each else None for each in images])
+
+
+def trained_on(predictions: Dataset) -> Mask:
+    own = extras.extras_for(predictions.images["extras"], extras.OWN)
+    return np.array([_TRAINED_ON in each for each in own], dtype=bool)
 
 
 def holds_only_predictions(dataset: Dataset) -> bool:

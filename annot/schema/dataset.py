@@ -31,7 +31,7 @@ class Dataset:
     """Images, annotations and categories as validated Arrow tables (see `schema.tables`).
 
     Annotations are kept in image order. `findings` is what reading repaired or left out, and
-    `format` what it was read from.
+    `format` what it was read from. `predict` keeps its boxes of every score in `all_predictions`.
     Iterating or indexing builds `Sample` rows on demand.
     """
 
@@ -41,6 +41,7 @@ class Dataset:
     manifest: Manifest = field(default_factory=Manifest)
     findings: tuple[Finding, ...] = ()
     format: str | None = None
+    all_predictions: "Dataset | None" = None
 
     def __post_init__(self) -> None:
         images = tables.build_table(tables.IMAGES, self.images)

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 import annot
 from tests.faults import FAULTS, FOX, OWL
 from tests.support import boxes, cli, cli_json, codes, put, text
@@ -42,13 +44,28 @@ def test_the_queue_goes_out_and_its_answers_come_back(faulty_labels):
     assert all(sample.annotations[0].occluded for sample in fixed)
 
 
-def test_predictions_on_training_images_are_warned_of(faulty_labels, run, blocks):
+def test_the_train_split_is_left_out_unless_there_is_no_other(faulty_labels):
     _, faulty, found = faulty_labels
-    assert codes(annot.audit(faulty.with_images(split=["train"] * 30), found).paired) == {
-        "trained-on": 30
-    }
-    assert codes(annot.audit(blocks, annot.predict(run, blocks)).paired) == {"trained-on": 4}
+    half = annot.audit(faulty.with_images(split=["train", "val"] * 15), found).paired
+    assert (half.truth.splits, codes(half)) == (["val"], {"training-left-out": 15})
+    whole = annot.audit(faulty.with_images(split=["train"] * 30), found).paired
+    assert (len(whole.truth), codes(whole)) == (30, {"trained-on": 30})
+
+
+def test_the_images_that_a_run_trained_on_are_left_out_in_any_format(run, blocks):
+    annot.write(blocks.with_images(split=None), "data", "coco")
+    cli("predict", run.path, "data", "-o", "found", "--to", "yolo")
+    assert cli_json("audit", "data", "found")["images"] == 4
+    assert cli_json("audit", "data", "found", "--include-training")["images"] == 8
+    with pytest.raises(annot.DataError, match="trained on all of these images"):
+        annot.audit(blocks, annot.predict(run, blocks, split="train"))
     assert codes(annot.audit(run).paired) == {}
+
+
+def test_a_weak_model_is_called_that(faulty_labels):
+    _, faulty, found = faulty_labels
+    astray = found.with_boxes(found.boxes("xyxy") / 4, "xyxy")
+    assert "weak-model" in codes(annot.audit(faulty, astray).paired)
 
 
 def test_folds_predict_each_image_with_a_model_that_never_saw_it(blocks, tiny_detr, monkeypatch):
@@ -76,10 +93,7 @@ def test_folds_predict_each_image_with_a_model_that_never_saw_it(blocks, tiny_de
         "--save-predictions",
         "found",
     )
-    assert (result["images"], result["findings"], Path("found/annot.json").exists()) == (
-        8,
-        [],
-        True,
-    )
+    assert (result["images"], Path("found/annot.json").exists()) == (8, True)
+    assert {each["code"] for each in result["findings"]} <= {"weak-model"}
     assert (seen[0], seen[2]) == (seen[3], seen[1])
     assert seen[0].isdisjoint(seen[1])

@@ -56,15 +56,15 @@ def test_training_again_spares_the_users_files(training, file):
 
 
 def test_files_saved_while_training_are_kept(training, monkeypatch):
-    save = RunFolder.save_model
+    log = RunFolder.log
 
-    def save_twice(folder, detector):
-        save(folder, detector)
+    def log_twice(folder, history):
+        log(folder, history)
         put("run/model/best.onnx", "exported")
         put("run/metrics.csv", "annotated")
-        save(folder, detector)
+        log(folder, history)
 
-    monkeypatch.setattr(RunFolder, "save_model", save_twice)
+    monkeypatch.setattr(RunFolder, "log", log_twice)
     cli(*training)
     assert {b"exported", b"annotated"} <= set(snapshot("run").values())
     assert Path("run/metrics.csv").read_bytes().startswith(b"epoch")

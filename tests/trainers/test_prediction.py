@@ -12,14 +12,18 @@ from annot.trainers.inference import detect_images
 from annot.trainers.models.base import Card, Found, Predictor
 from annot.trainers.settings import PredictSettings
 from tests.support import cli, cli_json, load, picture, put
+from tests.tiny import OVERFIT
 
 
 def test_a_bare_folder_gives_coco_with_the_ids_that_were_trained_on(run, blocks):
     Path("photos").mkdir()
     shutil.copy(blocks[2].file, "photos/one.png")
     put("photos/broken.jpg", "not an image")
+    shutil.copy(blocks[6].file, "photos/empty.png")
+    put("photos/cut.jpg", picture("whole.jpg", (640, 480)).read_bytes()[:2000])
     result = cli("predict", run.path, "photos", "-o", "out", "--draw")
-    assert "1 image without a readable file left out" in result.stderr
+    assert "2 images without a readable file left out" in result.stdout
+    assert f"from score {run.threshold:.3g} up. 1 of 2 images got none" in result.stdout
     (found,) = load("out/annotations/instances_default.json")["annotations"]
     assert (found["category_id"], found["bbox"]) == (20, pytest.approx([20, 20, 60, 70], abs=8))
     assert Image.open("out/drawn/one.jpg").size == (96, 160)
@@ -40,6 +44,49 @@ def test_a_dataset_gives_its_own_format_and_evaluates(run, blocks):
         == "yolo"
     )
     assert cli_json("eval", "data", "out")["metrics"]["AP50"] == pytest.approx(run.metrics["AP50"])
+
+
+@pytest.fixture(scope="module")
+def unsure(blocks, tiny_detr, tmp_path_factory):
+    """A half-trained run, whose threshold cuts off predictions that AP counts."""
+    settings = OVERFIT | {"epochs": 45}
+    run = annot.train(blocks, tmp_path_factory.mktemp("runs") / "run", model=tiny_detr, **settings)
+    cut_off = annot.predict(run, blocks, split="val", threshold=run.threshold)
+    assert annot.evaluate(blocks, cut_off).metrics["AP"] < run.metrics["AP"]
+    return run
+
+
+@pytest.mark.parametrize("format", ["coco", "coco-results", "yolo", "voc", "csv", "prodigy", "hf"])
+def test_predict_and_then_eval_gives_the_ap_of_the_run(unsure, blocks, format):
+    annot.write(blocks, "data", "coco")
+    written = cli_json(
+        "predict", unsure.path, "data", "--split", "val", "-o", "out", "--to", format
+    )
+    result = cli_json("eval", "data", "out")
+    assert result["metrics"] == pytest.approx(unsure.metrics)
+    assert result["threshold"] == written["threshold"] == unsure.threshold
+    assert annot.read("out", reference="data").scores.min() >= unsure.threshold - 1e-6
+
+
+def test_in_python_too_but_not_once_the_predictions_are_edited(unsure, blocks):
+    found = annot.predict(unsure, blocks).select_split("val")
+    assert annot.evaluate(blocks, found).metrics == pytest.approx(unsure.metrics)
+    fewer = found.select_annotations(np.arange(len(found.annotations)) > 0)
+    assert len(annot.evaluate(blocks, fewer).paired.predictions.annotations) == len(
+        fewer.annotations
+    )
+    annot.write(found, "out", "yolo")
+    for file in Path("out/labels/val").glob("*.txt"):
+        put(file, "0 0.5 0.5 0.01 0.01 0.9")
+    assert annot.evaluate(blocks, "out").metrics["AP"] == 0
+
+
+def test_a_run_that_learned_nothing_says_so(run, blocks, tiny_detr):
+    annot.write(blocks, "data", "coco")
+    printed = cli(
+        "train", "data", "--model", tiny_detr, "--epochs", 1, "--learning-rate", 1e-9
+    ).stdout
+    assert ("learned nothing" in printed, "Trained" in printed, run.learned) == (True, False, True)
 
 
 def test_a_turned_photo_is_predicted_upright(run, blocks):
