@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -207,6 +207,8 @@ class Chain(RuleBasedStateMachine):
 def test_labels_are_conserved_along_any_chain_of_commands(fiftyone, tiny_detr):
     Chain.model = tiny_detr
     chains = settings.default.max_examples * 2 // 3
-    run_state_machine_as_test(Chain, settings=settings(max_examples=chains, stateful_step_count=10))
+    # Shrinking a failed chain would take many minutes.
+    search = settings(max_examples=chains, stateful_step_count=10, phases=[Phase.generate])
+    run_state_machine_as_test(Chain, settings=search)
     commands = {"convert", "split", "merge", "filter", "remap", "train", "pull", "refused"}
     assert set(Chain.done) == commands, Chain.done

@@ -14,6 +14,7 @@ from annot.runtime.parallel import batched
 from annot.schema.errors import AnnotError
 from annot.trainers.data import Batch, View, Views
 from annot.trainers.devices import autocast, chosen_device, dtype_of, processes
+from annot.trainers.folding import fold_frozen_norms
 from annot.trainers.frozen import FrozenBackbone
 from annot.trainers.models.base import Detector, Found
 from annot.trainers.optimising import Average, build_optimizer, restore_optimizer
@@ -37,7 +38,6 @@ class Engine:
         self.ranks, self.device = processes(), chosen_device(settings.device)
         self.detector, self.settings = detector.to(self.device), settings
         if self.device.type == "cuda":
-            torch.backends.cudnn.benchmark = True
             detector.to(memory_format=torch.channels_last)
         self.optimizer = build_optimizer(detector, settings)
         self._learning = [each for group in self.optimizer.param_groups for each in group["params"]]
@@ -59,8 +59,10 @@ class Engine:
             self.frozen = FrozenBackbone(
                 backbone, dtype_of(settings.precision), detector.features_used
             )
-        elif backbone is not None and settings.compile:
-            backbone.compile()
+        elif backbone is not None:
+            fold_frozen_norms(backbone)
+            if settings.compile:
+                backbone.compile()
 
     @property
     def description(self) -> str:

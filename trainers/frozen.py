@@ -1,13 +1,13 @@
 """A backbone that does not learn: run as cheaply as it can be, and only once for each view."""
 
-import copy
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from annot.trainers.folding import folded_copy
 
 CACHE_BYTES = 4 * 1024**3
 
@@ -23,7 +23,7 @@ class FrozenBackbone:
         self.keys: Sequence[Hashable] | None = None
         self.view_bytes = 0
         self._dtype, self._used = dtype, features_used
-        self._fast = _folded(backbone).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._fast = folded_copy(backbone).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._cache: dict[Hashable, list[Tensor]] = {}
         self._structure: Any = None
         backbone.forward = self
@@ -47,31 +47,3 @@ class FrozenBackbone:
         return tree_unflatten(
             [torch.cat(level) for level in zip(*filter(None, features))], self._structure
         )
-
-
-@torch.no_grad()
-def _folded(backbone: nn.Module) -> nn.Module:
-    """A copy with each batch norm folded into the convolution before it, if that changes nothing."""
-    plain = copy.deepcopy(backbone).eval()
-    folded = copy.deepcopy(plain)
-    for parent in list(folded.modules()):
-        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
-            is_norm = hasattr(norm, "running_var") and not list(norm.children())
-            if (
-                type(conv) is nn.Conv2d
-                and is_norm
-                and len(norm.get_buffer("running_var")) == conv.out_channels
-            ):
-                zeros = conv.weight.new_zeros(1, conv.out_channels, 1, 1)
-                shift = norm(zeros).flatten()
-                scale = norm(zeros + 1).flatten() - shift
-                conv.weight *= scale.view(-1, 1, 1, 1)
-                conv.bias = nn.Parameter(shift if conv.bias is None else shift + scale * conv.bias)
-                setattr(parent, name, nn.Identity())
-    if str(folded) == str(plain):
-        return plain
-    probe = torch.linspace(-2, 2, 3 * 64 * 64, device=next(plain.parameters()).device).view(
-        1, 3, 64, 64
-    )
-    pairs = zip(tree_leaves(plain(probe)), tree_leaves(folded(probe)))
-    return folded if all((a - b).norm() <= 1e-3 * a.norm() for a, b in pairs) else plain

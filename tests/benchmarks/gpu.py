@@ -14,7 +14,6 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-import torch
 import transformers as tf
 
 import annot
@@ -27,7 +26,7 @@ from tests.benchmarks.training import Clock, per_second, plain_trainer
 WARM_UP_STEPS = 10
 
 
-def ours(dataset, model, minutes, folder, **settings):
+def ours(dataset, model, minutes, folder):
     ticks, step = [], Engine.step
 
     def timed(self, batch, rate):
@@ -36,7 +35,7 @@ def ours(dataset, model, minutes, folder, **settings):
         return loss
 
     with patch.object(Engine, "step", timed), contextlib.redirect_stderr(io.StringIO()):
-        run = annot.train(dataset, folder, model=model, max_minutes=minutes, patience=0, **settings)
+        run = annot.train(dataset, folder, model=model, max_minutes=minutes, patience=0)
     return per_second(ticks[WARM_UP_STEPS:]), run
 
 
@@ -63,7 +62,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", nargs="?", help="A dataset with splits. Default: the demo's.")
-    parser.add_argument("--minutes", type=float, default=0.5, help="For each of the four.")
+    parser.add_argument("--minutes", type=float, default=1, help="For each of the three.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if not arguments.data:
@@ -71,10 +70,11 @@ def main():
         dataset, model = annot.read(arguments.data or f"{scratch}/voc"), f"{scratch}/rtdetr"
         tf.RTDetrV2ForObjectDetection(tf.RTDetrV2Config(num_labels=80)).save_pretrained(model)
         tf.RTDetrImageProcessor().save_pretrained(model)
-        for name, settings in (("defaults", {}), ("batch 16", {"batch_size": 16})):
-            speed, run = ours(dataset, model, arguments.minutes, f"{scratch}/{name}", **settings)
-            print(f"annot, {name}: {speed:.0f} images/s at {run.image_size_wh}", flush=True)
-        torch.backends.cudnn.benchmark = False  # as it is in a process of the recipe's own
+        speed, run = ours(dataset, model, arguments.minutes, f"{scratch}/run")
+        shape = f"batch {run.settings['batch_size']} at {run.image_size_wh}"
+        print(
+            f"annot: {speed:.0f} images/s, {shape}; {run.images_per_second:.0f} in all steps alone"
+        )
         for name, more in (("plain", {"dataloader_num_workers": 4}), ("tuned", tuned_arguments())):
             speed = plain(dataset, model, run.image_size_wh, arguments.minutes, scratch, **more)
             print(f"Trainer, {name}: {speed:.0f} images/s", flush=True)

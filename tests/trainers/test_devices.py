@@ -10,13 +10,15 @@ import timm
 import torch
 
 import annot
-from annot.trainers import starting
+from annot.trainers import recipe, starting
 from annot.trainers.data import View, Views
 from annot.trainers.devices import best_precision, chosen_device
 from annot.trainers.engine import Engine
+from annot.trainers.folding import fold_frozen_norms
+from annot.trainers.models import loading
 from annot.trainers.settings import TrainSettings
 from tests import tiny
-from tests.support import cli
+from tests.support import cli, load, put
 
 DEVICE = chosen_device(None)
 TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
@@ -104,6 +106,49 @@ def test_adams_moments_take_the_layout_of_their_weights(blocks):
     assert all(torch.equal(value, expected[key]) for key, value in engine.weights().items())
 
 
+@pytest.mark.parametrize("family", ["detr", "rtdetr"])
+def test_folded_norms_give_the_same_features_and_gradients(family):
+    backbone = loading.load(tiny.checkpoint(family, "start")).backbone().requires_grad_()
+    for buffer in filter(torch.is_floating_point, backbone.buffers()):
+        buffer.uniform_(0.5, 1.5)
+    images, results = torch.randn(2, 3, 64, 64), []
+    for folded in (False, True):
+        if folded:
+            fold_frozen_norms(backbone)
+        features = backbone(images).feature_maps[-1]
+        results.append(
+            (features, *torch.autograd.grad(features.sum(), next(backbone.parameters())))
+        )
+    assert all((old - new).norm() < 1e-4 * old.norm() for old, new in zip(*results))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert backbone(images).feature_maps[-1].dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize(
+    ("images", "batch", "epochs"), [(50, 8, 143), (205, 16, 77), (2000, 16, 30)]
+)
+def test_the_gpu_recipe(small, images, batch, epochs, monkeypatch):
+    monkeypatch.setattr(recipe, "chosen_device", lambda name: torch.device("cuda"))
+    detector = loading.load(tiny.checkpoint("rtdetr", "start"))
+    detector.native_size, train = 640, annot.Dataset.from_samples([small[0]] * images)
+    settings = recipe.completed(TrainSettings(precision="bf16"), detector, train, 16 / 9)
+    assert (settings.batch_size, settings.epochs) == (batch, epochs)
+    assert detector.input_size((16, 9), settings.image_size) == (864, 480)  # 640 x 640 pixels
+
+
+def test_anchors_are_exact_and_fit_any_size():
+    start = tiny.checkpoint("rtdetr", "start")
+    put("start/config.json", load("start/config.json") | {"anchor_image_size": [96, 96]})
+    detector = loading.load(start)
+    detector.model.model.enc_bbox_head.layers[-1].requires_grad_(False).weight.zero_()
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        outputs = detector.model(pixel_values=torch.rand(1, 3, 64, 640))
+    logits = outputs.enc_outputs_coord_logits[0, 80:160, 0]  # the second row of the finest grid
+    assert logits.sigmoid()[1:-1].tolist() == pytest.approx(
+        [(x + 0.5) / 80 for x in range(1, 79)], abs=1e-5
+    )
+
+
 def test_a_device_that_is_not_there_is_refused(blocks, tiny_detr):
     annot.write(blocks, "data", "coco")
     train = partial(cli, "train", "data", "--model", tiny_detr, "--device")
@@ -160,7 +205,8 @@ def test_memory_that_really_runs_out(blocks):
         torch.cuda.set_per_process_memory_fraction(gigabytes * 1e9 / total)
         torch.cuda.reset_peak_memory_stats()
         model = tiny.checkpoint("rtdetr", "start")
-        return annot.train(blocks, out, model=model, epochs=2, image_size=1280, batch_size=32)
+        large = {"image_size": 1280, "batch_size": 32, "augment": "none"}
+        return annot.train(blocks, out, model=model, epochs=2, **large)
 
     try:
         train("roomy", 14)
