@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from annot.analysis.annotators import agreement as agreement
     from annot.analysis.api import evaluate as evaluate
     from annot.analysis.auditing import Audit as Audit
     from annot.analysis.auditing import audit as audit
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from annot.viewer.pulling import pull as pull
 
 _HOMES = {
+    "analysis.annotators": "agreement",
     "analysis.api": "evaluate",
     "analysis.auditing": "Audit audit",
     "analysis.comparison": "compare",

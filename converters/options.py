@@ -16,6 +16,7 @@ else:
 
 VocPixels = Literal["plain", "devkit", "shifted"]
 YoloTask = Literal["detect", "segment", "pose", "obb"]
+ClassIds = Literal["truth", "from-0", "from-1", "coco"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,16 @@ class ReadOptions(Conventions):
     classes: Annotated[Path | None, "The class names in order: one a line, or a data.yaml."] = None
     reference: Annotated[
         Data | None, "The ground truth that gives predictions their images, classes and ids."
+    ] = None
+    image_ids: Annotated[
+        Literal["ids", "names"] | None,
+        "Whether a results list has the ground truth's image ids, or file names and stems. "
+        "By default the data decides.",
+    ] = None
+    class_ids: Annotated[
+        ClassIds | None,
+        "What the class numbers of predictions are: the ground truth's ids, places in the class "
+        "list, or COCO's ids from 1 to 90. By default the data decides.",
     ] = None
     split: Annotated[str | None, "Use only this split."] = None
     box_format: Annotated[

@@ -7,7 +7,10 @@ import numpy as np
 
 from annot.analysis.evaluation import Evaluation
 from annot.analysis.metrics import evaluator_for
+from annot.analysis.pairing import Pair
+from annot.logs import logger
 from annot.schema.errors import DataError
+from annot.schema.findings import counted, listed
 
 _RESAMPLES = 400
 _SHOWN = ("AP", "AP50", "AP75", "AR100")
@@ -39,6 +42,7 @@ def compare(evaluation: Evaluation, other: Evaluation) -> Comparison:
             f"The two models predict on different images ({', '.join(evaluation.splits)}; "
             f"{', '.join(other.splits)}). Choose a split of both with --split."
         )
+    _check_same_coverage(evaluation.paired, other.paired)
     # Classes that only one model has have no true box, and count in no metric.
     known = np.bincount(mine.category_ids).size
     base, new = [
@@ -67,3 +71,25 @@ def compare(evaluation: Evaluation, other: Evaluation) -> Comparison:
         for sign in (1, -1)
     )
     return Comparison(changes, better, worse)
+
+
+def _check_same_coverage(first: Pair, second: Pair) -> None:
+    """A model that was never run on an image would lose there without having made a mistake."""
+    paths, offsets = first.truth.images["path"].to_pylist(), first.truth.offsets
+    everything = set(range(len(paths)))
+    covered = [everything - each.unpredicted for each in (first, second)]
+    disjoint = all(covered) and not covered[0] & covered[1]
+    for word, paired, other in (("first", first, second), ("second", second, first)):
+        rows = sorted(paired.unpredicted - other.unpredicted)
+        lacking = [paths[row] for row in rows if offsets[row + 1] > offsets[row]]
+        if not lacking:
+            continue
+        gap = (
+            f"the {word} has no predictions for {counted(len(lacking), 'image')} "
+            f"that the other has them for ({listed(lacking)})"
+        )
+        if disjoint or paired.predicted_images is not None:
+            raise DataError(
+                f"The two models predict on different images: {gap}. Predict the same ones with both."
+            )
+        logger.warning("Of the two models, %s. It is taken to have found nothing there", gap)

@@ -6,59 +6,70 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from annot.converters.options import ReadOptions
+from annot.converters.reference import JOIN_CODES, fitted, with_class_names_of
 from annot.schema import tables
-from annot.schema.box_formats import Mask
+from annot.schema.box_formats import Ints, Mask
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
-from annot.schema.findings import Finding, grouped, listed
-from annot.schema.join import class_partners, image_partners
+from annot.schema.findings import Finding, Severity, counted, listed
+from annot.schema.join import class_partners, image_partners, predicted_splits
+from annot.schema.notes import Note, Notes
+from annot.schema.splits import NO_SPLIT
+
+_UNKNOWN_IMAGE = Note("image-not-in-truth", "predicted image", "not in the ground truth")
+_UNKNOWN_CLASS = Note("class-not-in-truth", "predicted class", "not in the ground truth")
+_STRAY = Note(
+    "image-of-other-split",
+    "predicted image",
+    "of a split that is otherwise hardly predicted left out; --split chooses",
+)
+# Detectors write no record, file or row in these formats for an image on which they find nothing.
+_SILENT_ON_EMPTY = {"coco-results", "yolo", "darknet", "csv", "openimages"}
 
 
 class Pair(NamedTuple):
-    """Two datasets with the same images and categories. Every prediction has a score."""
+    """Two datasets with the same images and categories. Every prediction has a score.
+
+    `predicted_images` is how many of them the model was run on; None where the format cannot tell.
+    `unpredicted` has the rows of the images of which the predictions say nothing.
+    """
 
     truth: Dataset
     predictions: Dataset
     findings: tuple[Finding, ...] = ()
+    predicted_images: int | None = None
+    unpredicted: frozenset[int] = frozenset()
 
     def with_classes(self, keep: Mask) -> "Pair":
-        return Pair(self.truth.select_classes(keep), self.predictions.select_classes(keep))
+        return self._replace(
+            truth=self.truth.select_classes(keep), predictions=self.predictions.select_classes(keep)
+        )
 
 
 def pair(
     truth: Dataset, predictions: Dataset, split: str | None = None, *, predicted_only: bool = False
 ) -> Pair:
-    """The labelled images of `split`, or of every split that the predictions touch.
+    """The labelled images of `split`, or of the splits that the predictions are for.
 
     With `predicted_only`, just those of them that the predictions list.
     """
+    predictions = with_class_names_of(fitted(predictions, truth, ReadOptions(split=split)), truth)
     images, classes = image_partners(predictions, truth), class_partners(predictions, truth)
     used = class_counts(predictions) > 0
-    paths = predictions.images["path"].to_pylist()
-    if len(images) and (images < 0).all():
-        theirs = truth.images["path"][:4].to_pylist()
-        raise DataError(
-            f"No predicted image is in the ground truth. The predictions have {listed(paths)}; "
-            f"the ground truth has {listed(theirs)}."
-        )
-    if used.any() and (classes[used] < 0).all():
-        raise DataError(
-            "No predicted class is in the ground truth. The predictions have "
-            f"{listed([n for n, u in zip(predictions.class_names, used) if u], 8)}; "
-            f"the ground truth has {listed(truth.class_names, 8)}."
-        )
-
-    touched = set(truth.images["split"].take(images[images >= 0]).to_pylist())
-    chosen = [truth.named_split(split)] if split is not None else touched or truth.splits
-    scored = np.any([truth.in_split(name) for name in chosen], axis=0) & truth.labelled
-    if predicted_only:
-        scored &= np.isin(np.arange(len(truth)), images)
-    if not scored.any():
-        raise DataError("None of the predicted images is labelled in the ground truth.")
+    _refuse_strangers(truth, predictions, images, used & (classes >= 0))
+    rows, notes = np.arange(len(truth)), Notes()
+    covered = np.isin(rows, images[predictions.labelled])
+    scored = _scored(truth, covered, split, predicted_only)
+    if split is None:
+        notes.add_images(_STRAY, truth, covered & truth.labelled & ~scored)
+    notes.add_images(_UNKNOWN_IMAGE, predictions, images < 0)
 
     # A class that only the predictions have is kept, so that its boxes count as mistakes.
     foreign = used & (classes < 0)
+    for row in np.flatnonzero(foreign).tolist():
+        notes.add(_UNKNOWN_CLASS, detail=predictions.class_names[row])
     classes[foreign] = len(truth.categories) + np.arange(foreign.sum())
     categories = pa.concat_tables([truth.categories, predictions.categories.filter(foreign)])
     owners = images[predictions.image_ids]
@@ -74,22 +85,75 @@ def pair(
         annotations=boxes.filter(owners >= 0) if (owners < 0).any() else boxes,
         manifest=predictions.manifest,
     )
-    strays = {
-        ("image-not-in-truth", "predicted image"): [p for p, row in zip(paths, images) if row < 0],
-        ("class-not-in-truth", "predicted class"): [
-            n for n, f in zip(predictions.class_names, foreign) if f
-        ],
-    }
-    findings = tuple(
-        grouped(
-            code,
-            "warning",
-            noun,
-            "not in the ground truth",
-            len(names),
-            ((None, None, n) for n in names),
-        )
-        for (code, noun), names in strays.items()
-        if names
+    lists_images = predictions.format not in _SILENT_ON_EMPTY or _made_by_annot(predictions)
+    predicted = (covered if lists_images else np.diff(placed.offsets) > 0)[scored]
+    truth = truth.select_images(scored)
+    findings = (
+        *(each for each in predictions.findings if each.code in JOIN_CODES),
+        *notes.findings(),
+        *_coverage(truth, predicted, lists_images),
     )
-    return Pair(truth.select_images(scored), placed.select_images(scored), findings)
+    return Pair(
+        truth,
+        placed.select_images(scored),
+        findings,
+        int(predicted.sum()) if lists_images else None,
+        frozenset(np.flatnonzero(~predicted).tolist()),
+    )
+
+
+def _made_by_annot(predictions: Dataset) -> bool:
+    return any(
+        each.name in ("predict", "cross_validate") for each in predictions.manifest.operations
+    )
+
+
+def _refuse_strangers(
+    truth: Dataset, predictions: Dataset, images: Ints, shared_classes: Mask
+) -> None:
+    if len(images) and (images < 0).all():
+        mine, theirs = (each.images["path"][:4].to_pylist() for each in (predictions, truth))
+        raise DataError(
+            f"No predicted image is in the ground truth. The predictions have {listed(mine)}; "
+            f"the ground truth has {listed(theirs)}."
+        )
+    if len(predictions.annotations) and not shared_classes.any():
+        used = predictions.select_classes(class_counts(predictions) > 0)
+        raise DataError(
+            "No predicted class is in the ground truth. The predictions have "
+            f"{listed(used.class_names, 8)}; the ground truth has {listed(truth.class_names, 8)}."
+        )
+
+
+def _scored(truth: Dataset, covered: Mask, split: str | None, predicted_only: bool) -> Mask:
+    if split is not None:
+        chosen = truth.in_split(truth.named_split(split))
+        if covered.any() and not (covered & chosen).any():
+            theirs = " and ".join(each or NO_SPLIT for each in truth.select_images(covered).splits)
+            raise DataError(f"No image of {split} was predicted. The predictions are for {theirs}.")
+    elif predicted_only or not covered.any():
+        chosen = np.ones(len(truth), bool)
+    else:
+        chosen = np.any([truth.in_split(each) for each in predicted_splits(truth, covered)], axis=0)
+    scored = chosen & truth.labelled
+    if predicted_only:
+        scored &= covered
+    if not scored.any() or (covered.any() and not (scored & covered).any()):
+        raise DataError("None of the predicted images is labelled in the ground truth.")
+    return np.asarray(scored)
+
+
+def _coverage(truth: Dataset, predicted: Mask, lists_images: bool) -> list[Finding]:
+    if predicted.all():
+        return []
+    share = f"{int(predicted.sum()):,} of {counted(len(truth), 'image')}"
+    with_objects = np.diff(truth.offsets) > 0
+    lacking = int((with_objects & ~predicted).sum())
+    if lists_images:
+        message, suspect = f"The predictions are for {share}", lacking > 0
+    else:
+        message, suspect = f"Something was predicted on {share}", 2 * lacking >= with_objects.sum()
+    if lacking:
+        message += "; the objects of the others count as missed"
+    severity: Severity = "warning" if lacking and suspect else "info"
+    return [Finding("images-not-predicted", severity, message, count=int((~predicted).sum()))]

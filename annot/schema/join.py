@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from annot.schema.box_formats import Ints
+from annot.schema.box_formats import Ints, Mask
 from annot.schema.dataset import Dataset
 
 
@@ -48,15 +48,30 @@ def image_partners(dataset: Dataset, other: Dataset) -> Ints:
         }
         for row in np.flatnonzero(partners < 0).tolist():
             partner = free.get(my_keys[row]) if my_counts[my_keys[row]] == 1 else None
-            if partner is not None and _folders_agree(mine[row][0], theirs[partner][0]):
+            if partner is not None and folders_agree(mine[row][0], theirs[partner][0]):
                 partners[row] = partner
     return partners
 
 
-def _folders_agree(first: str, second: str) -> bool:
+def folders_agree(first: str, second: str) -> bool:
     return first == second or all(
         a == b for a, b in zip(first.split("/")[-2::-1], second.split("/")[-2::-1])
     )
+
+
+def predicted_splits(truth: Dataset, predicted: Mask) -> list[str | None]:
+    """The splits that predictions on these images are for.
+
+    A split is left out if its share of predicted images is at most half that of another. Images
+    without objects do not count against it, since many formats name only those with a detection.
+    """
+    expected = predicted | (np.diff(truth.offsets) > 0)
+    shares = {
+        split: predicted[expected & truth.in_split(split)].mean()
+        for split in truth.splits
+        if predicted[truth.in_split(split)].any()
+    }
+    return [split for split, share in shares.items() if 2 * share > max(shares.values())]
 
 
 def class_partners(dataset: Dataset, other: Dataset) -> Ints:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from annot.converters.coco import rotated
 from annot.converters.common import values
 from annot.converters.common.box_batches import add_boxes
 from annot.converters.common.draft import BATCH, Draft
@@ -64,16 +65,20 @@ class _Ids(msgspec.Struct, gc=False):
     id: Any = None
     image_id: Any = None
     category_id: Any = None
+    file_name: Any = None
+    category_name: Any = None
 
 
-def ids_of(records: Records, field: str) -> pa.ChunkedArray:
-    """A quick look at one kind of id. Broken records are left to `add_annotations`."""
-    chunks = []
+def ids_of(records: Records, *fields: str) -> dict[str, pa.ChunkedArray]:
+    """A quick look at some kinds of id. Broken records are left to `add_annotations`."""
+    chunks: dict[str, list[pa.Array]] = {field: [] for field in fields}
     for start in range(0, len(records.raws), BATCH):
         text = b"[%s]" % b",".join(records.raws[start : start + BATCH])
         rows = loads(text, list[_Ids | list[Any] | str | float | bool | None])
-        chunks.append(_identifiers(list(map(getattr, rows, repeat(field), repeat(None)))))
-    return pa.chunked_array(chunks, pa.string())
+        for field in fields:
+            given = list(map(getattr, rows, repeat(field), repeat(None)))
+            chunks[field].append(_identifiers(given))
+    return {field: pa.chunked_array(each, pa.string()) for field, each in chunks.items()}
 
 
 def _column(rows: list[Row], field: str) -> list[Any]:
@@ -84,11 +89,16 @@ def add_annotations(
     draft: Draft,
     file: str,
     records: Records,
-    images: Mapping[str | None, int],
-    classes: Mapping[str | None, int],
+    images: Mapping[Any, int],
+    classes: Mapping[Any, int],
     additions: Mapping[str | None, Row] | None = None,
+    fields: tuple[str, str] = ("image_id", "category_id"),
 ) -> None:
-    """`images` and `classes` give the draft's row for each id; `additions` more fields by id."""
+    """`images` and `classes` give the draft's row for each value of the two `fields`.
+
+    `additions` has more fields for the annotations of some ids.
+    """
+    image_field, class_field = fields
     draft.box_format = BoxFormat(draft.options.box_format or BoxFormat.XYWH)
     for start in track(range(0, len(records.raws), BATCH), "Reading COCO"):
         batch = Records(records.raws[start : start + BATCH], records.lines[start : start + BATCH])
@@ -97,16 +107,16 @@ def add_annotations(
         ids = _identifiers(_column(rows, "id")) if "id" in keys else pa.nulls(len(rows))
         if additions:
             rows = [{**additions.get(key, {}), **row} for key, row in zip(ids.to_pylist(), rows)]
-        owners = _lookup(rows, "image_id", images)
-        categories = _lookup(rows, "category_id", classes)
+        owners = _lookup(rows, image_field, images)
+        categories = _lookup(rows, class_field, classes)
         for index in np.flatnonzero((owners < 0) | (categories < 0)).tolist():
-            field, kind = (
-                ("image_id", "image") if owners[index] < 0 else ("category_id", "category")
-            )
+            field, kind = (image_field, "image") if owners[index] < 0 else (class_field, "category")
             value = rules.shown(rows[index].get(field))
             draft.error(file, lines[index], f"{field} {value} names no {kind}", 1)
-        shapes = _shapes(draft, file, rows, lines, categories, keys)
         columns: dict[str, Any] = {name: _column(rows, name) for name in keys & {"score", "area"}}
+        if keys & rotated.FIELDS:
+            columns["rotation"] = _rotations(draft, file, rows, lines, categories)
+        shapes = _shapes(draft, file, rows, lines, categories, keys)
         if "iscrowd" in keys and any(crowd := _column(rows, "iscrowd")):
             columns["crowd"] = [values.flag(value) if value else False for value in crowd]
         if keys - _MODELLED:
@@ -152,6 +162,22 @@ def _unmodelled(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str, Any]
                     holder[key] = 0 if key == "ignore" else False
         columns["extras"].append(draft.pack(rest))
     return columns
+
+
+def _rotations(
+    draft: Draft, file: str, rows: list[Row], lines: Sequence[int], categories: Ints
+) -> list[Row | None]:
+    """A row with a rotated box and no `bbox` gets one. If it is broken, its category is set to -1."""
+    rotations: list[Row | None] = [None] * len(rows)
+    for index, row in enumerate(rows):
+        if row.get("bbox") or rotated.FIELDS.isdisjoint(row):
+            continue
+        category, categories[index] = categories[index], -1
+        with draft.record(file, lines[index], boxes=int(category >= 0)):
+            xyxy, rotations[index] = rotated.rotated_box_of(row)
+            row["bbox"] = convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist()
+            rows[index], categories[index] = values.others(row, *rotated.FIELDS), category
+    return rotations
 
 
 def _shapes(

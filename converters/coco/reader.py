@@ -64,12 +64,13 @@ def _read_file(draft: Draft, file: str, split: str | None, beside: list[str]) ->
     records = document.records("annotations")
     additions: dict[str | None, Row] = {}
     if beside:
-        own = set(zip(ids_of(records, "id").to_pylist(), ids_of(records, "image_id").to_pylist()))
+        own = set(zip(*(each.to_pylist() for each in ids_of(records, "id", "image_id").values())))
         for other in beside:
             with draft.record(other):
                 additions |= _keypoints_beside(draft, other, split, own)
     if not classes:
-        for key in sorted(filter(None, ids_of(records, "category_id").unique().to_pylist())):
+        used = ids_of(records, "category_id")["category_id"].unique()
+        for key in sorted(filter(None, used.to_pylist())):
             classes[key] = draft.declare(Category(f"class_{key}", source_id=key))
             draft.note(NO_CATEGORIES, file, detail=key)
     add_annotations(draft, file, records, images, classes, additions)

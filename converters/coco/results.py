@@ -6,18 +6,26 @@ from pathlib import Path
 import numpy as np
 
 from annot.converters.coco import files
-from annot.converters.coco.annotations import add_annotations, ids_of
-from annot.converters.coco.ids import category_ids, image_ids
+from annot.converters.coco.annotations import add_annotations
+from annot.converters.coco.ids import category_ids
 from annot.converters.coco.parent import parent_set_aside
 from annot.converters.coco.reader import read_annotation_files
+from annot.converters.coco.result_images import JoinedImages, join_images
+from annot.converters.coco.result_records import ResultRecords
 from annot.converters.common import values
 from annot.converters.common.assemble import assemble
+from annot.converters.common.class_lists import unnamed_class
+from annot.converters.common.class_numbers import CLASSES_READ, choose_numbering
 from annot.converters.common.draft import Draft
 from annot.converters.common.source import Source
+from annot.converters.options import ReadOptions
 from annot.media.tree import Tree
+from annot.schema.box_formats import BoxFormat
+from annot.schema.class_names import respelled
 from annot.schema.dataset import Dataset
 from annot.schema.errors import AmbiguityError
-from annot.schema.findings import listed
+from annot.schema.findings import Finding, listed
+from annot.schema.join import predicted_splits
 from annot.schema.notes import Note
 from annot.schema.splits import NO_SPLIT, split_name
 
@@ -26,90 +34,153 @@ _JSON = "[!.]*.[jJ][sS][oO][nN]"
 
 
 def read_results(draft: Draft, lists: list[str]) -> None:
-    source = draft.source
+    source, options = draft.source, draft.options
     splits = [files.kind_and_split(source, file)[1] for file in lists]
     if len(set(splits)) < len(lists):
         raise AmbiguityError(
             f"{source.tree.name} holds several results lists ({listed(lists)}). Give one as the source."
         )
+    box_format = BoxFormat(options.box_format or BoxFormat.XYWH)
     for file, named_split in zip(lists, splits):
         with draft.record(file) as record:
-            records = draft.source.json(file).records()
+            records = source.json(file).records()
             record.boxes = len(records.raws)
-            wanted = set(ids_of(records, "image_id").unique().to_pylist())
-            split = split_name(draft.options.split) if len(lists) == 1 else None
-            truth, ids = _truth_for(draft, file, wanted, split or named_split)
-            keys = category_ids(truth)
-            classes: dict[str | None, int] = {
-                str(key): draft.declare(replace(category, source_id=str(key)))
-                for category, key in zip(truth.classes, keys)
-            }
-            if parent := parent_set_aside(truth, keys):  # a model may predict it all the same
-                classes["0"] = draft.declare(parent)
-            bare = truth.select_annotations(np.zeros(len(truth.annotations), bool)).with_images(
-                source_id=ids
-            )
-            images = {s.source_id: draft.images.add_sample(s, file).row for s in bare}
-            for row in images.values():
-                draft.images[row].author = "model"
-            add_annotations(draft, file, records, images, classes)
+            results = ResultRecords(records, source.outline(file).keys, box_format)
+            own = options if len(lists) == 1 else replace(options, split=named_split)
+            if (truth := _own_image_info(draft, file)) is not None:
+                own = replace(own, image_ids="ids", class_ids="truth")
+            elif (truth := source.reference) is None:
+                truth = _truth_beside(draft, file, results, split_name(own.split) or named_split)
+            _read_list(draft, file, results, truth, own, named_split)
 
 
-def _truth_for(
-    draft: Draft, file: str, wanted: set[str | None], split: str | None
-) -> tuple[Dataset, list[str]]:
-    """The images that the list speaks of, with their ids: one split, or all where ids are unique."""
-    reference = draft.source.reference
-    truths = {"": reference} if reference is not None else _truths_beside(draft, file)
-    options: list[tuple[str, Dataset, list[str]]] = []
-    for name, truth in truths.items():
-        ids = list(map(str, image_ids(truth)))
-        parts = [truth.in_split(each) for each in truth.splits]
-        if len(parts) > 1 and len(set(ids)) == len(ids):
-            touched = [part for part in parts if wanted & {i for i, on in zip(ids, part) if on}]
-            parts = [sum(touched[1:], touched[0])] if len(touched) > 1 else parts
-        for part in parts:
-            options.append((name, truth.select_images(part), [i for i, on in zip(ids, part) if on]))
-    if any(split in each.splits for _, each, _ in options):
-        named = [each for each in options if split in each[1].splits]
-        options = named if any(wanted <= set(each[2]) for each in named) or not wanted else options
-    fits = [len(wanted.intersection(ids)) for _, _, ids in options]
-    shown = draft.source.tree.shown(file)
-    if not options:
+def _read_list(
+    draft: Draft,
+    file: str,
+    results: ResultRecords,
+    truth: Dataset,
+    options: ReadOptions,
+    named_split: str | None,
+) -> None:
+    joined = join_images(results, truth, options, named_split)
+    draft.findings += joined.findings
+    class_field, classes = _add_classes(draft, results, truth, options, joined)
+    images = _add_images(draft, file, truth, joined, split_name(options.split) or named_split)
+    keys = dict(zip(results.keys(joined.field).values, images))
+    add_annotations(draft, file, results.records, keys, classes, fields=(joined.field, class_field))
+
+
+def _add_images(
+    draft: Draft, file: str, truth: Dataset, joined: JoinedImages, split: str | None
+) -> list[int]:
+    """Gives the draft's row for each key. In the rest of their splits, the model found nothing."""
+    named = np.isin(np.arange(len(truth)), joined.rows)
+    splits = predicted_splits(truth, named) or ([split] if split in truth.splits else truth.splits)
+    if not named.any() and len(splits) > 1:
+        raise AmbiguityError(
+            f"{draft.source.tree.shown(file)} is empty, and the ground truth has several splits "
+            f"({', '.join(each or NO_SPLIT for each in splits)}). Choose with --split."
+        )
+    covered = named | np.any([truth.in_split(each) for each in splits], axis=0)
+    rows = np.append(len(draft.images) + covered.cumsum() - 1, -1)
+    bare = truth.select_annotations(np.zeros(len(truth.annotations), bool))
+    for sample in bare.select_images(covered):
+        draft.images.add_sample(sample, file).author = "model"
+    return list(rows[joined.rows].tolist())
+
+
+def _add_classes(
+    draft: Draft, results: ResultRecords, truth: Dataset, options: ReadOptions, joined: JoinedImages
+) -> tuple[str, dict[str, int]]:
+    """Gives the field that names a record's class, and the draft's class for each of its values."""
+    for category in truth.classes:
+        draft.declare(category)
+    heading = parent_set_aside(truth, category_ids(truth))
+    if heading:  # a model may predict it all the same
+        draft.declare(heading)
+    if results.all_have("category_name") and options.class_ids is None:
+        given = results.keys("category_name").values
+        names = dict(zip(given, respelled(given, truth.class_names)))
+        draft.findings += _contradicted_ids(results, truth, list(names.values()))
+        return "category_name", {key: draft.declare(name) for key, name in names.items() if key}
+    numbered = truth.categories["source_id"].null_count < len(truth.categories)
+    numbering = choose_numbering(
+        results.keys("category_id").values,
+        truth,
+        options,
+        "truth" if joined.by_ids and numbered else None,
+        lambda: joined.sampled.votes(joined.rows),
+        heading.name if heading and joined.by_ids else None,
+    )
+    draft.findings += numbering.findings
+    classes = {number: draft.declare(name) for number, name in numbering.names.items()}
+    for number in numbering.others:
+        classes[number] = draft.declare(unnamed_class(number))
+    return "category_id", classes
+
+
+def _contradicted_ids(results: ResultRecords, truth: Dataset, names: list[str]) -> list[Finding]:
+    by_id = {each.source_id: each.name for each in truth.classes if each.source_id is not None}
+    clashes = [
+        f"{key} is {name}, not {by_id[key]}"
+        for name, key in zip(names, results.beside("category_name", "category_id"))
+        if key in by_id and by_id[key] != name
+    ]
+    message = (
+        f"Classes were read by category_name, which category_id contradicts ({listed(clashes)})"
+    )
+    return [Finding(CLASSES_READ, "warning", message)] if clashes else []
+
+
+def _own_image_info(draft: Draft, file: str) -> Dataset | None:
+    """annot writes what the ids of `results_val.json` stand for in `annotations/image_info_val.json`."""
+    path = Path(draft.source.tree.path(file))
+    info = path.parent / "annotations" / path.name.replace("results_", "image_info_", 1)
+    if not (path.name.startswith("results_") and info.is_file()):
+        return None
+    truth = _read_truth(draft, info)
+    if truth is not None and draft.source.reference is None:
+        draft.notes.add(TRUTH_FOUND, f"annotations/{info.name}")
+    return truth
+
+
+def _truth_beside(draft: Draft, file: str, results: ResultRecords, split: str | None) -> Dataset:
+    """Of the COCO files beside a list, the one that has its image ids."""
+    folder = Path(draft.source.tree.path(file)).parent
+    truths = {
+        path.relative_to(folder).as_posix(): truth
+        for path in sorted([*folder.glob(_JSON), *folder.glob(f"[!.]*/{_JSON}")])
+        if (truth := _read_truth(draft, path)) is not None
+    }
+    if not truths:
         raise values.RecordError(
             "a results list has only ids; name its ground truth with --reference"
         )
-    if wanted and not max(fits):
-        theirs = listed([key for _, _, ids in options for key in ids])
-        mine = listed(sorted(map(str, wanted)))
-        raise values.RecordError(
-            f"its image ids ({mine}) match none of the ground truth's ({theirs})"
-        )
-    best = [each for each, fit in zip(options, fits) if fit == max(fits)]
+    wanted = set(results.keys("image_id").values)
+    fits = {
+        name: (len(wanted.intersection(each.images["source_id"].to_pylist())), split in each.splits)
+        for name, each in truths.items()
+    }
+    best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
-        names = ", ".join(name or each.splits[0] or NO_SPLIT for name, each, _ in best)
         raise AmbiguityError(
-            f"The image ids in {shown} fit more than one of the ground truth's parts ({names}). "
-            "Choose with --split or --reference."
+            f"The image ids in {draft.source.tree.shown(file)} fit more than one of the ground "
+            f"truth's parts ({', '.join(best)}). Choose with --split or --reference."
         )
-    name, truth, ids = best[0]
-    if name:
-        draft.notes.add(TRUTH_FOUND, name)
-    return truth, ids
+    draft.notes.add(TRUTH_FOUND, best[0])
+    return truths[best[0]]
 
 
-def _truths_beside(draft: Draft, file: str) -> dict[str, Dataset]:
-    folder = Path(draft.source.tree.path(file)).parent
-    truths = {}
-    for path in sorted([*folder.glob(_JSON), *folder.glob(f"[!.]*/{_JSON}")]):
-        source = Source(Tree(path), draft.options, confined=draft.source.confined)
-        kind = files.kind_and_split(source, path.name)[0]
-        if kind in ("", "instances", "image_info") and files.is_image_info(
-            source.outline(path.name)
-        ):
-            other = Draft(source, draft.format)
-            read_annotation_files(other, [path.name])
-            truth = assemble(other)
-            if len(truth) and truth.annotations["score"].null_count == len(truth.annotations):
-                truths[path.relative_to(folder).as_posix()] = truth
-    return truths
+def _read_truth(draft: Draft, path: Path) -> Dataset | None:
+    """None unless the file lists images and has no predictions."""
+    options = replace(draft.options, classes=None)
+    source = Source(Tree(path), options, confined=draft.source.confined)
+    kind = files.kind_and_split(source, path.name)[0]
+    if kind not in ("", "instances", "image_info"):
+        return None
+    if not files.is_image_info(source.outline(path.name)):
+        return None
+    other = Draft(source, draft.format)
+    read_annotation_files(other, [path.name])
+    truth = assemble(other)
+    return truth if len(truth) and not truth.has("score").any() else None

@@ -62,7 +62,6 @@ class Answer(NamedTuple):
 class Referee:
     def __init__(self, draft: Draft) -> None:
         self._draft, self._wanted = draft, draft.options.annotator
-        self._annotators: set[str] = set()
         self._matched = False
 
     def settle(self, answers: Sequence[Answer], image: str) -> Answer | None:
@@ -70,7 +69,7 @@ class Referee:
 
         The boxes of all others are counted.
         """
-        self._annotators.update(name for answer in answers for name in answer.names[:1])
+        self._draft.annotators.update(_known_as(answer) for answer in answers if answer.names)
         any_submitted, accepted = any(answer.submitted for answer in answers), []
         for answer in answers:
             if self._wanted is not None and self._wanted not in answer.names:
@@ -102,8 +101,13 @@ class Referee:
 
     def finish(self) -> None:
         if self._wanted is not None and not self._matched:
-            known = listed(sorted(self._annotators), 20) or "none named"
+            known = listed(sorted(self._draft.annotators), 20) or "none named"
             raise UsageError(f"No answer is by {self._wanted!r}. The annotators are: {known}.")
+
+
+def _known_as(answer: Answer) -> str:
+    """An email address says more than a user's number."""
+    return next((name for name in answer.names if "@" in name), answer.names[0])
 
 
 def _drawn(answer: Answer) -> list[str]:

@@ -19,6 +19,7 @@ from annot.converters.common.image_records import ImageRecord
 from annot.converters.common.repeats import merge_repeats
 from annot.converters.common.sideways import settle_sideways
 from annot.converters.common.text_files import head
+from annot.converters.reference import fitted
 from annot.media.names import folders_above_layout
 from annot.schema import extras, tables
 from annot.schema.authors import AUTHOR
@@ -49,6 +50,8 @@ OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
 
 def assemble(draft: Draft) -> Dataset:
     dataset = draft.loaded or _build(draft)
+    if draft.source.reference is not None:
+        dataset = fitted(dataset, draft.source.reference, draft.options)
     notes = draft.notes
     xyxy = dataset.boxes(BoxFormat.XYXY)
     notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
@@ -72,7 +75,7 @@ def assemble(draft: Draft) -> Dataset:
                 UNLISTED_IMAGE, stray.relative, count=int(os.path.dirname(stray.path) in folders)
             )
     errors = sorted(draft.errors, key=lambda error: (error.file or "", error.line or 0))
-    return dataset.with_findings([*errors, *dataset.findings, *notes.findings()])
+    return dataset.with_findings([*errors, *draft.findings, *dataset.findings, *notes.findings()])
 
 
 def _build(draft: Draft) -> Dataset:

@@ -101,7 +101,7 @@ def is_index(text: str) -> bool:
     return text.isdecimal() and len(text) < 20 and int(text) < MAX_CLASSES
 
 
-def unnamed_class(index: int) -> str:
+def unnamed_class(index: int | str) -> str:
     return f"class_{index}"
 
 

@@ -82,6 +82,8 @@ class Draft:
         self.source, self.format, self.options = source, format, source.options
         self.notes = Notes()
         self.errors: list[Finding] = []
+        self.findings: list[Finding] = []
+        self.annotators: set[str] = set()
         self.images = ImageRecords(source, self.notes)
         self.classes: dict[str, int] = {}
         self.declared: dict[str, Category] = {}

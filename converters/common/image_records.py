@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -15,15 +15,17 @@ import numpy as np
 from annot.converters.common.source import Source
 from annot.converters.common.values import RecordError, expect
 from annot.media import urls
-from annot.media.finder import ImageFile, Match, stem_key, stem_keys
+from annot.media.finder import AmbiguousImageError, ImageFile, Match, stem_key, stem_keys
 from annot.media.headers import Headers
 from annot.media.images import SUFFIXES, ImageError, ImageTooLargeError
 from annot.media.names import dataset_path, folded, split_suffix
 from annot.media.scratch import scratch_file
 from annot.schema.authors import Author
 from annot.schema.box_formats import Floats, Ints
+from annot.schema.join import folders_agree
 from annot.schema.notes import Note, Notes
 from annot.schema.rows import Sample
+from annot.schema.splits import split_name
 
 Size = tuple[int, int]
 
@@ -60,7 +62,12 @@ class ImageRecord:
     sideways: int = 0
     """The EXIF orientation, where the label declares the size before that turn."""
 
+    has_namesakes: bool = False
+    """Whether its name fits several images of the reference."""
+
     def size_complaint(self) -> str:
+        if self.has_namesakes:
+            return f"the name {self.path} fits several images of the ground truth; --split chooses"
         if self.file:
             return f"the box needs the size of {self.path}, which cannot be decoded"
         hint = "--download fetches it" if self.url else "--image-dir says where the images are"
@@ -70,6 +77,20 @@ class ImageRecord:
         if self.size is None:
             raise RecordError(self.size_complaint())
         return self.size
+
+
+class _Twin(NamedTuple):
+    """An image of the reference."""
+
+    path: str
+    split: str | None
+    file: str | None
+    width: int | None
+    height: int | None
+
+
+def _bare(path: str) -> str:
+    return split_suffix(path)[0]
 
 
 def decode_base64(text: Any) -> bytes:
@@ -132,7 +153,9 @@ class ImageRecords:
         if content is not None:
             match: Match | None = Match(ImageFile(scratch_file(content), name), ())
         else:
-            match = self.source.finder.find(name, label_file, fields.get("split"), is_stem)
+            match = self._find(
+                self.source.finder.find, name, label_file, fields.get("split"), is_stem
+            )
         if match is None and fields.get("url") and self.source.options.download:
             match = Match(ImageFile(urls.download(fields["url"]), name), ())
         return self.add_matched(name, match, label_file, line, is_stem, **fields)
@@ -154,11 +177,11 @@ class ImageRecords:
         in_full = self._names_in_full(label_file, named)
         name = stem + split_suffix(named)[1] if named and not in_full else stem
         is_stem = name == stem and not in_full
-        match = finder.find_by_stem(name, label_file, split, is_stem)
+        match = self._find(finder.find_by_stem, name, label_file, split, is_stem)
         if match and not agrees:
             self._notes.add(STALE_NAME, self.source.tree.shown(label_file), None, f"names {named}")
         if match is None and named:
-            match = finder.find(named, label_file, split)
+            match = self._find(finder.find, named, label_file, split)
             name = name if agrees else named
             if match and not agrees:  # a label file of the image's own name has the better claim
                 match = match._replace(claim=(0,))
@@ -166,6 +189,15 @@ class ImageRecords:
             match = Match(ImageFile(scratch_file(content()), name), ())
         name = match.file.relative if match else name
         return self.add_matched(name, match, label_file, None, is_stem, **fields)
+
+    def _find(self, find: Callable[..., Match | None], *clues: Any) -> Match | None:
+        """Which of several files a prediction is for is settled by its reference."""
+        try:
+            return find(*clues)
+        except AmbiguousImageError:
+            if self.source.reference is None:
+                raise
+            return None
 
     def _names_in_full(self, label_file: str, named: str | None) -> bool:
         """Whether `a.jpg.json` is for `a.jpg`, as some tools have it, rather than for `a.jpg.jpg`."""
@@ -222,6 +254,8 @@ class ImageRecords:
             self._note(SIZE_FILLED, image, image.path)
         elif header.sideways and declared == image.size[::-1] != image.size:
             image.sideways = header.sideways
+        elif declared is not None and self.source.reference is not None:
+            image.size = declared  # predictions on a resized copy are rescaled from it
         elif declared is not None and declared != image.size:
             self._note(
                 SIZE_CHANGED, image, "{} {}x{} -> {}x{}".format(image.path, *declared, *image.size)
@@ -231,24 +265,30 @@ class ImageRecords:
         self._notes.add(note, self.source.tree.shown(image.label_file), image.line, detail)
 
     @cached_property
-    def _reference_rows(self) -> dict[str, list[tuple[int, str | None]]]:
-        rows: dict[str, list[tuple[int, str | None]]] = {}
+    def _reference_rows(self) -> dict[str, list[_Twin]]:
+        rows: dict[str, list[_Twin]] = {}
         if self.source.reference is not None:
-            table = self.source.reference.images
-            for row, image in enumerate(table.select(["path", "split"]).to_pylist()):
-                rows.setdefault(stem_key(image["path"]), []).append((row, image["split"]))
+            columns = self.source.reference.images.select(_Twin._fields).to_pydict()
+            for twin in map(_Twin, *columns.values()):
+                rows.setdefault(stem_key(twin.path), []).append(twin)
         return rows
 
     def _borrow(self, image: ImageRecord, is_stem: bool) -> None:
         """Take file and size from the reference, for predictions that come without images."""
         namesakes = map(self._reference_rows.get, stem_keys(image.path, is_stem))
         rows = next(filter(None, namesakes), [])
-        split = image.split or self.source.options.split
-        rows = [each for each in rows if len(rows) == 1 or each[1] == split]
-        if len(rows) == 1 and self.source.reference is not None:
-            twin = self.source.reference.images.slice(rows[0][0], 1).to_pylist()[0]
-            image.path, image.file = twin["path"], twin["file"]
-            image.size = (twin["width"], twin["height"]) if twin["width"] else image.size
+        twins = [twin for twin in rows if folders_agree(image.path, twin.path)]
+        for split in filter(None, (image.split, split_name(self.source.options.split))):
+            twins = [twin for twin in twins if twin.split == split] or twins
+        twins = [twin for twin in twins if _bare(twin.path) == _bare(image.path)] or twins
+        if len({twin.path for twin in twins}) == 1:
+            image.path = twins[0].path
+        if len(twins) == 1:
+            image.file = twins[0].file
+        sizes = {(twin.width, twin.height) for twin in twins if twin.width and twin.height}
+        if image.size is None and len(sizes) == 1:
+            image.size = sizes.pop()
+        image.has_namesakes = len(twins) > 1
 
     def add_sample(self, sample: Sample, label_file: str) -> ImageRecord:
         """Add an image that another dataset has paired and measured already."""

@@ -21,7 +21,6 @@ from annot.media.names import is_layout
 from annot.runtime.parallel import batched, in_processes
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, Ints
-from annot.schema.classes import without_parent_class
 from annot.schema.notes import Note
 from annot.schema.rows import Category
 
@@ -171,8 +170,6 @@ class _Classes:
                 listed = class_lists.read_class_list(draft.source.tree.path(file))
                 folder = "" if file.startswith("..") else file[: file.rfind("/") + 1]
                 names = listed.by_index(partial(self._indices_below, folder))
-        elif draft.source.reference is not None:
-            names = list(without_parent_class(draft.source.reference).class_names)
         return self._declare(names)
 
     def _indices_below(self, folder: str) -> set[int]:
@@ -209,6 +206,8 @@ class _Classes:
                 rows = here & (indices == index)
                 result[rows] = draft.class_id(class_lists.unnamed_class(index))
                 self._unnamed.add(index)
+                if not len(known) and draft.source.reference is not None:
+                    continue  # the reference names them once all are read
                 file = draft.images[images[rows][0]].label_file
                 note = PAST_THE_LIST if len(known) else NO_LIST
                 draft.note(note, file, detail=f"class {index}", count=int(rows.sum()))

@@ -128,7 +128,8 @@ def test_every_image_of_a_touched_split_is_scored(small):
         annot.evaluate(small, only_a).splits,
         len(annot.evaluate(small, only_a).paired.truth),
     ) == (["train"], 2)
-    assert annot.evaluate(small, only_a, split="val").metrics["AP"] == 0
+    with pytest.raises(annot.DataError, match="No image of val was predicted"):
+        annot.evaluate(small, only_a, split="val")
 
 
 def test_each_kind_of_mistake():

@@ -115,7 +115,7 @@ def test_the_native_format_is_plain_parquet_with_provenance(small):
     again = annot.read("native")
     assert (again.manifest.sources[0].format, again.manifest.operations[0].name) == ("voc", "split")
     assert (boxes(again), again[0].file.is_file()) == (boxes(small), True)
-    put("native/annot.json", load("native/annot.json") | {"version": 2})
+    put("native/annot.json", load("native/annot.json") | {"version": 99})
     assert "upgrade annot" in errors_of("native")[0][2]
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForObjectDetection
 
+from annot.schema.class_names import rows_known_as
+
 _PRIOR = 0.01
 
 
@@ -17,14 +19,14 @@ def with_classes(model: Any, names: Sequence[str], **settings: Any) -> tuple[Any
     A class that the checkpoint has by name keeps its row, as does the no-object row of a softmax
     head. Other rows start as the mean of the old ones, which already tells objects from background.
     """
-    old_names = [_plain(model.config.id2label[index]) for index in range(model.config.num_labels)]
+    old_names = [model.config.id2label[index] for index in range(model.config.num_labels)]
     state = model.state_dict()
     with torch.device("meta"):
         wider = _built(model.config, [*map(str, range(len(old_names) + 1))], {}).state_dict()
     head = [key for key, value in state.items() if value.shape != wider[key].shape]
     fresh = _built(model.config, names, settings)
-    sources = [old_names.index(name) if name in old_names else None for name in map(_plain, names)]
-    real = [index for index, name in enumerate(old_names) if name != "na"]
+    sources = rows_known_as(names, old_names)
+    real = [index for index, name in enumerate(old_names) if name.upper() != "N/A"]
     for key in head:
         old = state[key]
         spare = old[len(old_names) :]
@@ -44,7 +46,3 @@ def _built(config: Any, names: Sequence[str], settings: dict[str, Any]) -> Any:
     config.update({"id2label": dict(enumerate(names)), **settings})
     config.label2id = {name: index for index, name in enumerate(names)}
     return AutoModelForObjectDetection.from_config(config, dtype=torch.float32)
-
-
-def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))

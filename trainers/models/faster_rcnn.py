@@ -12,6 +12,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
+from annot.schema.class_names import rows_known_as
 from annot.trainers.models.base import IMAGENET, Card, Detector, Found, Target, normalized
 from annot.trainers.models.precision import in_float32
 
@@ -70,15 +71,13 @@ class FasterRcnnDetector(Detector):
 
     @torch.no_grad()
     def _replace_head(self, names: list[str]) -> None:
-        old, known = self.model.roi_heads.box_predictor, _WEIGHTS.meta["categories"]
+        old = self.model.roi_heads.box_predictor
+        sources = rows_known_as(names, _WEIGHTS.meta["categories"])
         new = FastRCNNPredictor(old.cls_score.in_features, len(names))
         for layer, width in (("cls_score", 1), ("bbox_pred", 4)):
             for kind in ("weight", "bias"):
                 rows = getattr(getattr(old, layer), kind).unflatten(0, (-1, width))
-                chosen = [
-                    rows[known.index(n.lower())] if n.lower() in known else rows[1:].mean(dim=0)
-                    for n in names
-                ]
+                chosen = [rows[1:].mean(dim=0) if row is None else rows[row] for row in sources]
                 getattr(getattr(new, layer), kind).copy_(torch.cat(chosen))
         self.model.roi_heads.box_predictor = new
 
