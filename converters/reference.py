@@ -52,6 +52,10 @@ def _with_shared_names_settled(
     predictions: Dataset, truth: Dataset, split: str | None
 ) -> tuple[Dataset, Ints]:
     """Also gives the truth's row for each image."""
+    likely_split = None
+    if predictions.format == "yolo" and len(predictions.splits) == 1 and _is_bare(predictions):
+        # Ultralytics writes to runs/detect/val whichever split it predicts.
+        likely_split, predictions = predictions.splits[0], predictions.with_images(split=None)
     images = image_partners(predictions, truth)
     if (images >= 0).all():
         return predictions, images
@@ -78,7 +82,7 @@ def _with_shared_names_settled(
         meant = evidence.confident(predictions.image_ids[boxes], found.scores)
         return evidence.nearest(found, truth)[1][meant]
 
-    reading = choose_reading({"names": candidates}, truth, overlaps, split)
+    reading = choose_reading({"names": candidates}, truth, overlaps, split, likely_split)
     if reading is None:
         return predictions, images
     settled = reading.rows != images
@@ -91,6 +95,12 @@ def _with_shared_names_settled(
     )
     findings = [*predictions.findings, Finding(IMAGES_READ, "info", message)]
     return placed.with_findings(findings), reading.rows
+
+
+def _is_bare(predictions: Dataset) -> bool:
+    """Whether these are a model's label files alone, without a config that names their classes."""
+    unnamed = all(name.startswith(unnamed_class("")) for name in predictions.class_names)
+    return unnamed and bool(predictions.has("score").any())
 
 
 def with_numbers_named(

@@ -60,8 +60,11 @@ def pair(
     used = class_counts(predictions) > 0
     _refuse_strangers(truth, predictions, images, used & (classes >= 0))
     rows, notes = np.arange(len(truth)), Notes()
-    covered = np.isin(rows, images[predictions.labelled])
-    scored = _scored(truth, covered, split, predicted_only)
+    lists_images = predictions.format not in _SILENT_ON_EMPTY or _made_by_annot(predictions)
+    named = np.isin(rows, images[predictions.labelled])
+    predicted = named if lists_images else np.isin(rows, images[np.diff(predictions.offsets) > 0])
+    covered = predicted if predicted.any() else named
+    scored = _scored(truth, covered, split, named if predicted_only else None)
     if split is None:
         notes.add_images(_STRAY, truth, covered & truth.labelled & ~scored)
     notes.add_images(_UNKNOWN_IMAGE, predictions, images < 0)
@@ -85,9 +88,7 @@ def pair(
         annotations=boxes.filter(owners >= 0) if (owners < 0).any() else boxes,
         manifest=predictions.manifest,
     )
-    lists_images = predictions.format not in _SILENT_ON_EMPTY or _made_by_annot(predictions)
-    predicted = (covered if lists_images else np.diff(placed.offsets) > 0)[scored]
-    truth = truth.select_images(scored)
+    truth, predicted = truth.select_images(scored), predicted[scored]
     findings = (
         *(each for each in predictions.findings if each.code in JOIN_CODES),
         *notes.findings(),
@@ -125,19 +126,24 @@ def _refuse_strangers(
         )
 
 
-def _scored(truth: Dataset, covered: Mask, split: str | None, predicted_only: bool) -> Mask:
+def _scored(truth: Dataset, covered: Mask, split: str | None, only: Mask | None) -> Mask:
+    """`covered` are the images that the predictions show to be theirs."""
     if split is not None:
         chosen = truth.in_split(truth.named_split(split))
         if covered.any() and not (covered & chosen).any():
             theirs = " and ".join(each or NO_SPLIT for each in truth.select_images(covered).splits)
             raise DataError(f"No image of {split} was predicted. The predictions are for {theirs}.")
-    elif predicted_only or not covered.any():
+    elif not covered.any():
         chosen = np.ones(len(truth), bool)
+    elif only is not None:
+        chosen = np.any(
+            [truth.in_split(each) for each in truth.select_images(covered).splits], axis=0
+        )
     else:
         chosen = np.any([truth.in_split(each) for each in predicted_splits(truth, covered)], axis=0)
     scored = chosen & truth.labelled
-    if predicted_only:
-        scored &= covered
+    if only is not None:
+        scored &= only
     if not scored.any() or (covered.any() and not (scored & covered).any()):
         raise DataError("None of the predicted images is labelled in the ground truth.")
     return np.asarray(scored)

@@ -12,7 +12,7 @@ from annot.media.finder import stem_key, stem_keys
 from annot.media.names import dataset_path, folded
 from annot.schema.box_formats import Floats, Ints
 from annot.schema.dataset import Dataset
-from annot.schema.errors import AmbiguityError
+from annot.schema.errors import AmbiguityError, DataError
 from annot.schema.findings import listed
 from annot.schema.join import folders_agree
 from annot.schema.splits import NO_SPLIT
@@ -76,13 +76,22 @@ def choose_reading(
     splits: list[str | None] = truth.images["split"].to_pylist()
     readings: dict[bytes, Reading] = {}
     for kind, fits in candidates.items():
-        for reading in _readings(kind, fits, splits, split):
+        for reading in _readings(kind, fits, splits):
             readings.setdefault(reading.rows.tobytes(), reading)
     most = max((each.joined for each in readings.values()), default=0)
     rivals = [each for each in readings.values() if each.joined and 2 * each.joined >= most]
     if len(rivals) == 1 and rivals[0].kind != "positions":
         return rivals[0]
-    if confirmed := _confirmed(rivals, len(truth), overlaps):
+    confirmed = _confirmed(rivals, len(truth), overlaps)
+    if split is not None and any(each.split == split for each in readings.values()):
+        if confirmed and confirmed.split not in (None, split):
+            raise DataError(
+                f"No image of {split} was predicted. The predictions have names or ids that "
+                f"{split} has too, but their boxes are those of {confirmed.split}."
+            )
+        rivals = [each for each in readings.values() if each.split in (None, split) and each.joined]
+        confirmed = _confirmed(rivals, len(truth), overlaps)
+    if confirmed:
         return confirmed
 
     def merits(reading: Reading) -> tuple[int, bool, bool, bool]:
@@ -100,12 +109,8 @@ def choose_reading(
     return next(iter(best), None)
 
 
-def _readings(
-    kind: Kind, candidates: Candidates, splits: list[str | None], chosen: str | None
-) -> list[Reading]:
+def _readings(kind: Kind, candidates: Candidates, splits: list[str | None]) -> list[Reading]:
     shared = dict.fromkeys(splits[row] for rows in candidates if len(rows) > 1 for row in rows)
-    if chosen is not None and chosen in splits:
-        shared = {chosen: None}
 
     def only_row(rows: Sequence[int], split: str | None) -> int:
         if len(rows) > 1:

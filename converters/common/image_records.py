@@ -305,7 +305,10 @@ class ImageRecords:
         if self.source.tree.is_file:
             return []
         claimed, files = {image.file for image in self.records}, self.source.finder.files
-        if not (free := [file for file in files if file.path not in claimed]):
+        free = [file for file in files if file.path not in claimed]
+        if undecided := {stem_key(image.path) for image in self.records if image.has_namesakes}:
+            free = [file for file in free if stem_key(file.relative) not in undecided]
+        if not free:
             return []
         folders = {file.relative.rpartition("/")[0] for file in files if file.path in claimed}
         inside = self.source.options.image_dir is None and bool(self.source.tree.images)

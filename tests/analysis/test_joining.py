@@ -55,15 +55,15 @@ def scored(dataset):
     return dataset.with_annotations(score=[0.9] * len(dataset.annotations))
 
 
-def nameless(dataset):
+def nameless(dataset, folder="found"):
     for sample in dataset:
         rows = (
             (dataset.class_names.index(each.label), *each.box.to_format("cxcywh"))
             for each in sample.annotations
         )
         lines = (f"{c} {x / 200} {y / 100} {w / 200} {h / 100} 0.9\n" for c, x, y, w, h in rows)
-        put(f"found/{Path(sample.path).stem}.txt", "".join(lines))
-    return "found"
+        put(f"{folder}/{Path(sample.path).stem}.txt", "".join(lines))
+    return folder
 
 
 def ap(*arguments, **options):
@@ -215,10 +215,19 @@ def test_names_that_splits_share(form):
     truth = written(together(zoo(list("abcdef"), "train"), val), "yolo")
     result = annot.evaluate(truth, form(val))
     assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
+    with pytest.raises(annot.DataError, match="No image of train was predicted"):
+        annot.evaluate(truth, form(val), split="train")
     twins = written(together(val.with_images(split=["test"] * 6), val), "yolo", "twins")
     with pytest.raises(annot.AmbiguityError, match="--split"):
         annot.evaluate(twins, form(val))
     assert ap(twins, form(val), split="validation") == 1
+
+
+def test_the_folder_that_ultralytics_calls_val_may_hold_another_split():
+    test = zoo(list("abcdef"), "test")
+    val = zoo(list("abcdef"), "train").with_images(split=["val"] * 6)
+    truth, found = written(together(val, test), "yolo"), nameless(test, "runs/detect/val/labels")
+    assert (ap(truth, found), ap(truth, found, split="test")) == (1, 1)
 
 
 @pytest.mark.parametrize("form", [nameless, ultralytics])
@@ -234,6 +243,13 @@ def test_a_stray_training_image_does_not_pull_in_its_split(form):
     result = annot.evaluate(written(data, "yolo"), form(data.select_images([0, 6, 7, 8])))
     assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
     assert codes(result.paired)["image-of-other-split"] == 1
+
+
+def test_a_folder_of_all_images_does_not_make_them_predicted():
+    data = together(zoo(list("uvwxyz"), "train"), zoo(list("abcdef")))
+    found = nameless(data.select_split("val"))
+    result = annot.evaluate(written(data, "voc"), found, image_dir="truth/JPEGImages")
+    assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
 
 
 @pytest.mark.parametrize(("form", "count"), [(nameless, None), (ultralytics, None), (scored, 2)])

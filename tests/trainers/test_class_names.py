@@ -1,0 +1,24 @@
+import torch
+import transformers
+
+from annot import Category
+from annot.trainers.models.base import Card
+from annot.trainers.models.faster_rcnn import FasterRcnnDetector
+from annot.trainers.models.huggingface import TransformersDetector
+from tests import tiny
+
+
+def test_a_head_keeps_the_rows_that_it_has_under_older_names():
+    start = tiny.checkpoint("detr", "start", classes=("sofa", "dog", "tvmonitor"))
+    old = transformers.AutoModelForObjectDetection.from_pretrained(start).class_labels_classifier
+    new = TransformersDetector.for_training(start, [Category("tv"), Category("couch")]).model
+    assert torch.equal(new.class_labels_classifier.weight[:2], old.weight[[2, 0]])
+
+
+def test_faster_rcnn_knows_the_voc_names_of_coco_classes():
+    classes = list(map(Category, ["aeroplane", "airplane", "dining_table", "dining table", "yak"]))
+    detector = FasterRcnnDetector(Card.of("fasterrcnn", classes), download=False)
+    _, *rows = detector.model.roi_heads.box_predictor.cls_score.weight
+    assert torch.equal(rows[0], rows[1])
+    assert torch.equal(rows[2], rows[3])
+    assert not torch.equal(rows[0], rows[4])
