@@ -24,6 +24,7 @@ from annot.converters.common.image_keys import (
 )
 from annot.converters.common.values import is_integer
 from annot.converters.options import ReadOptions
+from annot.logs import log_findings
 from annot.schema import tables
 from annot.schema.box_formats import Floats, Ints
 from annot.schema.class_names import respelled
@@ -46,6 +47,13 @@ def fitted(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Datase
         return predictions
     predictions = in_frames_of(predictions, truth, images)
     return with_numbers_named(predictions, truth, images, options)
+
+
+def fitted_aloud(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
+    """For a dataset in memory: what is settled is logged, as reading it from files would."""
+    result = fitted(predictions, truth, options)
+    log_findings(result.findings[len(predictions.findings) :])
+    return result
 
 
 def _with_shared_names_settled(

@@ -9,7 +9,7 @@ import numpy as np
 from annot.analysis.matching import TOLERANCE, Boxes, same_objects
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_with
-from annot.converters.reference import fitted, with_numbers_named
+from annot.converters.reference import fitted_aloud, with_numbers_named
 from annot.logs import log_findings, unlogged
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
@@ -76,9 +76,7 @@ def diff(first: Data, second: Data, tolerance: float = TOLERANCE, **options: Any
 def _read_beside(data: Data, other: Dataset, options: ReadOptions) -> Dataset:
     if not isinstance(data, Dataset):
         return read_with(data, replace(options, reference=options.reference or other))
-    dataset = fitted(data, other, options)
-    log_findings(dataset.findings[len(data.findings) :])
-    return read_with(dataset, options)
+    return read_with(fitted_aloud(data, other, options), options)
 
 
 def differences(first: Dataset, second: Dataset, tolerance: float) -> Difference:

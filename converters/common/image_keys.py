@@ -106,7 +106,24 @@ def choose_reading(
             "The predicted images have names or ids that more than one split of the ground truth "
             f"has ({', '.join(each.split or NO_SPLIT for each in best)}). Choose with --split."
         )
+    if best and best[0].kind == "ids":
+        _refuse_likely_names(best[0], stated, overlaps)
     return next(iter(best), None)
+
+
+def _refuse_likely_names(
+    by_ids: Reading, rivals: list[Reading], overlaps: Callable[[Ints], Floats]
+) -> None:
+    """Too few boxes to decide by may still be enough to doubt the ids."""
+    by_names = [each for each in rivals if each.kind == "names" and each.joined == by_ids.joined]
+    if (
+        any((overlaps(each.rows) >= evidence.SAME_OBJECT).all() for each in by_names)
+        and (overlaps(by_ids.rows) < evidence.SAME_OBJECT).any()
+    ):
+        raise AmbiguityError(
+            "The predictions' image ids fit both the ids and the names of the ground truth's "
+            "images. Choose with --image-ids names or --image-ids ids."
+        )
 
 
 def _readings(kind: Kind, candidates: Candidates, splits: list[str | None]) -> list[Reading]:

@@ -306,8 +306,9 @@ class ImageRecords:
             return []
         claimed, files = {image.file for image in self.records}, self.source.finder.files
         free = [file for file in files if file.path not in claimed]
-        if undecided := {stem_key(image.path) for image in self.records if image.has_namesakes}:
-            free = [file for file in free if stem_key(file.relative) not in undecided]
+        if self.source.reference is not None:  # which stands in where no one file was found
+            borrowed = {stem_key(image.path) for image in self.records if not image.found_as}
+            free = [file for file in free if stem_key(file.relative) not in borrowed]
         if not free:
             return []
         folders = {file.relative.rpartition("/")[0] for file in files if file.path in claimed}

@@ -117,7 +117,7 @@ def score_or_flags(truth, predictions, **options):
     try:
         result = annot.evaluate(truth, predictions, **options)
     except annot.DataError as refusal:
-        return set(re.findall(r"--[a-z-]+", str(refusal)))
+        return {flag.replace("-", "_") for flag in re.findall(r"--([a-z-]+)", str(refusal))}
     assert result.splits == ["val"]
     return round(result.metrics["AP"], 9)
 
@@ -134,10 +134,11 @@ def test_perfect_predictions_never_get_another_score(worlds, format):
         for style, path in world.predictions.items():
             if style == "ids" and format not in ("coco", "annot"):
                 continue  # the other formats do not keep the ids
-            outcome = score_or_flags(truth, path)
-            if outcome != 1:
-                assert isinstance(outcome, set), (seed, style, outcome)
-                assert outcome & {"--split", "--classes", "--class-ids"}, (seed, style)
-                base = "truth" if style == "ids" else "from-1" if "from1" in style else "from-0"
-                flags = {"split": "val", "classes": world.classes, "class_ids": base}
-                assert score_or_flags(truth, path, **flags) == 1, (seed, style)
+            base = "truth" if style == "ids" else "from-1" if "from1" in style else "from-0"
+            answers = {"split": "val", "classes": world.classes, "class_ids": base}
+            answers["image_ids"], given = "ids" if style == "ids" else "names", {}
+            while isinstance(outcome := score_or_flags(truth, path, **given), set):
+                named = [name for name in answers if name in outcome and name not in given]
+                assert named, (seed, style, outcome)
+                given[named[0]] = answers[named[0]]
+            assert outcome == 1, (seed, style, given)
