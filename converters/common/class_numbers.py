@@ -196,6 +196,7 @@ def _has_own_order(truth: Dataset) -> bool:
         list(truth.class_names) != sorted(truth.class_names)
         or truth.categories["source_id"].null_count < len(truth.categories)
         or _follows_yolo(truth)
+        or truth.format is None  # built in Python, where the order is the caller's
         or not class_counts(truth).all()
     )
 

@@ -102,28 +102,36 @@ def choose_reading(
     stated = [each for each in rivals if each.kind != "positions"]
     best = [each for each in stated if merits(each) == max(map(merits, stated))]
     if len(best) > 1:
-        raise AmbiguityError(
-            "The predicted images have names or ids that more than one split of the ground truth "
-            f"has ({', '.join(each.split or NO_SPLIT for each in best)}). Choose with --split."
-        )
-    if best and best[0].kind == "ids":
-        _refuse_likely_names(best[0], stated, overlaps)
+        raise _shared_by_splits(best)
+    if best:
+        _refuse_better_rivals(best[0], stated, overlaps)
     return next(iter(best), None)
 
 
-def _refuse_likely_names(
-    by_ids: Reading, rivals: list[Reading], overlaps: Callable[[Ints], Floats]
+def _refuse_better_rivals(
+    chosen: Reading, readings: list[Reading], overlaps: Callable[[Ints], Floats]
 ) -> None:
-    """Too few boxes to decide by may still be enough to doubt the ids."""
-    by_names = [each for each in rivals if each.kind == "names" and each.joined == by_ids.joined]
-    if (
-        any((overlaps(each.rows) >= evidence.SAME_OBJECT).all() for each in by_names)
-        and (overlaps(by_ids.rows) < evidence.SAME_OBJECT).any()
-    ):
-        raise AmbiguityError(
-            "The predictions' image ids fit both the ids and the names of the ground truth's "
-            "images. Choose with --image-ids names or --image-ids ids."
-        )
+    """Too few boxes to decide by may still be enough for doubt."""
+
+    def on_truth(reading: Reading) -> bool:
+        return bool((overlaps(reading.rows) >= evidence.SAME_OBJECT).all())
+
+    better = [each for each in readings if each is not chosen and on_truth(each)]
+    if not better or on_truth(chosen):
+        return
+    if better[0].kind == chosen.kind:
+        raise _shared_by_splits([chosen, *better])
+    raise AmbiguityError(
+        "The predictions' image ids fit both the ids and the names of the ground truth's "
+        "images. Choose with --image-ids names or --image-ids ids."
+    )
+
+
+def _shared_by_splits(readings: list[Reading]) -> AmbiguityError:
+    return AmbiguityError(
+        "The predicted images have names or ids that more than one split of the ground truth "
+        f"has ({', '.join(each.split or NO_SPLIT for each in readings)}). Choose with --split."
+    )
 
 
 def _readings(kind: Kind, candidates: Candidates, splits: list[str | None]) -> list[Reading]:
