@@ -6,20 +6,19 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from annot.analysis.runs import Run, is_run, open_run, run_data
 from annot.converters.detection import NothingFoundError
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_images, read_with
+from annot.converters.reference import with_classes_of
 from annot.logs import log_findings
 from annot.media.fingerprints import fingerprint
 from annot.media.names import split_suffix
-from annot.schema import tables
 from annot.schema.authors import with_trained_on
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
-from annot.schema.join import class_partners, image_partners
+from annot.schema.join import image_partners
 from annot.schema.notes import Notes, loss
 from annot.settings import check_keywords
 from annot.trainers.detections import SCORE_FLOOR, USUAL_THRESHOLD, as_dataset
@@ -60,7 +59,7 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     # A threshold that the user gave is final. The model's own only hides the rest.
     floor = min(own, _score_floor(found.values())) if settings.threshold is None else threshold
     images = images.select_images(predicted)
-    full = _with_ids_of(images, as_dataset(images, list(found.values()), card, floor))
+    full = with_classes_of(as_dataset(images, list(found.values()), card, floor), images)
     if is_run(name):
         full = _with_training_marked(full, run_data(open_run(name)).used_part())
     record = {key: value for key, value in asdict(settings).items() if value}
@@ -103,14 +102,3 @@ def images_of(data: Data, options: ReadOptions) -> Dataset:
             if options.format:
                 raise
     return read_with(read_images(data), options)
-
-
-def _with_ids_of(data: Dataset, predictions: Dataset) -> Dataset:
-    """Where the data numbers its classes, its numbers win, so that results join it by id too."""
-    if data.categories["source_id"].null_count == len(data.categories):
-        return predictions
-    rows = class_partners(predictions, data)
-    ids = data.categories["source_id"].take(pa.array(rows, mask=rows < 0))
-    return replace(
-        predictions, categories=tables.with_columns(predictions.categories, source_id=ids)
-    )

@@ -12,7 +12,6 @@ from annot.converters.options import Data, ReadOptions
 from annot.logs import log_findings
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
-from annot.schema.join import image_partners
 from annot.schema.notes import Note, Notes
 from annot.settings import check_keywords
 
@@ -50,7 +49,7 @@ def evaluation_of(
     truth: Dataset, predictions: Dataset, split: str | None, choice: ThresholdOptions
 ) -> Evaluation:
     paired = pair(truth, predictions, split or _held_out_split(predictions))
-    log_findings(paired.findings)
+    log_findings(each for each in paired.findings if each not in predictions.findings)
     faults = [
         each
         for dataset in (truth, predictions)
@@ -85,10 +84,10 @@ def _on_val(truth: Dataset, predictions: Dataset, scored: Evaluation) -> Evaluat
     """A threshold that is tuned on the images that are then scored flatters the model."""
     if "val" in scored.splits or "val" not in truth.splits:
         return None
-    rows = image_partners(predictions, truth)
-    if not (truth.in_split("val") & truth.labelled)[rows[rows >= 0]].any():
+    try:
+        return Evaluation(pair(truth, predictions, "val", predicted_only=True))
+    except DataError:  # no labelled image of val was predicted
         return None
-    return Evaluation(pair(truth, predictions, "val", predicted_only=True))
 
 
 def _tuned(evaluation: Evaluation, choice: ThresholdOptions) -> tuple[float, str]:

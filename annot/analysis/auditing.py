@@ -178,7 +178,7 @@ def audit(
     findings = [*paired.findings, *notes.findings()]
     if (evaluation := Evaluation(paired)).too_weak:
         findings.append(Finding("weak-model", "warning", weakness(evaluation)))
-    log_findings(findings)
+    log_findings(each for each in findings if each not in found.findings)
     return Audit(paired._replace(findings=tuple(findings)), least_score)
 
 

@@ -10,6 +10,7 @@ from annot.converters.all_predictions import with_low_scores, with_stored_low_sc
 from annot.converters.native_images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_whole, read_with
+from annot.converters.reference import fitted_aloud
 from annot.logs import log_findings
 from annot.schema.box_formats import Mask
 from annot.schema.dataset import Dataset
@@ -54,7 +55,7 @@ def load_predictions(
     if predictions is None:
         return None
     if isinstance(source, Dataset):
-        return with_low_scores(source)
+        return fitted_aloud(with_low_scores(source), truth, options)
     shown = read_whole(source, replace(options, format=None, reference=truth, annotator=None))
     return with_stored_low_scores(shown, Path(source))
 

@@ -300,3 +300,14 @@ def test_diff_takes_a_results_list_on_either_side():
         12,
         12,
     ]
+
+
+def test_flags_reach_predictions_in_memory():
+    data = zoo(list("abc"))
+    truth, found = written(data, "voc"), annot.read(nameless(data), image_dir="pictures")
+    assert ap(truth, found, classes=put("names", "\n".join(ORDER))) == 1
+
+
+def test_a_reading_is_told_once():
+    data = zoo()
+    assert cli("eval", written(data, "voc"), nameless(data)).stderr.count("does not number") == 1

@@ -71,5 +71,5 @@ def test_only_a_picture_that_annot_drew_is_replaced(small):
         assert cli_json("inspect", "coco", "-o", "grid.png", "--split", "val")["shown"] == ["c.jpg"]
     picture("mine.png")
     cli("inspect", "coco", "-o", "mine.png", status=1)
-    cli("inspect", "coco", "-o", "coco/images/val/c.jpg", "--force", status=1)
+    cli("inspect", "coco", "-o", "coco/images/val/c.jpg", status=1)
     assert Image.open("mine.png").size == Image.open("coco/images/val/c.jpg").size == (200, 100)

@@ -1,11 +1,13 @@
 import torch
 import transformers
 
-from annot import Category
+import annot
+from annot import Annotation, Box, Category, Dataset
 from annot.trainers.models.base import Card
 from annot.trainers.models.faster_rcnn import FasterRcnnDetector
 from annot.trainers.models.huggingface import TransformersDetector
 from tests import tiny
+from tests.support import one_image
 
 
 def test_a_head_keeps_the_rows_that_it_has_under_older_names():
@@ -22,3 +24,11 @@ def test_faster_rcnn_knows_the_voc_names_of_coco_classes():
     assert torch.equal(rows[0], rows[1])
     assert torch.equal(rows[2], rows[3])
     assert not torch.equal(rows[0], rows[4])
+
+
+def test_predict_gives_the_names_of_the_data_and_no_id_that_is_in_use():
+    start = tiny.checkpoint("detr", "start", classes=("sofa", "yak"))
+    classes = [Category("couch", source_id="4"), Category("dog", source_id="5")]
+    data = Dataset.from_samples(one_image(Annotation("dog", Box(0, 0, 50, 50))), classes)
+    found = annot.predict(start, data, threshold=0.001)
+    assert [(each.name, each.source_id) for each in found.classes] == [("couch", "4"), ("yak", "6")]
