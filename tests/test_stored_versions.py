@@ -1,5 +1,7 @@
 """What earlier releases stored must open, whole. The fixtures are never written again."""
 
+import os
+import shutil
 from dataclasses import asdict, replace
 
 import msgspec
@@ -14,7 +16,8 @@ from annot.schema.rle import mask_extent
 from annot.trainers.models.base import Card
 from annot.trainers.settings import TrainSettings
 from annot.trainers.settings_file import settings_file
-from tests.support import REPOSITORY
+from annot.viewer.loading import original_folder
+from tests.support import REPOSITORY, boxes, codes
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 
@@ -24,8 +27,9 @@ def test_the_versions_written_today_have_fixtures():
     assert (FIXTURES / f"run-{runs.VERSION}").is_dir()
 
 
-def test_a_dataset_of_version_1():
-    dataset = annot.read(FIXTURES / "dataset-1")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dataset(version):
+    dataset = annot.read(FIXTURES / f"dataset-{version}")
     first, second, empty, remote = dataset
     fox, cat = first.annotations
     assert fox == Annotation(
@@ -46,7 +50,7 @@ def test_a_dataset_of_version_1():
         40,
         30,
         split="train",
-        file=FIXTURES / "dataset-1/images/train/a.png",
+        file=FIXTURES / f"dataset-{version}/images/train/a.png",
         source_id="1",
         extras={"coco": {"license": 3}},
     )
@@ -70,14 +74,45 @@ def test_a_dataset_of_version_1():
     )
 
 
-def test_a_run_of_version_1():
+def test_the_losses_and_fingerprints_of_version_2():
+    shutil.copytree(FIXTURES / "dataset-2", "copy")
+    os.rename("copy/images/train/a.png", "copy/images/renamed.png")
+    dataset = annot.read("copy")
+    assert dataset[0].file.name == "renamed.png"
+    assert [(f.code, f.loss, f.boxes_dropped, f.images_dropped) for f in dataset.findings[:2]] == [
+        ("records-skipped", True, 1, 0),
+        ("images-filtered", False, 0, 2),
+    ]
+
+
+def test_the_unused_images_of_a_run_of_version_2():
+    data = runs.run_data(runs.open_run(FIXTURES / "run-2"))
+    assert (len(data.whole), len(data.used_part())) == (9, 8)
+    assert data.unused == [runs.Unused(8, "new.png", "unlabelled-left-out")]
+
+
+def test_a_review_that_annot_0_1_0_loaded(fiftyone):
+    """It has only these three facts, and its labels are a dataset of version 1."""
+    dataset = annot.view(FIXTURES / "dataset-1", name="old", app=False).dataset
+    dataset.info = {key: dataset.info[key] for key in ("annot", "format", "loaded")}
+    dataset.save()
+    shutil.rmtree(folder := original_folder(dataset.info["annot"]))
+    shutil.copytree(FIXTURES / "dataset-1", folder)
+    dataset.match_tags("val").tag_labels("remove", label_fields="ground_truth")
+    review = annot.pull("old")
+    assert boxes(review.dataset) == boxes(annot.read(FIXTURES / "dataset-1"))[:2]
+    assert (len(review.dataset), codes(review.dataset)["losses-unknown"]) == (4, 1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run(version):
     """It has all that a run has but for the weights, which are transformers' own format."""
-    folder = FIXTURES / "run-1"
+    folder = FIXTURES / f"run-{version}"
     run, evaluation = runs.open_run(folder), annot.evaluate(folder)
     assert (run.finished, run.epochs, run.image_size_wh) == (True, 140, (96, 64))
     assert evaluation.metrics == pytest.approx(run.metrics)
     assert (len(evaluation.paired.predictions.annotations), evaluation.threshold) == (
-        20,
+        {1: 20, 2: 19}[version],
         run.threshold,
     )
     assert evaluation.paired.truth.has_pixels.all()
