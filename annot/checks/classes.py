@@ -1,32 +1,19 @@
 """Checks of the class list."""
 
-import re
-import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
 
 from annot.checks.spec import Case, Subject, check
+from annot.prepare.similar_names import similar_names
 from annot.schema.classes import class_counts, without_parent_class
 
 _RARE = 5
 
 
-def plain_name(name: str) -> str:
-    """A name without its case, and with one way to space its words."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
 def _first_box(subject: Subject, category: int, detail: str) -> Case:
     row = int((subject.dataset.category_ids == category).argmax())
     return Case(detail, int(subject.dataset.image_ids[row]), row)
-
-
-def _slips(name: str) -> set[str]:
-    """The name without one letter. Names that are one slip apart share one of these."""
-    letters = re.sub(r"[\s-]", "", plain_name(name))
-    cuts = (at for at, letter in enumerate(letters) if letter.isalpha() and len(letters) >= 5)
-    return {letters, letters.removesuffix("s"), *(letters[:at] + letters[at + 1 :] for at in cuts)}
 
 
 @check(
@@ -36,23 +23,7 @@ def _slips(name: str) -> set[str]:
     "Join them with `annot remap`. --fix joins those that differ in case or spacing.",
 )
 def similar(subject: Subject) -> Iterator[Case]:
-    names, counts = subject.dataset.class_names, class_counts(subject.dataset)
-    seen: dict[str, int] = {}
-    for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
-        for other in sorted({seen[key] for key in _slips(names[index]) if key in seen}):
-            mine, theirs = (
-                re.sub(r"[\s-]|s$", "", plain_name(names[each])) for each in (index, other)
-            )
-            # Horse and house are both words. A slip is the rarer by far.
-            if mine == theirs or 5 * counts[index] <= counts[other]:
-                yield _first_box(
-                    subject,
-                    index,
-                    f"{names[index]!r} ({counts[index]:,}) and {names[other]!r} ({counts[other]:,})",
-                )
-                break
-        for key in _slips(names[index]):
-            seen.setdefault(key, index)
+    return (_first_box(subject, index, both) for index, both in similar_names(subject.dataset))
 
 
 @check(

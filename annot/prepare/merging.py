@@ -9,6 +9,7 @@ from annot.analysis.matching import MATCH_IOU
 from annot.prepare.accepting import as_labels
 from annot.prepare.outcome import recorded
 from annot.prepare.same_images import homes
+from annot.prepare.similar_names import similar_names
 from annot.runtime.progress import track
 from annot.schema.box_formats import box_iou
 from annot.schema.concatenation import concatenated
@@ -48,6 +49,15 @@ REPLACED = Note(
     "info",
     drops_boxes=True,
 )
+SIMILAR = Note(
+    "similar-classes", "class", "named nearly like another; `annot remap --rename` joins them"
+)
+UNSPLIT = Note(
+    "images-without-split",
+    "image",
+    "without a split, which `annot train` trains on and `annot split` deals",
+    "info",
+)
 # Within this many pixels, two boxes are one that went through two formats.
 _TOLERANCE = 0.51
 
@@ -79,6 +89,10 @@ def merge(*datasets: Dataset, update: bool = False, accept_from: float | None = 
         rows[list(merged)] = len(whole) + np.arange(len(merged))
         whole = concatenated([whole, Dataset.from_samples(merged.values(), whole.classes)])
         whole = whole.select_images(rows[stays])
+    for _, both in similar_names(whole):
+        notes.add(SIMILAR, detail=both)
+    if len(whole.splits) > 1:
+        notes.add_images(UNSPLIT, whole, whole.in_split(None) & whole.labelled)
     manifests = [dataset.manifest for dataset in datasets]
     manifest = Manifest(
         tuple(source for each in manifests for source in each.sources),
