@@ -7,19 +7,27 @@ import numpy as np
 
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_with
-from annot.logs import unlogged
+from annot.logs import log_findings, unlogged
+from annot.media.likeness import Likeness
 from annot.media.scratch import scratch_path
-from annot.prepare.splitting import image_groups
-from annot.prepare.stratify import stratified_parts
+from annot.prepare.dealing import Deal, dealt
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.errors import UsageError
+from annot.schema.notes import Note, Notes
 from annot.settings import check_keywords
 from annot.trainers.detections import SCORE_FLOOR
+from annot.trainers.lineage import earlier_splits, lineage_of
 from annot.trainers.prediction import predict
 from annot.trainers.selection import usable_images
 from annot.trainers.settings import TrainSettings
 from annot.trainers.training import train
+
+TRAINED_ON = Note(
+    "trained-on-before",
+    "image",
+    "trained on in the model's earlier runs, so its label errors may stay hidden",
+)
 
 
 def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
@@ -34,7 +42,11 @@ def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
     settings = {
         name: value for name, value in options.items() if name in TrainSettings.__dataclass_fields__
     }
-    parts = stratified_parts(dataset, [1] * folds, settings.get("seed", 0), image_groups(dataset))
+    notes = Notes()
+    parts = dealt(dataset, Deal([1] * folds, settings.get("seed", 0)), Likeness.of(dataset), notes)
+    earlier = earlier_splits(dataset, lineage_of(settings.get("model")))
+    notes.add_images(TRAINED_ON, dataset, [split == "train" for split in earlier])
+    log_findings(notes.findings())
     found = []
     for fold in range(folds):
         rest, folder = dataset.select_images(parts != fold), scratch_path()

@@ -11,6 +11,7 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Box, Sample
 from annot.trainers.data import View, Views
+from annot.trainers.lineage import lineage_of
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
 from annot.trainers.starting import sized
@@ -19,7 +20,9 @@ from annot.trainers.starting import sized
 def augmented(dataset: Dataset, count: int = 12, **options: Any) -> Dataset:
     """Views from the first epochs of a run with these `TrainSettings`, as a dataset for `grid`."""
     settings = TrainSettings(**options)
-    dataset = with_training_splits(dataset, settings.seed).used_part()
+    dataset = with_training_splits(
+        dataset, settings.seed, lineage=lineage_of(settings.model)
+    ).used_part()
     detector = sized(settings, dataset)[0]
     size = detector.input_size((1, 1))
     train = dataset.select_split("train")

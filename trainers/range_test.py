@@ -21,6 +21,8 @@ from annot.settings import check_keywords
 from annot.trainers.data import Views, epoch_batches
 from annot.trainers.devices import memory_explained
 from annot.trainers.engine import DivergedError
+from annot.trainers.lineage import lineage_of
+from annot.trainers.preflight import check_box_format
 from annot.trainers.run_folder import RANGE_PLOT, RANGE_TEST, claimed_on_first_rank
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
@@ -54,7 +56,10 @@ def find_learning_rate(
     check_keywords(options, TrainSettings, ReadOptions)
     settings = TrainSettings.pick(settings_file(config) | options)
     whole = read_with(data, ReadOptions.pick(options))
-    dataset = with_training_splits(whole, settings.seed).used_part()
+    check_box_format(whole, settings.trust_boxes)
+    dataset = with_training_splits(
+        whole, settings.seed, lineage=lineage_of(settings.model)
+    ).used_part()
     with claimed_on_first_rank(Path(out), force, inputs_of(whole)):
         return _range_test(settings, dataset, Path(out))
 

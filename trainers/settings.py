@@ -71,6 +71,7 @@ class TrainSettings(Settings):
     device: Device = None
     compile: Annotated[bool, "Run the backbone through torch.compile."] = False
     seed: Annotated[int, "Seeds the split, the order of images and their augmentation."] = 0
+    trust_boxes: Annotated[bool, "Train although the boxes seem to be in another format."] = False
     tensorboard: Annotated[bool, "Also log to RUN/tensorboard."] = False
 
     def __post_init__(self) -> None:

@@ -22,9 +22,11 @@ from annot.trainers.detections import scored
 from annot.trainers.devices import best_precision, chosen_device, memory_explained, processes
 from annot.trainers.engine import Engine
 from annot.trainers.inference import detect_all, readied
+from annot.trainers.lineage import Met, lineage_of, save_lineage
 from annot.trainers.loop import Loop
 from annot.trainers.models import loading
-from annot.trainers.preflight import preflight
+from annot.trainers.preflight import check_box_format, preflight
+from annot.trainers.resuming import files_in
 from annot.trainers.run_folder import RunFolder, claimed_for_run, held_for_resuming
 from annot.trainers.selection import with_training_splits
 from annot.trainers.settings import PredictSettings, TrainSettings
@@ -37,7 +39,7 @@ _OF_THE_MACHINE = ("device", "precision", "compile")
 
 @memory_explained("Lower --image-size, or choose a smaller --model.")
 def train(
-    data: Data,
+    data: Data | None = None,
     out: str | os.PathLike[str] = "run",
     *,
     config: str | os.PathLike[str] | None = None,
@@ -48,24 +50,32 @@ def train(
     """Fine-tune a detector into the run folder `out`.
 
     `options` are the fields of `TrainSettings` and `ReadOptions`, and overrule the file `config`.
-    With `resume`, the run goes on with the data and settings that it saved.
+    With `resume`, the run goes on with the data and settings that it saved. If `data` is
+    given then, it must be the same data.
     """
     check_keywords(options, TrainSettings, ReadOptions)
     settings = TrainSettings.pick(settings_file(config) | options)
+    reading = ReadOptions.pick(options)
     if resume:
         run = open_run(Path(out))
         _check_same_settings(run, options)
+        files = None
+        if data is not None and data != "":
+            files = files_in(read_with(data, replace(reading, split=None)), run)
         if run.finished:
             return run
         with held_for_resuming(run.path):
-            return _resume(run, options)
+            return _resume(run, options, files)
+    if data is None:
+        raise UsageError("Give the data to train on.")
     if settings.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SetupError("--tensorboard needs the package: pip install tensorboard")
-    reading = ReadOptions.pick(options)
     whole = read_with(data, replace(reading, split=None))
-    chosen = with_training_splits(whole, settings.seed, reading.split)
+    check_box_format(whole, settings.trust_boxes)
+    lineage = lineage_of(settings.model)
+    chosen = with_training_splits(whole, settings.seed, reading.split, lineage)
     with claimed_for_run(Path(out), force, _inputs(whole, settings.model)):
-        return _start(chosen, settings, out, reading.image_dir)
+        return _start(chosen, lineage, settings, out, reading.image_dir)
 
 
 def _inputs(dataset: Dataset, model: str | None) -> Iterator[str]:
@@ -77,7 +87,11 @@ def _inputs(dataset: Dataset, model: str | None) -> Iterator[str]:
 
 
 def _start(
-    chosen: RunData, settings: TrainSettings, out: str | os.PathLike[str], image_dir: Path | None
+    chosen: RunData,
+    lineage: list[Met],
+    settings: TrainSettings,
+    out: str | os.PathLike[str],
+    image_dir: Path | None,
 ) -> Run:
     ranks = processes()
     chosen = preflight(chosen)
@@ -97,18 +111,20 @@ def _start(
     )
     folder = RunFolder(run, ranks.is_main_process)
     folder.create(chosen)
+    if lineage and folder.writes:
+        save_lineage(lineage, run.path)
     ranks.wait_for_everyone()
     return _fit(engine, folder, _stored_data(run, image_dir), started)
 
 
-def _resume(run: Run, options: dict[str, Any]) -> Run:
+def _resume(run: Run, options: dict[str, Any], files: list[str | None] | None) -> Run:
     changes = {name: options[name] for name in _OF_THE_MACHINE if name in options}
     settings = TrainSettings.pick({**run.settings, "model": run.model, **changes})
     if "precision" not in changes and settings.precision != "fp32":
         device = chosen_device(settings.device)
         if not run.device.endswith(device.type) or best_precision(device) == "fp16":
             settings = replace(settings, precision=best_precision(device))
-    dataset = _stored_data(run, ReadOptions.pick(options).image_dir)
+    dataset = _stored_data(run, ReadOptions.pick(options).image_dir, files)
     detector = new_detector(settings, dataset)[0]
     detector.card.size_wh = run.image_size_wh
     engine = Engine(detector, settings)
@@ -120,7 +136,9 @@ def _resume(run: Run, options: dict[str, Any]) -> Run:
 def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
     for name, value in options.items():
         saved = run.settings.get(name, value)
-        if name in _OF_THE_MACHINE or (name == "batch_size" and (value or 0) < saved):
+        if name in (*_OF_THE_MACHINE, "trust_boxes") or (
+            name == "batch_size" and (value or 0) < saved
+        ):
             continue  # a smaller batch adds up to the run's own over several passes
         if value != saved and (name != "model" or loading.resolved(value) != run.requested_model):
             raise UsageError(
@@ -128,8 +146,15 @@ def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
             )
 
 
-def _stored_data(run: Run, image_dir: Path | None) -> Dataset:
-    dataset = run_data(run, image_dir).used_part()
+def _stored_data(
+    run: Run, image_dir: Path | None, files: list[str | None] | None = None
+) -> Dataset:
+    """`files` stand in for the images that are no longer where the run had them."""
+    data = run_data(run, image_dir)
+    if files:
+        found = [own or other for own, other in zip(data.whole.images["file"].to_pylist(), files)]
+        data = data._replace(whole=data.whole.with_images(file=found))
+    dataset = data.used_part()
     changes = [each for each in dataset.findings if each.code in SINCE_STORING]
     if not dataset.has_pixels.all():
         raise DataError("The run cannot go on without all the images that it uses.", changes)

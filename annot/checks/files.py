@@ -6,9 +6,11 @@ import numpy as np
 
 from annot.analysis.matching import Boxes, same_objects
 from annot.checks.spec import Case, Subject, check
+from annot.media.grouping import connected
 from annot.media.similarity import turned_boxes
+from annot.prepare.related import OF_ONE_PHOTO, ties
 from annot.schema.arrays import spans
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import BoxFormat, Ints
 from annot.schema.splits import NO_SPLIT
 
 
@@ -57,19 +59,47 @@ def _named(subject: Subject, row: int) -> str:
     decodes=True,
 )
 def leakage(subject: Subject) -> Iterator[Case]:
-    """Each image that has a copy in another split, set against that copy: the one in train, if any."""
-    groups, homes = subject.likeness.groups.tolist(), dict[int, int]()
-    for row, group in enumerate(groups):
-        if subject.splits[row] is not None and (
-            group not in homes or (subject.splits[row] == "train" != subject.splits[homes[group]])
-        ):
+    for row, home in _astray(subject, subject.likeness.groups):
+        yield Case(f"{_named(subject, row)} and {_named(subject, home)}", row, other_image=home)
+
+
+def _astray(subject: Subject, groups: Ints) -> Iterator[tuple[int, int]]:
+    """Each image whose group is at home in another split, with an image there. Train comes first."""
+    splits, homes = subject.splits, dict[int, int]()
+    placed = [(row, group) for row, group in enumerate(groups.tolist()) if splits[row] is not None]
+    for row, group in placed:
+        if group not in homes or splits[row] == "train" != splits[homes[group]]:
             homes[group] = row
-    for row, group in enumerate(groups):
-        if (
-            subject.splits[row] is not None
-            and subject.splits[row] != subject.splits[home := homes[group]]
-        ):
-            yield Case(f"{_named(subject, row)} and {_named(subject, home)}", row, other_image=home)
+    return ((row, homes[group]) for row, group in placed if splits[row] != splits[homes[group]])
+
+
+@check(
+    "related-across-splits",
+    "warning",
+    "images that belong together in two splits",
+    "Scores on them may be too high. `annot split --replace` keeps them together where it can.",
+    decodes=True,
+)
+def related(subject: Subject) -> Iterator[Case]:
+    """Pieces of one photograph that are apart, and each place where a video changes its split."""
+    if len(set(subject.splits) - {None}) < 2:
+        return
+    splits, copies = subject.splits, subject.likeness.groups
+    found = ties(subject.dataset, subject.likeness)
+    pieces = {tie.second: tie for tie in found if tie.relation in OF_ONE_PHOTO}
+    pairs = np.array([tie[:2] for tie in pieces.values()], dtype=np.int64).reshape(-1, 2)
+    apart = [
+        (pieces.get(row) or pieces[home])._replace(first=home, second=row)
+        for row, home in _astray(subject, connected(len(splits), *pairs.T))
+    ]
+    reported = set()
+    for first, second, relation in (*apart, *(t for t in found if t.relation not in OF_ONE_PHOTO)):
+        home, row = (second, first) if splits[second] == "train" else (first, second)
+        across = len({splits[home], splits[row]} - {None}) == 2
+        if across and copies[home] != copies[row] and row not in reported:
+            reported.add(row)
+            detail = f"{_named(subject, row)} and {_named(subject, home)} {relation}"
+            yield Case(detail, row, other_image=home)
 
 
 @check(
@@ -81,11 +111,7 @@ def leakage(subject: Subject) -> Iterator[Case]:
 )
 def duplicates(subject: Subject) -> Iterator[Case]:
     for first, copy, turn, identical in subject.links:
-        # Roboflow's augmented copies within a split are as intended.
-        if turn is not None and (
-            subject.splits[first] == subject.splits[copy]
-            or None in (subject.splits[first], subject.splits[copy])
-        ):
+        if len({subject.splits[first], subject.splits[copy]} - {None}) < 2:
             how = (
                 "is identical to"
                 if identical
@@ -108,11 +134,7 @@ def duplicates(subject: Subject) -> Iterator[Case]:
 def disagreeing(subject: Subject) -> Iterator[Case]:
     dataset, labelled = subject.dataset, subject.dataset.labelled
     boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED)
-    links = [
-        each
-        for each in subject.links
-        if each.turn is not None and labelled[each.first] and labelled[each.copy]
-    ]
+    links = [each for each in subject.links if labelled[each.first] and labelled[each.copy]]
     sides, counts = [], []
     for images, turns in (
         ([each.first for each in links], [each.turn for each in links]),
@@ -135,4 +157,4 @@ def disagreeing(subject: Subject) -> Iterator[Case]:
         )
 
 
-CHECKS = (missing, unreadable, unlabelled, leakage, duplicates, disagreeing)
+CHECKS = (missing, unreadable, unlabelled, leakage, related, duplicates, disagreeing)

@@ -44,7 +44,7 @@ class Subject:
 
     @cached_property
     def likeness(self) -> Likeness:
-        return Likeness(self.dataset.images["file"].to_pylist(), self.paths)
+        return Likeness.of(self.dataset)
 
     @property
     def links(self) -> list[Link]:

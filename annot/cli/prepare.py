@@ -72,7 +72,7 @@ def split(
     reading: Reading,
     writing: Writing,
 ) -> Result:
-    """Split into train, val and test, with classes spread evenly and copies kept together.
+    """Split into train, val and test, with classes spread evenly and related images together.
 
     Example: annot split photos -o dataset --group-by '(.*)_frame' --to yolo
     """

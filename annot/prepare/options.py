@@ -22,7 +22,7 @@ class SplitOptions(Settings):
         str | None, "Keep together the images whose paths give the same match of this regex."
     ] = None
     seed: Annotated[int, "The same seed gives the same split."] = 0
-    replace: Annotated[bool, "Split anew although the data has splits already."] = False
+    replace: Annotated[bool, "Deal every image anew, not only those without a split."] = False
 
 
 @dataclass(frozen=True, kw_only=True)

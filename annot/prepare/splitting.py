@@ -7,40 +7,70 @@ from typing import Any
 import numpy as np
 
 from annot.media.likeness import Likeness
+from annot.prepare.dealing import UNDEALT, Deal, Pairs, dealt
 from annot.prepare.options import USUAL_SHARES, SplitOptions
 from annot.prepare.outcome import recorded
-from annot.prepare.stratify import stratified_parts
-from annot.schema.box_formats import Ints
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, UsageError
 from annot.schema.notes import Note, Notes
-from annot.schema.splits import NO_SPLIT
 
-TOGETHER = Note("kept-together", "image", "kept with a copy of it, or with its group", "info")
+KEPT = Note(
+    "splits-kept", "image", "left in the split that it had; --replace deals all anew", "info"
+)
+OFF_SHARE = Note("share-not-met", "split", "given another share, to keep images together")
 EMPTY_PART = Note("empty-split", "split", "left empty, as there are too few images or groups")
+
+# A split is said to miss its share if it is off by this much of all images.
+_NOTABLE = 0.05
 
 
 def split(dataset: Dataset, **options: Any) -> Dataset:
-    """A seeded split, stratified over classes, that keeps copies of an image together.
+    """A seeded split, stratified over classes, that keeps copies and related images together.
 
+    Where some images have a split and others have none, only those others are dealt.
     `options` are the fields of `SplitOptions`.
     """
     settings, notes = SplitOptions(**options), Notes()
     names, shares = _parts(settings, len(dataset))
+    new = np.ones(len(dataset), bool)
     if len(dataset.splits) > 1 and not settings.replace:
-        present = ", ".join(name or NO_SPLIT for name in dataset.splits)
-        raise DataError(f"The data has splits already ({present}). Pass --replace to split anew.")
-    groups = image_groups(dataset, settings.group_by)
-    notes.add_images(TOGETHER, dataset, groups != np.arange(len(dataset)))
-    parts = stratified_parts(dataset, shares, settings.seed, groups).tolist()
-    for part in sorted({part for part, share in enumerate(shares) if share} - set(parts)):
-        notes.add(EMPTY_PART, detail=names[part])
+        new = dataset.in_split(None)
+        if not new.any():
+            present = ", ".join(map(str, dataset.splits))
+            raise DataError(
+                f"The data has splits already ({present}). Pass --replace to split anew."
+            )
+        notes.add(KEPT, count=int((~new).sum()))
+        if settings == SplitOptions(seed=settings.seed, group_by=settings.group_by):
+            shares = _present_shares(dataset) or shares
+    wanted = dict.fromkeys(names, 0.0)
+    for name, share in zip(names, shares):
+        wanted[name] += share / sum(shares)
+    names = [*names, *(name for name in dataset.splits if name and name not in names)]
+    given = np.full(len(dataset), UNDEALT)
+    for name in filter(None, dataset.splits):
+        given[dataset.in_split(name) & ~new] = names.index(name)
+    bound = _same_match(dataset, settings.group_by)
+    parts = dealt(dataset, Deal(shares, settings.seed, given), Likeness.of(dataset), notes, bound)
+    result = dataset.with_images(split=[names[part] for part in parts.tolist()])
+    for name, share in wanted.items():
+        held = result.in_split(name)
+        if share and not held.any():
+            notes.add(EMPTY_PART, detail=name)
+        elif abs(held[new].sum() - share * new.sum()) > max(_NOTABLE * len(dataset), 1):
+            notes.add(OFF_SHARE, detail=f"{name} {held[new].mean():.0%} for {share:.0%}")
     return recorded(
-        dataset.with_images(split=[names[part] for part in parts]),
+        result,
         notes,
         "split",
         **asdict(settings) | ({} if settings.folds else dict(zip(names, shares))),
     )
+
+
+def _present_shares(dataset: Dataset) -> list[float] | None:
+    """Those of train, val and test, if the data has at least the first two."""
+    sizes = [int(dataset.in_split(name).sum()) for name in USUAL_SHARES]
+    return [size / sum(sizes) for size in sizes] if all(sizes[:2]) else None
 
 
 def _parts(settings: SplitOptions, images: int) -> tuple[list[str], list[float]]:
@@ -71,12 +101,11 @@ def _parts(settings: SplitOptions, images: int) -> tuple[list[str], list[float]]
     return list(shares), list(shares.values())
 
 
-def image_groups(dataset: Dataset, pattern: str | None = None) -> Ints:
-    """For each image, the first of those that must share its split: copies, and matches of a pattern."""
-    paths = dataset.images["path"].to_pylist()
-    groups = Likeness(dataset.images["file"].to_pylist(), paths).groups
+def _same_match(dataset: Dataset, pattern: str | None) -> Pairs:
+    """Each image whose path matches, with the first that gives the same match."""
     if pattern is None:
-        return groups
+        return []
+    paths = dataset.images["path"].to_pylist()
     try:
         matches = [re.search(pattern, path) for path in paths]
     except re.error as error:
@@ -84,15 +113,8 @@ def image_groups(dataset: Dataset, pattern: str | None = None) -> Ints:
     if not any(matches):
         raise UsageError(f"--group-by {pattern!r} matches no path, such as {paths[0]!r}.")
     firsts: dict[object, int] = {}
-    named = np.array(
-        [firsts.setdefault(m.groups() or m[0], row) if m else row for row, m in enumerate(matches)]
-    )
-    merged = groups
-    while True:  # a copy can tie two groups together
-        before = merged
-        for ties in (named, groups):
-            lowest = merged.copy()
-            np.minimum.at(lowest, ties, merged)
-            merged = lowest[ties]
-        if np.array_equal(merged, before):
-            return merged
+    return [
+        (firsts.setdefault(match.groups() or match[0], row), row)
+        for row, match in enumerate(matches)
+        if match
+    ]

@@ -23,7 +23,7 @@ def stratified_parts(
 
     Rare classes are dealt first, so they reach every part they can. Swaps then even out the rest.
     """
-    weights, dice = np.array(shares, dtype=np.float64) / sum(shares), np.random.default_rng(seed)
+    weights, rng = np.array(shares, dtype=np.float64) / sum(shares), np.random.default_rng(seed)
     _, groups = np.unique(
         np.arange(len(dataset)) if groups is None else groups, return_inverse=True
     )
@@ -33,13 +33,15 @@ def stratified_parts(
     classes = dataset.category_ids[owners.argsort(kind="stable")].tolist()
     ends = np.bincount(owners, minlength=len(sizes)).cumsum().tolist()
     members = [classes[start:stop] for start, stop in pairwise([0, *ends])]
-    deal = _Deal(totals.tolist(), weights.tolist(), _whole_sizes(len(dataset), weights).tolist())
-    shuffled, parts, counts = dice.permutation(len(sizes)), [0] * len(sizes), sizes.tolist()
+    deal = _Deal(totals.tolist(), weights.tolist(), whole_sizes(len(dataset), weights).tolist())
+    shuffled, parts, counts = rng.permutation(len(sizes)), [0] * len(sizes), sizes.tolist()
     for group in track(
         shuffled[np.lexsort((rarest[shuffled], -sizes[shuffled]))].tolist(), "Splitting"
     ):
         parts[group] = deal.place(members[group], counts[group])
-    for a, b in dice.integers(max(len(sizes), 1), size=(min(_SWAPS, 100 * len(sizes)), 2)).tolist():
+    fill_empty_parts(parts, counts, weights)
+    deal.recount(members, parts)
+    for a, b in rng.integers(max(len(sizes), 1), size=(min(_SWAPS, 100 * len(sizes)), 2)).tolist():
         alike = parts[a] != parts[b] and counts[a] == counts[b]
         if alike and deal.swap_if_better(members[a], members[b], parts[a], parts[b]):
             parts[a], parts[b] = parts[b], parts[a]
@@ -73,6 +75,12 @@ class _Deal:
             lack[each] = (1 - share if share < 11 else -10) / total
         return best
 
+    def recount(self, members: list[list[int]], parts: list[int]) -> None:
+        self._held = [[0] * len(self._totals) for _ in self._weights]
+        for classes, part in zip(members, parts):
+            for each in classes:
+                self._held[part][each] += 1
+
     def swap_if_better(self, mine: list[int], theirs: list[int], here: int, there: int) -> bool:
         moved = dict.fromkeys([*mine, *theirs], 0)
         for classes, step in ((mine, 1), (theirs, -1)):
@@ -93,7 +101,16 @@ class _Deal:
         return better
 
 
-def _whole_sizes(count: int, weights: Floats) -> Ints:
+def fill_empty_parts(parts: list[int], sizes: list[int], weights: Floats) -> None:
+    """A part too small for any group takes the smallest one of the part that has most groups."""
+    for part in np.flatnonzero(weights > 0).tolist():
+        held = np.bincount(parts, minlength=len(weights))
+        if not held[part] and held.max() > 1:
+            donors = np.flatnonzero(np.equal(parts, held.argmax())).tolist()
+            parts[min(donors, key=sizes.__getitem__)] = part
+
+
+def whole_sizes(count: int, weights: Floats) -> Ints:
     """Sizes that add up to `count`, with an image for each wanted part while there are enough."""
     sizes: Ints = np.diff(np.round(weights.cumsum() * count), prepend=0).astype(np.int64)
     for part in np.flatnonzero((sizes == 0) & (weights > 0)):

@@ -12,6 +12,7 @@ from annot.media.names import split_suffix
 from annot.media.scratch import scratch_path
 from annot.prepare.options import TileOptions
 from annot.prepare.outcome import recorded
+from annot.prepare.related import tile_name
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema import rle, shapes
@@ -116,9 +117,7 @@ def _cut(sample: Sample, settings: TileOptions) -> _Cut:
             placed.add(row)
             unturned += bool(old.rotation and not objects[-1].rotation)
         file = _saved(_cropped(image, window), suffix)
-        name = (
-            f"{stem}{suffix}" if len(windows) == 1 else f"{stem}_x{window[0]}_y{window[1]}{suffix}"
-        )
+        name = (stem if len(windows) == 1 else tile_name(stem, *window[:2])) + suffix
         size = window[2] - window[0], window[3] - window[1]
         tiles.append(
             Sample(

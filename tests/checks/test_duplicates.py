@@ -8,7 +8,7 @@ import annot
 from annot import Annotation, Box, Dataset, Sample
 from annot.media.likeness import Likeness
 from tests.copies import planted_copies
-from tests.support import cli, codes, picture
+from tests.support import cli, codes, load, picture
 
 
 def test_planted_copies_are_found_and_look_alikes_are_not(shared):
@@ -21,22 +21,22 @@ def test_planted_copies_are_found_and_look_alikes_are_not(shared):
     files = sorted(str(file) for folder in folders for file in (shared / "data" / folder).iterdir())
     copies = list(planted_copies(files, 120, 1, "."))
     every = [*files, *(file for _, _, file in copies)]
-    linked = {(link.first, link.copy) for link in Likeness(every, every).links}
+    linked = {(link.first, link.copy) for link in Likeness(every).links}
     planted = {(row, len(files) + turn) for turn, (row, _, _) in enumerate(copies)}
     assert len(linked & planted) >= 0.95 * len(planted)
     assert len(linked & planted) >= 0.99 * len(linked)
 
 
 def test_small_objects_on_one_plain_background_are_not_copies():
-    dice, files = random.Random(0), []
+    rng, files = random.Random(0), []
     for row in range(40):
         image = Image.linear_gradient("L").resize((320, 240)).point(lambda value: 170 + value // 5)
         x, y = 10 + row % 8 * 37, 10 + row // 8 * 45
-        ImageDraw.Draw(image).ellipse((x, y, x + dice.randint(12, 24), y + 14), dice.randint(0, 90))
+        ImageDraw.Draw(image).ellipse((x, y, x + rng.randint(12, 24), y + 14), rng.randint(0, 90))
         image.save(f"{row}.jpg")
         files += [f"{row}.jpg", str(picture(f"blank{row}.png", color=(row, 6 * row, 0)))]
     # The background is symmetric, so a spot at the mirrored place does make a flipped copy.
-    assert [link for link in Likeness(files, files).links if link.turn == 0] == []
+    assert [link for link in Likeness(files).links if link.turn == 0] == []
 
 
 def noise(seed):
@@ -60,17 +60,17 @@ def test_leakage_is_an_error_that_split_mends_and_train_leaves_out(tiny_detr):
     )
     annot.write(Dataset.from_samples(samples), "data", "coco")
     assert codes(annot.check("data")) == {
-        "leakage": 2,
+        "leakage": 1,
+        "related-across-splits": 1,
         "duplicate-image": 1,
         "duplicate-labels-differ": 1,
     }
     assert "flip.jpg (val) and 0.jpg (train)" in cli("check", "data", status=1).stdout
     assert (
-        "2 training images with a copy"
+        "1 training image with a copy"
         in cli("train", "data", "--model", tiny_detr, "--epochs", 1).stderr
     )
-    left_out = set(images) - {sample.path for sample in annot.read("run/data")}
-    assert left_out == {"0.jpg", f"x_jpg.rf.{'a' * 32}.jpg"}
+    assert [each["path"] for each in load("run/unused.json")] == ["0.jpg"]
     for seed in range(5):
         assert "leakage" not in codes(
             annot.check(annot.split(annot.read("data"), replace=True, seed=seed))
