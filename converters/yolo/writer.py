@@ -17,6 +17,7 @@ from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
 from annot.schema.dataset import Dataset
 from annot.schema.notes import Note, loss
+from annot.schema.splits import NO_SPLIT
 
 CLIPPED = loss(
     "boxes-clipped", "box", "clipped to the image, which Ultralytics would otherwise skip"
@@ -26,6 +27,12 @@ NO_VAL = Note(
     "no-validation-split",
     "split",
     "missing without which Ultralytics cannot train; run `annot split`",
+)
+UNSPLIT = Note(
+    "unsplit-as-train",
+    "image",
+    "without a split listed under train, so Ultralytics trains on them",
+    "info",
 )
 _DECIMALS = 6
 _RESERVED = ("path", "names", "nc", "task", "download", "kpt_shape", "kpt_names", "flip_idx")
@@ -40,6 +47,11 @@ def write(job: Job) -> None:
     config: dict[str, Any] = {}
     for name in map(split_folder, dataset.splits):
         config[f"{name}_images" if name.lower() in _RESERVED else name] = f"images/{name}"
+    if None in dataset.splits and not dataset.has("score").any():
+        # They keep their own key too, by which annot knows that they are still to be dealt.
+        unsplit = config[NO_SPLIT]
+        config["train"] = [config["train"], unsplit] if "train" in config else unsplit
+        job.notes.add_images(UNSPLIT, dataset, dataset.in_split(None))
     config |= {"nc": len(dataset.categories), "names": dict(enumerate(dataset.class_names))}
     if task != "detect":
         config["task"] = task
@@ -49,7 +61,7 @@ def write(job: Job) -> None:
     config |= {key: own[key] for key in own if key not in config and key not in _RESERVED}
     job.write("data.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     for split in ("train", "val"):
-        if split not in dataset.splits and not dataset.has("score").any():
+        if split not in config and not dataset.has("score").any():
             job.notes.add(NO_VAL, detail=split)
 
 
