@@ -36,7 +36,8 @@ def files_in(given: Dataset, run: Run) -> list[str | None]:
     def is_copy(row: int, other: int) -> bool:
         """An export may have saved the image anew, and the run can still use its own file."""
         file = stored.images["file"][row].as_py()
-        return bool(file and Likeness([file, files[other]]).links)
+        intact = file and fingerprint(file) == prints[row]
+        return bool(intact and Likeness([file, files[other]]).links)
 
     def difference(row: int, other: int, split: str | None) -> str | None:
         if not ours.equal(row, theirs, other):

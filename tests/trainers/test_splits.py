@@ -145,6 +145,11 @@ def test_resuming_refuses_other_data(stopped):
     assert cli_json("train", "converted", "--resume")["finished"]
 
 
+def test_resuming_refuses_a_picture_that_was_replaced_where_it_lay(stopped):
+    shutil.copy(photos([11])[0].file, stopped[0].file)
+    assert "0.jpg is another picture" in cli("train", "data", "--resume", status=1).stderr
+
+
 def test_resuming_takes_the_same_data_from_another_place(stopped):
     shutil.move("data", "moved")
     assert cli_json("train", "moved", "--resume")["finished"]
