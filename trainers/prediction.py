@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from annot.analysis.runs import Run, is_run, open_run, run_data
+from annot.analysis.runs import Run, is_run
 from annot.converters.detection import NothingFoundError
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_images, read_with
@@ -18,11 +18,11 @@ from annot.media.names import split_suffix
 from annot.schema.authors import with_trained_on
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError
-from annot.schema.join import image_partners
 from annot.schema.notes import Notes, loss
 from annot.settings import check_keywords
 from annot.trainers.detections import SCORE_FLOOR, USUAL_THRESHOLD, as_dataset
 from annot.trainers.inference import detect_all, readied
+from annot.trainers.lineage import lineage_of
 from annot.trainers.models import loading
 from annot.trainers.models.base import Found
 from annot.trainers.settings import PredictSettings
@@ -61,7 +61,7 @@ def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> 
     images = images.select_images(predicted)
     full = with_classes_of(as_dataset(images, list(found.values()), card, floor), images)
     if is_run(name):
-        full = _with_training_marked(full, run_data(open_run(name)).used_part())
+        full = _with_training_marked(full, name)
     record = {key: value for key, value in asdict(settings).items() if value}
     record |= {"model": name, "threshold": threshold}
     if settings.threshold is None or threshold <= (card.threshold or -1):
@@ -79,16 +79,21 @@ def _score_floor(found: Iterable[Found]) -> float:
     return max(SCORE_FLOOR, float(np.partition(scores, -_MOST_KEPT)[-_MOST_KEPT]))
 
 
-def _with_training_marked(predictions: Dataset, data: Dataset) -> Dataset:
-    """Mark the images that a run trained on: those of their name, unless the files differ."""
-    rows, files = image_partners(predictions, data), data.images["file"].to_pylist()
-    trained = (rows >= 0) & data.in_split("train")[rows]
-    for row in np.flatnonzero(trained).tolist():
-        mine, theirs = predictions.images["file"][row].as_py(), files[rows[row]]
-        trained[row] = theirs in (None, mine) or fingerprint(theirs) == fingerprint(mine)
-    inputs = (*predictions.manifest.inputs, *data.manifest.inputs)
-    marked = with_trained_on(predictions, trained)
-    return marked.with_manifest(replace(marked.manifest, inputs=inputs))
+def _with_training_marked(predictions: Dataset, run: str) -> Dataset:
+    """Mark the images that the run, or one that it started from, was trained on.
+
+    A name alone counts only in a train split, as other photographs may have it too.
+    """
+    trained = [each for each in lineage_of(run) if each.split == "train"]
+    contents, names = {each.fingerprint for each in trained}, {each.path for each in trained}
+    columns = (predictions.images[name].to_pylist() for name in ("file", "path", "split"))
+    seen = [
+        fingerprint(file) in contents or (split == "train" and path in names)
+        for file, path, split in zip(*columns)
+    ]
+    folders = dict.fromkeys(os.path.dirname(each.file) for each in trained if each.file)
+    manifest = replace(predictions.manifest, inputs=(*predictions.manifest.inputs, *folders))
+    return with_trained_on(predictions, np.array(seen)).with_manifest(manifest)
 
 
 def images_of(data: Data, options: ReadOptions) -> Dataset:

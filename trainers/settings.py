@@ -39,7 +39,9 @@ class TrainSettings(Settings):
         "fasterrcnn; or largest-object, -class or -box. Default: $ANNOT_MODEL, else rtdetr.",
     ] = None
     backbone: Annotated[str | None, "A timm backbone for fasterrcnn or largest-object."] = None
-    epochs: Annotated[int | None, "Passes over the training images. Default: 30."] = None
+    epochs: Annotated[
+        int | None, "Passes over the training images. Default: 30; on a GPU, 1,000 steps at least."
+    ] = None
     max_minutes: Annotated[
         float | None, "Fit the schedule to this time, caching and validation included."
     ] = None
@@ -48,7 +50,7 @@ class TrainSettings(Settings):
         "The longer side of the model's input. Default: the model's; on a CPU, less.",
     ] = None
     batch_size: Annotated[
-        int | None, "Images in a step, on each device. Default: 4 on a CPU, else 8."
+        int | None, "Images in a step, on each device. Default: 4 on a CPU, else 8 or 16."
     ] = None
     learning_rate: Annotated[
         float | None, "The rate of the model's body. A new head gets 10x, the backbone 0.1x."

@@ -15,6 +15,7 @@ from annot.converters.inputs import inputs_of
 from annot.converters.native_images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading import read_with
+from annot.logs import logger
 from annot.schema.dataset import Dataset
 from annot.schema.errors import DataError, SetupError, UsageError
 from annot.settings import check_keywords
@@ -186,6 +187,11 @@ def _fit(engine: Engine, folder: RunFolder, dataset: Dataset, started: float) ->
     run.epochs, run.best_epoch = loop.epoch, loop.position.best_epoch
     run.minutes, run.images_per_second = loop.position.seconds / 60, loop.images_per_second
     run.finished = True
+    if not run.learned:
+        logger.warning(
+            "The model has learned nothing: its AP50 on val is %.3f",
+            run.split_metrics["val"]["AP50"],
+        )
     if folder.writes:
         detector.card.save(run.path / MODEL)
     folder.finish(loop.position.history, results)

@@ -87,6 +87,9 @@ def _ultralytics(path: str, file: str) -> Config:
             config.splits.setdefault(name, []).extend(values.expect(e, str, key) for e in entries)
         elif key not in _MODELLED:
             config.extras[key] = values.as_json(value)
+    # Images without a split are listed under train as well, for Ultralytics.
+    if unsplit := config.splits.get(None):
+        config.splits["train"] = [e for e in config.splits.get("train", []) if e not in unsplit]
     config.task = typed.get("task") if typed.get("task") in TASKS else None
     if shape := typed.get("kpt_shape"):
         config.keypoint_shape = _keypoint_shape(shape)

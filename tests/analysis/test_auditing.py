@@ -53,10 +53,13 @@ def test_the_train_split_is_left_out_unless_there_is_no_other(faulty_labels):
 
 
 def test_the_images_that_a_run_trained_on_are_left_out_in_any_format(run, blocks):
-    annot.write(blocks.with_images(split=None), "data", "coco")
-    cli("predict", run.path, "data", "-o", "found", "--to", "yolo")
-    assert cli_json("audit", "data", "found")["images"] == 4
-    assert cli_json("audit", "data", "found", "--include-training")["images"] == 8
+    for sample in blocks.select_split("val"):  # else they are the very files that it trained on
+        put(f"data/{sample.path}", sample.file.read_bytes() + b"another")
+    files = [Path("data", s.path).absolute() if s.split == "val" else s.file for s in blocks]
+    annot.write(blocks.with_images(split=None, file=list(map(str, files))), "coco", "coco")
+    cli("predict", run.path, "coco", "-o", "found", "--to", "yolo")
+    assert cli_json("audit", "coco", "found")["images"] == 4
+    assert cli_json("audit", "coco", "found", "--include-training")["images"] == 8
     with pytest.raises(annot.DataError, match="trained on all of these images"):
         annot.audit(blocks, annot.predict(run, blocks, split="train"))
     assert codes(annot.audit(run).paired) == {}
