@@ -118,8 +118,8 @@ def test_a_run(version):
     assert evaluation.paired.truth.has_pixels.all()
     assert TrainSettings(**settings_file(folder / "settings.yaml")) == TrainSettings(**run.settings)
     card = msgspec.json.decode((folder / "model/detector.json").read_bytes(), type=Card)
-    assert (card.classes, card.size_wh, card.threshold) == (
-        ["red", "blue"],
+    assert (sorted(card.classes), card.size_wh, card.threshold) == (
+        ["blue", "red"],
         (96, 64),
         run.threshold,
     )

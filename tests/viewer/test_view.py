@@ -76,7 +76,13 @@ def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tm
     env |= {"ANNOT_HOME": str(tmp_path / "home"), "HOME": str(tmp_path)}
     command = [*PROGRAM, "view", "truth", "found"]
     with subprocess.Popen(
-        command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, encoding="utf-8"
+        command,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        encoding="utf-8",
+        # A shell starts its background jobs, and so their children, with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as app:
         try:
             url = next(found[0] for line in app.stdout if (found := re.search(r"http://\S+", line)))
