@@ -1,16 +1,15 @@
 """Image headers and pixels, always in the upright frame that EXIF orientation defines."""
 
 import io
-import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
+from annot.media.pixel_limit import check_pixel_limit, own_pixel_limit
 from annot.schema.errors import DataError
-from annot.schema.rules import MAX_PIXELS
 
 if TYPE_CHECKING:
     from annot.media.rasters import Raster
@@ -64,20 +63,18 @@ class Header(NamedTuple):
 def opened(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
     """The image, not yet decoded: a `Raster` where Pillow would lose its depth or bands."""
     name = source if isinstance(source, str | Path) else "the embedded image"
-    too_large = f"{name} is over the limit of {MAX_PIXELS:,} pixels"
     try:
-        with ExitStack() as stack:
+        with own_pixel_limit(), ExitStack() as stack:
             file = (
                 stack.enter_context(open(source, "rb"))
                 if isinstance(source, str | Path)
                 else source
             )
             image = _identified(file)
-            if image.size[0] * image.size[1] > MAX_PIXELS:
-                raise ImageTooLargeError(too_large)
+            check_pixel_limit(image.size)
             yield image
     except Image.DecompressionBombError as error:
-        raise ImageTooLargeError(f"{name} is too large: {error}") from None
+        raise ImageTooLargeError(f"{name} is {error}") from None
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # decoders fail on damaged files in many ways
@@ -93,27 +90,12 @@ def _identified(file: IO[bytes]) -> "ImageFile.ImageFile | Raster":
 
         if raster := tiff_raster(file):
             return raster
-    image = _pillow_image(file, start)
+    image = Image.open(file, formats=_DECODERS)
     if image.format == "PNG" and start[24] == 16:  # the bit depth
         from annot.media.rasters import png_raster
 
         return png_raster(file, image.size, orientation_of(image))
     return image
-
-
-def _pillow_image(file: IO[bytes], start: bytes) -> ImageFile.ImageFile:
-    """`Image.open` without Pillow's pixel limit, which is the whole process's and not annot's."""
-    Image.preinit()
-    for kind in _DECODERS:
-        if kind not in Image.OPEN:
-            Image.init()
-        decoder, accepts = Image.OPEN[kind]
-        verdict = accepts is None or accepts(start)
-        if verdict and not isinstance(verdict, str):  # a text says that the codec is not built in
-            file.seek(0)
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):
-                return decoder(file, "")
-    raise UnidentifiedImageError
 
 
 def orientation_of(image: "Image.Image | Raster") -> int:
@@ -157,11 +139,7 @@ def encoded_drawing(image: Image.Image, kind: str) -> bytes:
 def decoded_upright(image: ImageFile.ImageFile) -> Image.Image:
     """The pixels in the file's own mode."""
     orientation = orientation_of(image)
-    if image.format == "TIFF":
-        # Pillow turns a TIFF itself, and applies its pixel limit if it has to make room for one.
-        tags = image.getexif()
-        stored_size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        image.im = Image.new(image.mode, stored_size, None).im
+    if image.format == "TIFF":  # Pillow turns these itself
         orientation = 1
     image.load()
     return image.transpose(TURNS[orientation]) if orientation in TURNS else image

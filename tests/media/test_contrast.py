@@ -157,15 +157,19 @@ import annot
 tiles = annot.tile(annot.read("data"), size=150)
 annot.write(tiles, "out", "coco")
 print(len(tiles), Image.MAX_IMAGE_PIXELS, warnings.filters == filters)
+try:
+    Image.open(annot.read("data")[0].file)
+except Image.DecompressionBombError:
+    print("refused")
 """
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp", "a.gif"])
 def test_the_callers_pixel_limit_is_neither_changed_nor_applied(name):
     Image.new("RGB", (200, 100)).save(name)
     dataset_with(name)
     result = subprocess.run([sys.executable, "-c", CALLER], capture_output=True, timeout=120)
-    assert result.stdout.split() == [b"2", b"100", b"True"], result.stderr
+    assert result.stdout.split() == [b"2", b"100", b"True", b"refused"], result.stderr
 
 
 def test_an_aerial_image_past_pillows_own_limit_is_read():
