@@ -25,11 +25,8 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy does not follow the mapping of converters/ and trainers/ into annot, so it gets a copy.
 types: install
-	rm -rf build/types && mkdir -p build/types
-	cp -Rp annot build/types && cp -Rp converters trainers build/types/annot
-	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache annot
+	$(BIN)/mypy
 
 install: .venv/installed
 
