@@ -7,24 +7,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from annot.analysis.annotators import agreement as agreement
-    from annot.analysis.api import evaluate as evaluate
-    from annot.analysis.auditing import Audit as Audit
-    from annot.analysis.auditing import audit as audit
-    from annot.analysis.comparison import compare as compare
-    from annot.analysis.differences import diff as diff
-    from annot.analysis.evaluation import Evaluation as Evaluation
-    from annot.analysis.runs import Run as Run
-    from annot.analysis.summary import summarize as summarize
-    from annot.checks.checking import check as check
+    from annot.auditing.api import Audit as Audit
+    from annot.auditing.api import audit as audit
+    from annot.checks.api import check as check
     from annot.checks.fixing import fix as fix
     from annot.converters.converting import convert as convert
     from annot.converters.huggingface.objects import from_hf as from_hf
     from annot.converters.huggingface.objects import to_hf as to_hf
-    from annot.converters.reading import read as read
+    from annot.converters.reading.api import read as read
     from annot.converters.registry import formats as formats
-    from annot.converters.writing import Report as Report
-    from annot.converters.writing import write as write
+    from annot.converters.writing.api import Report as Report
+    from annot.converters.writing.api import write as write
+    from annot.differences.annotators import agreement as agreement
+    from annot.differences.api import diff as diff
+    from annot.errors import AmbiguityError as AmbiguityError
+    from annot.errors import AnnotError as AnnotError
+    from annot.errors import DataError as DataError
+    from annot.errors import LossError as LossError
+    from annot.errors import OutputError as OutputError
+    from annot.errors import SchemaError as SchemaError
+    from annot.errors import SetupError as SetupError
+    from annot.errors import UsageError as UsageError
+    from annot.evaluation.api import evaluate as evaluate
+    from annot.evaluation.comparison import compare as compare
+    from annot.evaluation.result import Evaluation as Evaluation
+    from annot.findings import Finding as Finding
     from annot.prepare.filtering import filter as filter
     from annot.prepare.merging import merge as merge
     from annot.prepare.remapping import remap as remap
@@ -33,18 +40,10 @@ if TYPE_CHECKING:
     from annot.render.dataset_report import dataset_report as dataset_report
     from annot.render.evaluation_report import report as report
     from annot.render.grids import grid as grid
+    from annot.runs import Run as Run
     from annot.schema.box_formats import BoxFormat as BoxFormat
     from annot.schema.box_formats import convert_boxes as convert_boxes
     from annot.schema.dataset import Dataset as Dataset
-    from annot.schema.errors import AmbiguityError as AmbiguityError
-    from annot.schema.errors import AnnotError as AnnotError
-    from annot.schema.errors import DataError as DataError
-    from annot.schema.errors import LossError as LossError
-    from annot.schema.errors import OutputError as OutputError
-    from annot.schema.errors import SchemaError as SchemaError
-    from annot.schema.errors import SetupError as SetupError
-    from annot.schema.errors import UsageError as UsageError
-    from annot.schema.findings import Finding as Finding
     from annot.schema.rows import Annotation as Annotation
     from annot.schema.rows import Box as Box
     from annot.schema.rows import Category as Category
@@ -53,11 +52,12 @@ if TYPE_CHECKING:
     from annot.schema.rows import Sample as Sample
     from annot.sharing.publishing import publish as publish
     from annot.sharing.serving import serve as serve
-    from annot.trainers.folds import cross_validate as cross_validate
-    from annot.trainers.prediction import predict as predict
-    from annot.trainers.preview import augmented as augmented
-    from annot.trainers.range_test import find_learning_rate as find_learning_rate
-    from annot.trainers.training import train as train
+    from annot.summary import summarize as summarize
+    from annot.trainers.prediction.api import predict as predict
+    from annot.trainers.training.api import train as train
+    from annot.trainers.training.cross_validation import cross_validate as cross_validate
+    from annot.trainers.training.preview import augmented as augmented
+    from annot.trainers.training.range_test import find_learning_rate as find_learning_rate
     from annot.viewer.api import view as view
     from annot.viewer.pulling import pull as pull
 
@@ -117,7 +117,7 @@ if not TYPE_CHECKING:
         if name not in _MODULES:
             raise AttributeError(f"module 'annot' has no attribute {name!r}")
         if extra := _EXTRAS.get(name) or _EXTRAS.get(_MODULES[name].partition(".")[0]):
-            importlib.import_module("annot.schema.errors").require_extra(extra)
+            importlib.import_module("annot.errors").require_extra(extra)
         globals()[name] = getattr(importlib.import_module(f"annot.{_MODULES[name]}"), name)
         return globals()[name]
 else:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from annot.schema.findings import Finding
+from annot.findings import Finding
 
 logger = logging.getLogger("annot")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, Literal, Self, get_args, get_origin
 
-from annot.schema.errors import UsageError
+from annot.errors import UsageError
 
 
 @dataclass(frozen=True, kw_only=True)

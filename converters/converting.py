@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from annot.converters.options import ReadOptions, WriteOptions
-from annot.converters.reading import read_with
+from annot.converters.reading.api import read_with
 from annot.converters.registry import get_format
-from annot.converters.writing import Report, write_with
-from annot.media.output import claimed
+from annot.converters.writing.api import Report, write_with
+from annot.output.staging import claimed
 from annot.settings import check_keywords
 
 

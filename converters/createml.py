@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from annot.converters.common import values
-from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.job import Job, in_batches
-from annot.converters.common.json_files import load_object
-from annot.converters.common.source import Outline, Source
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import load_object
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import ImageRecord
+from annot.converters.reading.source import Outline, Source
 from annot.converters.spec import Feature, Format
+from annot.converters.writing.job import Job, in_batches
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset

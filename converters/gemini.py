@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annot.converters.common import values
-from annot.converters.common.draft import Draft, add_unlabelled_images
-from annot.converters.common.fit import SAME
-from annot.converters.common.job import Job, in_batches
-from annot.converters.common.json_files import dumps, load_object
-from annot.converters.common.source import Source
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import dumps, load_object
+from annot.converters.reading.draft import Draft, add_unlabelled_images
+from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format
-from annot.media.names import split_suffix
+from annot.converters.writing.fit import SAME
+from annot.converters.writing.job import Job, in_batches
+from annot.files.names import split_suffix
+from annot.notes import loss
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
-from annot.schema.notes import loss
 
 ROUNDED = loss("boxes-rounded", "box", "moved by rounding to thousandths of the image")
 

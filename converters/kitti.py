@@ -5,16 +5,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from annot.converters.common import values
-from annot.converters.common.class_lists import is_class_list
-from annot.converters.common.draft import Draft, add_unlabelled_images
-from annot.converters.common.fit import CROWD, drop_boxes
-from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.job import Job, as_lines
-from annot.converters.common.source import Source
-from annot.converters.common.text_files import head, read_lines
+from annot.converters.parsing import values
+from annot.converters.parsing.text_files import head, read_lines
+from annot.converters.reading.class_lists import is_class_list
+from annot.converters.reading.draft import Draft, add_unlabelled_images
+from annot.converters.reading.image_records import ImageRecord
+from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format, one_line
-from annot.media.names import split_suffix
+from annot.converters.writing.fit import CROWD, drop_boxes
+from annot.converters.writing.job import Job, as_lines
+from annot.files.names import split_suffix
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from annot.converters.common import values
-from annot.converters.common.draft import EMPTY_MASK, ROUND_AS_BOX, Draft, add_unlabelled_images
-from annot.converters.common.image_records import ImageRecord, decode_base64
-from annot.converters.common.job import Job
-from annot.converters.common.json_files import dumps, load_object
-from annot.converters.common.source import Source
+from annot.arrays import Mask
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import dumps, load_object
+from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft, add_unlabelled_images
+from annot.converters.reading.image_records import ImageRecord, decode_base64
+from annot.converters.reading.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
-from annot.media.images import load_upright
-from annot.media.names import split_suffix
+from annot.converters.writing.job import Job
+from annot.files.names import split_suffix
+from annot.images.decoding import load_upright
 from annot.runtime.progress import track
 from annot.schema import shapes
-from annot.schema.box_formats import BoxFormat, Mask
+from annot.schema.box_formats import BoxFormat
 from annot.schema.extras import SHAPES
 from annot.schema.rle import mask_extent, patch_of, rle_from_patch
 from annot.schema.rows import Annotation, Sample

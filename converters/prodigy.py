@@ -10,17 +10,17 @@ from typing import Any
 
 from msgspec import Raw
 
-from annot.converters.common import values
-from annot.converters.common.answers import Answer, Referee
-from annot.converters.common.class_lists import CLASS_FILE
-from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord, checked_url, decode_base64
-from annot.converters.common.job import Job, in_batches
-from annot.converters.common.json_files import dumps, json_lines, load_object
-from annot.converters.common.source import Outline, Source
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import dumps, json_lines, load_object
+from annot.converters.reading.answers import Answer, Referee
+from annot.converters.reading.class_lists import CLASS_FILE
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import ImageRecord, checked_url, decode_base64
+from annot.converters.reading.source import Outline, Source
 from annot.converters.spec import Feature, Format
-from annot.media import urls
-from annot.media.names import split_suffix
+from annot.converters.writing.job import Job, in_batches
+from annot.files import urls
+from annot.files.names import split_suffix
 from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat

@@ -5,11 +5,11 @@ from functools import cache
 from typing import cast
 
 from annot.converters.spec import Format
-from annot.schema.errors import SetupError, UsageError
+from annot.errors import SetupError, UsageError
 
 # Where one folder holds the same boxes in several formats, the earliest here is read.
 _BUILT_IN = {
-    "annot": "native:ANNOT",
+    "annot": "native.format:ANNOT",
     "coco": "coco.formats:COCO",
     "coco-results": "coco.formats:RESULTS",
     "voc": "voc.formats:VOC",

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal
 from annot.schema.box_formats import BoxFormat
 
 if TYPE_CHECKING:
-    from annot.converters.common.draft import Draft
-    from annot.converters.common.job import Job
-    from annot.converters.common.source import Source
+    from annot.converters.reading.draft import Draft
+    from annot.converters.reading.source import Source
+    from annot.converters.writing.job import Job
 
 
 class Feature(StrEnum):

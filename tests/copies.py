@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance
 
 from annot import Annotation, Box, Sample
-from annot.media.images import load_upright
+from annot.images.decoding import load_upright
 
 
 def _resized(image, rng):

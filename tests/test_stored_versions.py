@@ -8,14 +8,13 @@ import msgspec
 import pytest
 
 import annot
-from annot import Annotation, Box, Rotation, Sample
-from annot.analysis import runs
-from annot.converters import native
-from annot.schema.manifest import Manifest, Operation, Source
+from annot import Annotation, Box, Rotation, Sample, runs
+from annot.converters.native import format
+from annot.schema.manifest import Manifest, Operation, Origin
 from annot.schema.rle import mask_extent
 from annot.trainers.models.base import Card
 from annot.trainers.settings import TrainSettings
-from annot.trainers.settings_file import settings_file
+from annot.trainers.training.settings_file import settings_file
 from annot.viewer.loading import original_folder
 from tests.support import REPOSITORY, boxes, codes
 
@@ -23,7 +22,7 @@ FIXTURES = REPOSITORY / "tests/fixtures"
 
 
 def test_the_versions_written_today_have_fixtures():
-    assert (FIXTURES / f"dataset-{native.VERSION}").is_dir()
+    assert (FIXTURES / f"dataset-{format.VERSION}").is_dir()
     assert (FIXTURES / f"run-{runs.VERSION}").is_dir()
 
 
@@ -68,7 +67,7 @@ def test_a_dataset(version):
         *((name, None, None, None, None) for name in ("猫", "unused")),
     ]
     assert dataset.manifest == Manifest(
-        (Source("voc", "voc", "xyxy", "plain pixels"),),
+        (Origin("voc", "voc", "xyxy", "plain pixels"),),
         (Operation("split", {"seed": 0}),),
         {"coco": {"headers": {"train": {"info": {"year": 2027}}}}},
     )

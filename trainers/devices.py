@@ -8,7 +8,7 @@ import torch
 from accelerate import PartialState
 from torch import Tensor
 
-from annot.schema.errors import SetupError, UsageError
+from annot.errors import SetupError, UsageError
 from annot.trainers.settings import Precision
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from annot.schema.errors import UsageError
+from annot.errors import UsageError
 from annot.settings import Settings
 
 Augment = Literal["none", "light", "strong", "overhead"]

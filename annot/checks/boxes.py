@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from annot.arrays import Floats, Mask, grouping_order
 from annot.checks.spec import Case, Subject, check
-from annot.schema.arrays import grouping_order
-from annot.schema.box_formats import Floats, Mask, box_areas, reaches_outside
+from annot.schema.box_formats import box_areas, reaches_outside
 
 SAME_IOU = 0.95
 _FEWEST_TO_JUDGE = 20

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from annot.arrays import Floats
 from annot.checks.spec import Case, Subject, check
-from annot.converters.common.box_guess import looks_normalized
-from annot.schema.box_formats import BoxFormat, Floats, convert_boxes
+from annot.converters.reading.box_guess import looks_normalized
+from annot.schema.box_formats import BoxFormat, convert_boxes
 
 _FEWEST = 5
 

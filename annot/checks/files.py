@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annot.analysis.matching import Boxes, same_objects
+from annot.arrays import Ints, spans
 from annot.checks.spec import Case, Subject, check
-from annot.media.grouping import connected
-from annot.media.similarity import turned_boxes
-from annot.prepare.related import OF_ONE_PHOTO, ties
-from annot.schema.arrays import spans
-from annot.schema.box_formats import BoxFormat, Ints
+from annot.duplicates.groups import connected
+from annot.duplicates.related import OF_ONE_PHOTO, ties
+from annot.duplicates.thumbnails import turned_boxes
+from annot.matching import Boxes, same_objects
+from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
 
 
@@ -43,7 +43,7 @@ def unlabelled(subject: Subject) -> Iterator[Case]:
 def unreadable(subject: Subject) -> Iterator[Case]:
     return (
         Case(f"{subject.paths[row]} {why}", row)
-        for row, why in sorted(subject.likeness.faults.items())
+        for row, why in sorted(subject.duplicates.faults.items())
     )
 
 
@@ -59,7 +59,7 @@ def _named(subject: Subject, row: int) -> str:
     decodes=True,
 )
 def leakage(subject: Subject) -> Iterator[Case]:
-    for row, home in _astray(subject, subject.likeness.groups):
+    for row, home in _astray(subject, subject.duplicates.groups):
         yield Case(f"{_named(subject, row)} and {_named(subject, home)}", row, other_image=home)
 
 
@@ -84,8 +84,8 @@ def related(subject: Subject) -> Iterator[Case]:
     """Pieces of one photograph that are apart, and each place where a video changes its split."""
     if len(set(subject.splits) - {None}) < 2:
         return
-    splits, copies = subject.splits, subject.likeness.groups
-    found = ties(subject.dataset, subject.likeness)
+    splits, copies = subject.splits, subject.duplicates.groups
+    found = ties(subject.dataset, subject.duplicates)
     pieces = {tie.second: tie for tie in found if tie.relation in OF_ONE_PHOTO}
     pairs = np.array([tie[:2] for tie in pieces.values()], dtype=np.int64).reshape(-1, 2)
     apart = [

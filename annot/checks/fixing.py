@@ -5,14 +5,14 @@ import pyarrow as pa
 
 from annot.checks.boxes import duplicate
 from annot.checks.spec import Subject
-from annot.converters.common.fit import NEAR
+from annot.converters.writing.fit import NEAR
+from annot.notes import Note, Notes
 from annot.prepare.outcome import recorded
 from annot.prepare.remapping import renamed
 from annot.prepare.similar_names import plain_name
 from annot.schema.box_formats import EDGE_NOISE, BoxFormat, box_areas
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Note, Notes
 from annot.schema.rules import LARGEST
 from annot.schema.shapes import clipped_ring, extent
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annot.analysis.matching import Overlaps, dataset_overlaps
-from annot.media.likeness import Likeness, Link
-from annot.schema.box_formats import BoxFormat, Floats
+from annot.arrays import Floats
+from annot.duplicates.search import Duplicates, Link
+from annot.findings import Severity
+from annot.matching import Overlaps, dataset_overlaps
+from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
-from annot.schema.findings import Severity
 
 
 class Case(NamedTuple):
@@ -43,12 +44,12 @@ class Subject:
         return found.only((mine > theirs) & (ious >= 0.9) & single[mine] & single[theirs])
 
     @cached_property
-    def likeness(self) -> Likeness:
-        return Likeness.of(self.dataset)
+    def duplicates(self) -> Duplicates:
+        return Duplicates.of(self.dataset)
 
     @property
     def links(self) -> list[Link]:
-        return self.likeness.links
+        return self.duplicates.links
 
     def boxes(self, which: ArrayLike, detail: Callable[[int], str] | None = None) -> Iterator[Case]:
         for row in np.flatnonzero(which).tolist():

@@ -11,10 +11,10 @@ import annot
 from annot.cli.arguments import Predictions, ReadingLabels, To, Truth, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.written import claimed_output, reported, write_like
+from annot.errors import UsageError
+from annot.findings import counted
 from annot.logs import unlogged
 from annot.runtime.progress import is_first_rank
-from annot.schema.errors import UsageError
-from annot.schema.findings import counted
 from annot.trainers.settings import TrainSettings
 
 _MOST_ROWS = 20
@@ -53,7 +53,7 @@ def audit(
 
     Example: annot audit coco --folds 3 --max-minutes 5 -o queue --to prodigy
     """
-    from annot.analysis.auditing import LIKELY
+    from annot.auditing.api import LIKELY
 
     if (predictions and folds) or (not folds and (training or save_predictions)):
         raise UsageError("Give either predictions, or --folds with its training flags.")
@@ -97,7 +97,7 @@ def _overlap(first: Path, second: Path) -> bool:
 
 
 def _show_suspects(result: dict[str, Any]) -> None:
-    from annot.analysis.auditing import in_words
+    from annot.auditing.api import in_words
     from annot.cli.terminal import plain, say, show_table
 
     suspects = result["suspects"]

@@ -10,9 +10,9 @@ from annot.checks.options import CheckOptions
 from annot.cli.arguments import Data, Reading, To, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.written import claimed_output, reported, write_like
+from annot.errors import UsageError
+from annot.findings import counted, place
 from annot.logs import unlogged
-from annot.schema.errors import UsageError
-from annot.schema.findings import counted, place
 
 _EXAMPLES = 5
 

@@ -13,10 +13,10 @@ from typing import Annotated, Any, NamedTuple, get_args
 import typer
 
 from annot.cli.startup import keep_pandas_out_of_arrow
+from annot.errors import AnnotError, UsageError
+from annot.findings import Finding
 from annot.logs import logger
 from annot.runtime.progress import busy, is_first_rank
-from annot.schema.errors import AnnotError, UsageError
-from annot.schema.findings import Finding
 from annot.settings import Settings
 
 Given = dict[str, Any]

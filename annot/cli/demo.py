@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from annot.cli.command import Result
-from annot.schema.errors import AnnotError, OutputError, SetupError, require_extra
+from annot.errors import AnnotError, OutputError, SetupError, require_extra
 from annot.trainers.settings import FALLBACK_MODEL
 
 _KIND = "demo"
@@ -41,8 +41,8 @@ def demo(
 
 def _claim(out: Path, claims: contextlib.ExitStack) -> Path:
     """An earlier demo's marker lists only what it drew, so anything more in its folder protects it."""
-    from annot.media.marker import read_marker
-    from annot.media.output import claimed
+    from annot.files.marker import read_marker
+    from annot.output.staging import claimed
 
     earlier = read_marker(out)
     if earlier and earlier.kind != _KIND:
@@ -64,8 +64,8 @@ def _claim_a_free_folder(claims: contextlib.ExitStack) -> Path:
 def _demo(out: Path, minutes: float) -> Result:
     from annot.cli.demo_data import FAULTS, SPLITS, draw_dataset
     from annot.cli.terminal import say
-    from annot.media.marker import Marker
-    from annot.media.output import staged_folder
+    from annot.files.marker import Marker
+    from annot.output.staging import staged_folder
 
     with staged_folder(out, Marker(_KIND)) as root:
         draw_dataset(root / "voc")

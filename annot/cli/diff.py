@@ -8,11 +8,11 @@ import typer
 import annot
 from annot.cli.arguments import Data, Reading
 from annot.cli.command import Result
-from annot.schema.findings import counted, listed
+from annot.findings import counted, listed
 
 if TYPE_CHECKING:
-    from annot.analysis.annotators import Agreement
-    from annot.analysis.differences import Difference
+    from annot.differences.annotators import Agreement
+    from annot.differences.api import Difference
 
 _MOST_CHANGES = 30
 
@@ -33,7 +33,7 @@ def diff(
 
     Example: annot diff before after
     """
-    from annot.analysis.matching import TOLERANCE
+    from annot.matching import TOLERANCE
 
     options = {"skip_invalid": True, **reading}
     if second is None:

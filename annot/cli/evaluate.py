@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import annot
-from annot.analysis.thresholds import ThresholdOptions
 from annot.cli.arguments import Predictions, ReadingLabels, Truth
 from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions
-from annot.schema.findings import counted, listed
+from annot.evaluation.options import ThresholdOptions
+from annot.findings import counted, listed
 
 _MOST_ROWS = 20
 
@@ -34,8 +34,8 @@ def evaluate(
 
     Example: annot eval run --html report.html
     """
-    from annot.analysis.advice import advice
-    from annot.analysis.api import evaluation_of, load_scored_sides
+    from annot.evaluation.advice import advice
+    from annot.evaluation.api import evaluation_of, load_scored_sides
 
     options = ReadOptions(**reading)
     known, found = load_scored_sides(truth, predictions, options)

@@ -10,10 +10,10 @@ import annot
 from annot.cli.arguments import Data, Reading
 from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions
+from annot.errors import OutputError
+from annot.findings import counted
 from annot.logs import unlogged
 from annot.render.options import GridOptions
-from annot.schema.errors import OutputError
-from annot.schema.findings import counted
 from annot.trainers.settings import TrainSettings
 
 _MOST_CLASSES = 30
@@ -49,7 +49,7 @@ def inspect(
 
     Example: annot inspect coco -o grid.png
     """
-    from annot.analysis.sides import load_sides
+    from annot.evaluation.inputs import load_sides
 
     options = ReadOptions(**{"skip_invalid": True, **reading})
     with unlogged():

@@ -8,9 +8,9 @@ import annot
 from annot.cli.arguments import Out, ReadingLabels, To, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.written import claimed_output, reported, write_like
+from annot.findings import counted
 from annot.logs import unlogged
 from annot.runtime.progress import is_first_rank
-from annot.schema.findings import counted
 from annot.trainers.settings import PredictSettings
 
 
@@ -32,7 +32,7 @@ def predict(
     Example: annot predict run photos -o tasks --to prodigy
     """
     from annot.converters.registry import get_format
-    from annot.media.output import record
+    from annot.output.staging import record
 
     get_format(to or "coco")
     if not is_first_rank():

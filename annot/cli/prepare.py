@@ -13,9 +13,9 @@ from annot.cli.arguments import Out, To, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.written import claimed_output, reported, write_like
 from annot.converters.options import ReadOptions
+from annot.errors import UsageError
 from annot.logs import unlogged
 from annot.prepare.options import FilterOptions, SplitOptions, TileOptions
-from annot.schema.errors import UsageError
 
 Several = Annotated[
     list[str], typer.Argument(help="Datasets in any formats. Several are merged first.")
@@ -49,7 +49,7 @@ def _apply(
     update: bool = False,
     accept_from: float | None = None,
 ) -> Result:
-    from annot.converters.writing import boxes_read
+    from annot.converters.writing.api import boxes_read
     from annot.prepare.inputs import OWN, read_inputs
 
     image_dirs, classes = reading.pop("image_dir", []), reading.pop("classes", [])

@@ -11,8 +11,8 @@ import annot
 from annot.cli.arguments import Out, Predictions, ReadingLabels, Threshold, To, Truth, Writing
 from annot.cli.command import Result, wait_for_interrupt
 from annot.cli.written import claimed_output, reported, write_like
+from annot.findings import counted
 from annot.logs import unlogged
-from annot.schema.findings import counted
 
 
 def view(

@@ -9,8 +9,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from annot.schema.errors import AnnotError
-from annot.schema.findings import Finding
+from annot.errors import AnnotError
+from annot.findings import Finding
 
 STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

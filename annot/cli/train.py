@@ -10,8 +10,8 @@ import typer
 import annot
 from annot.cli.arguments import ReadingLabels
 from annot.cli.command import Flags, Given, Result
-from annot.schema.errors import UsageError
-from annot.schema.findings import counted
+from annot.errors import UsageError
+from annot.findings import counted
 from annot.trainers.settings import TrainSettings
 
 
@@ -36,8 +36,8 @@ def train(
 
     Example: annot train coco -o run --max-minutes 10
     """
-    from annot.analysis.runs import UNUSED
     from annot.cli.terminal import plain, say
+    from annot.runs import UNUSED
 
     if data is None and (find_lr or not resume):
         raise UsageError("Give the data to train on.")

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import annot
 from annot.cli.command import Given, Result
 from annot.converters.options import ReadOptions, WriteOptions
-from annot.schema.findings import counted
+from annot.findings import counted
 
 if TYPE_CHECKING:
-    from annot.converters.writing import Report
+    from annot.converters.writing.api import Report
 
 
 def claimed_output(
     out: Path, sources: list[str], reading: Given, writing: Given
 ) -> AbstractContextManager[None]:
     """Hold a command's output folder from the start, so that a refusal comes before the work."""
-    from annot.media.output import claimed
+    from annot.output.staging import claimed
 
     return claimed(out, writing.get("force", False), [*sources, *ReadOptions(**reading).paths()])
 
@@ -27,7 +27,7 @@ def write_like(
     dataset: "annot.Dataset", sources: list[str], out: Path, to: str | None, writing: Given
 ) -> "Report":
     """Write in the format `to`, else in the one that the dataset was read from."""
-    from annot.converters.writing import write_with
+    from annot.converters.writing.api import write_with
 
     return write_with(
         dataset, out, to or dataset.format or "coco", WriteOptions(**writing), sources

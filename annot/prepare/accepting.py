@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from annot.arrays import Mask
+from annot.notes import Note, Notes, loss
 from annot.schema import extras
 from annot.schema.authors import images_by, predicted_images
-from annot.schema.box_formats import Mask
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Note, Notes, loss
 
 UNREVIEWED = loss(
     "predictions-left-out",

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from annot.arrays import firsts
+from annot.errors import DataError, UsageError
+from annot.notes import Note, Notes
 from annot.prepare.options import FilterOptions
 from annot.prepare.outcome import recorded
 from annot.prepare.stratify import stratified_parts
-from annot.schema.arrays import firsts
 from annot.schema.box_formats import BoxFormat
 from annot.schema.classes import named_classes
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError, UsageError
-from annot.schema.notes import Note, Notes
 
 BOXES = Note("boxes-filtered", "box", "filtered out", "info", drops_boxes=True)
 IMAGES = Note("images-filtered", "image", "filtered out", "info", drops_images=True)

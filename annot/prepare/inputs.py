@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from annot.converters.options import ReadOptions
-from annot.converters.reading import read_with
+from annot.converters.reading.api import read_with
+from annot.errors import DataError, UsageError
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError, UsageError
 
 OWN = "-"
 """In the place of a path: this dataset has its own."""

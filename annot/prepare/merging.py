@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from annot.analysis.matching import MATCH_IOU
+from annot.errors import UsageError
+from annot.matching import MATCH_IOU
+from annot.notes import Note, Notes
 from annot.prepare.accepting import as_labels
 from annot.prepare.outcome import recorded
 from annot.prepare.same_images import homes
@@ -14,9 +16,7 @@ from annot.runtime.progress import track
 from annot.schema.box_formats import box_iou
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
-from annot.schema.errors import UsageError
 from annot.schema.manifest import Manifest
-from annot.schema.notes import Note, Notes
 from annot.schema.rows import Annotation, Sample
 from annot.schema.rules import SCORE
 from annot.schema.splits import ordered_splits

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from annot.schema.errors import UsageError
+from annot.errors import UsageError
 from annot.settings import Settings
 
 USUAL_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}

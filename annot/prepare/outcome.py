@@ -3,8 +3,8 @@
 from typing import Any
 
 from annot.logs import log_findings
+from annot.notes import Notes
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Notes
 
 
 def recorded(result: Dataset, notes: Notes, name: str, /, **settings: Any) -> Dataset:

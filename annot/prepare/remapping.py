@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from annot.errors import UsageError
+from annot.notes import Note, Notes
 from annot.prepare.outcome import recorded
 from annot.schema import tables
 from annot.schema.classes import class_index, named_classes
 from annot.schema.dataset import Dataset
-from annot.schema.errors import UsageError
-from annot.schema.notes import Note, Notes
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
 

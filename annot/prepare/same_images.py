@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annot.media.upright import upright_content
+from annot.arrays import Ints
+from annot.images.upright import upright_content
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
-from annot.schema.box_formats import Ints
 from annot.schema.dataset import Dataset
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from annot.media.likeness import Likeness
-from annot.prepare.dealing import UNDEALT, Deal, Pairs, dealt
+from annot.duplicates.search import Duplicates
+from annot.errors import DataError, UsageError
+from annot.notes import Note, Notes
+from annot.prepare.assignment import UNDEALT, Deal, Pairs, dealt
 from annot.prepare.options import USUAL_SHARES, SplitOptions
 from annot.prepare.outcome import recorded
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError, UsageError
-from annot.schema.notes import Note, Notes
 
 KEPT = Note(
     "splits-kept", "image", "left in the split that it had; --replace deals all anew", "info"
@@ -51,7 +51,7 @@ def split(dataset: Dataset, **options: Any) -> Dataset:
     for name in filter(None, dataset.splits):
         given[dataset.in_split(name) & ~new] = names.index(name)
     bound = _same_match(dataset, settings.group_by)
-    parts = dealt(dataset, Deal(shares, settings.seed, given), Likeness.of(dataset), notes, bound)
+    parts = dealt(dataset, Deal(shares, settings.seed, given), Duplicates.of(dataset), notes, bound)
     result = dataset.with_images(split=[names[part] for part in parts.tolist()])
     for name, share in wanted.items():
         held = result.in_split(name)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from annot.prepare.related import origin
+from annot.arrays import Ints
+from annot.duplicates.related import origin
 from annot.prepare.stratify import fill_empty_parts, whole_sizes
-from annot.schema.box_formats import Ints
 from annot.schema.dataset import Dataset
 
 TRAIN, VAL, TEST = range(3)

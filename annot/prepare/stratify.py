@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from annot.arrays import Floats, Ints
 from annot.runtime.progress import track
-from annot.schema.box_formats import Floats, Ints
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 

@@ -7,21 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from annot.media.images import load_upright, read_header
-from annot.media.names import split_suffix
-from annot.media.scratch import scratch_path
+from annot.arrays import Floats
+from annot.duplicates.related import tile_name
+from annot.errors import DataError
+from annot.files.names import split_suffix
+from annot.files.scratch import scratch_path
+from annot.findings import listed
+from annot.images.decoding import load_upright, read_header
+from annot.notes import Note, Notes
 from annot.prepare.options import TileOptions
 from annot.prepare.outcome import recorded
-from annot.prepare.related import tile_name
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema import rle, shapes
-from annot.schema.box_formats import Floats, box_areas
+from annot.schema.box_formats import box_areas
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError
 from annot.schema.extras import OWN
-from annot.schema.findings import listed
-from annot.schema.notes import Note, Notes
 from annot.schema.rows import Annotation, Box, Rle, Rotation, Sample
 from annot.schema.rules import DECIMALS
 

@@ -6,8 +6,8 @@ from itertools import cycle
 
 from PIL import ImageColor
 
+from annot.errors import UsageError
 from annot.render.options import Palette
-from annot.schema.errors import UsageError
 
 Rgb = tuple[int, int, int]
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from PIL import Image
 
-from annot.analysis.summary import summarize
-from annot.checks.checking import Checked
+from annot.checks.api import Checked
 from annot.checks.spec import Case
 from annot.render import plots
 from annot.render.colors import class_colors
@@ -15,6 +14,7 @@ from annot.render.grids import grid
 from annot.render.page import Page
 from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
+from annot.summary import summarize
 
 _EXAMPLES, _SIDE = 8, 260
 _FAULT, _OTHER = (255, 45, 45), (30, 136, 229)

@@ -6,10 +6,11 @@ from dataclasses import asdict
 import numpy as np
 from PIL import Image, ImageDraw
 
-from annot.media.images import ImageError, load_upright
+from annot.arrays import Floats
+from annot.images.decoding import ImageError, load_upright
 from annot.render.colors import Rgb, ink_on
 from annot.render.text import typeset
-from annot.schema.box_formats import Floats, box_areas, box_iou
+from annot.schema.box_formats import box_areas, box_iou
 from annot.schema.rle import mask_of
 from annot.schema.rows import Annotation, Sample
 from annot.schema.shapes import corners_of

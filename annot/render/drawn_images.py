@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from annot.converters.common.naming import distinct_stems
-from annot.media.images import encoded_drawing
-from annot.media.marker import Marker
-from annot.media.output import staged_folder
+from annot.converters.writing.naming import distinct_stems
+from annot.files.marker import Marker
+from annot.images.decoding import encoded_drawing
+from annot.output.staging import staged_folder
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects, picture_of
 from annot.runtime.progress import track

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from annot.analysis.advice import advice
-from annot.analysis.comparison import Comparison
-from annot.analysis.evaluation import Evaluation
-from annot.analysis.verdicts import MISTAKES, Verdict
+from annot.evaluation.advice import advice
+from annot.evaluation.comparison import Comparison
+from annot.evaluation.result import Evaluation
+from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.render import plots
 from annot.render.crops import close_up
 from annot.render.page import Page

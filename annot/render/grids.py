@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from annot.analysis.runs import Run
-from annot.analysis.sides import load_sides
-from annot.analysis.thresholds import ThresholdOptions
 from annot.converters.options import Data, ReadOptions
+from annot.errors import DataError
+from annot.evaluation.inputs import load_sides
+from annot.evaluation.options import ThresholdOptions
 from annot.render.colors import Rgb, class_colors
 from annot.render.crops import close_up
 from annot.render.drawing import draw_objects, frame_of, picture_of
 from annot.render.options import GridOptions
 from annot.render.sampling import covering_images
 from annot.render.sheet import Cell, Grid, compose
+from annot.runs import Run
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError
 from annot.schema.rows import Annotation, Sample
 
 _CELL_SIDE, _CROP_SIDE = 440, 140
@@ -42,7 +42,7 @@ def grid(
         data, predictions, ReadOptions(split=split, skip_invalid=True)
     )
     if predictions is not None:
-        from annot.analysis.api import evaluation_of
+        from annot.evaluation.api import evaluation_of
 
         evaluation = evaluation_of(
             dataset, predictions, split, ThresholdOptions(threshold=settings.threshold)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from annot.schema.errors import UsageError
+from annot.errors import UsageError
 from annot.settings import Settings
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from annot.media.output import save_sealed
+from annot.output.staging import save_sealed
 
 
 @dataclass(frozen=True)

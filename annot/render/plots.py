@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annot.analysis.evaluation import Evaluation
-from annot.analysis.ranking import RECALL_LEVELS
+from annot.evaluation.ranking import RECALL_LEVELS
+from annot.evaluation.result import Evaluation
 from annot.render.colors import class_colors
 from annot.render.text import font_properties
 from annot.schema.box_formats import BoxFormat

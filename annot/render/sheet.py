@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from annot.media.images import encoded_drawing
-from annot.media.output import save_sealed
+from annot.errors import UsageError
+from annot.images.decoding import encoded_drawing
+from annot.output.staging import save_sealed
 from annot.render.colors import Rgb
 from annot.render.text import typeset
-from annot.schema.errors import UsageError
 
 GAP = 14
 _MARGIN, _LINE = 24, 26

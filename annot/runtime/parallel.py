@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, TypeVar, cast
 
-from annot.schema.errors import SetupError
+from annot.errors import SetupError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

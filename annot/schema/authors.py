@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from annot.arrays import Mask
 from annot.schema import extras
-from annot.schema.box_formats import Mask
 from annot.schema.dataset import Dataset
 
 Author = Literal["person", "model"]

@@ -4,14 +4,11 @@ from enum import StrEnum
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from annot.schema.errors import SchemaError
+from annot.arrays import Floats, Ints, Mask
+from annot.errors import SchemaError
 from annot.schema.rules import DECIMALS
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 # COCO's two decimals put x + w up to 0.01 past the edge.
 EDGE_NOISE = 0.02
@@ -124,3 +121,11 @@ def box_iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
     shared = (high - low).clip(min=0).prod(axis=-1)
     union = box_areas(first_xyxy) + box_areas(second_xyxy) - shared
     return np.asarray(shared / np.maximum(union, 1e-12))
+
+
+SIZES = ("small", "medium", "large")
+
+
+def size_classes(areas: Floats) -> Ints:
+    """The index into `SIZES`."""
+    return (areas >= 32**2).astype(np.int64) + (areas >= 96**2)

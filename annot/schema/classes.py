@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from annot.schema.box_formats import Ints, Mask
+from annot.arrays import Ints, Mask
+from annot.errors import UsageError
+from annot.findings import listed
 from annot.schema.dataset import Dataset
-from annot.schema.errors import UsageError
-from annot.schema.findings import listed
 from annot.schema.rows import Category
 
 

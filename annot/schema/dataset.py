@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
+from annot.arrays import Floats, Ints, Mask, spans
+from annot.errors import UsageError
+from annot.findings import Finding, counted, listed
+from annot.notebook import titled_table
 from annot.schema import row_tables, tables
-from annot.schema.arrays import spans
-from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask, convert_boxes
-from annot.schema.errors import UsageError
-from annot.schema.findings import Finding, counted, listed
+from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.manifest import Manifest
-from annot.schema.moving import moved_columns
-from annot.schema.notebook import titled_table
 from annot.schema.rows import Category, Sample
+from annot.schema.shape_transforms import moved_columns
 from annot.schema.shapes import polygon_extents
 from annot.schema.splits import NO_SPLIT, ordered_splits, split_name
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class Origin:
     """`convention` adds what the box format leaves open, such as VOC's 1-based pixels."""
 
     path: str
@@ -28,7 +28,7 @@ class Manifest:
     `inputs` are the files and folders that this process read the data from. They are never stored.
     """
 
-    sources: tuple[Source, ...] = ()
+    sources: tuple[Origin, ...] = ()
     operations: tuple[Operation, ...] = ()
     extras: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     inputs: tuple[str, ...] = field(default=(), compare=False, repr=False)

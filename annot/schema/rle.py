@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from annot.schema.box_formats import Ints, Mask
-from annot.schema.errors import SchemaError
+from annot.arrays import Ints, Mask
+from annot.errors import SchemaError
 from annot.schema.rules import MAX_PIXELS, SIZE, shown
 
 

@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
+from annot.errors import SchemaError
+from annot.findings import listed
 from annot.schema import extras, tables
-from annot.schema.errors import SchemaError
-from annot.schema.findings import listed
 from annot.schema.rows import Annotation, Box, Category, Rle, Rotation, Sample
 from annot.schema.splits import split_name
 

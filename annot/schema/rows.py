@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from annot.errors import SchemaError
 from annot.schema import rules
 from annot.schema.box_formats import BoxFormat, convert_boxes
-from annot.schema.errors import SchemaError
 from annot.schema.rle import runs_of
 
 Extras = Mapping[str, Mapping[str, Any]]

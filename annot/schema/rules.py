@@ -4,7 +4,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
-from annot.schema.errors import SchemaError
+from annot.errors import SchemaError
 
 _STRETCH = 50_000  # of a column, small enough for the processor's cache
 _NO_NAMES = frozenset({"", ".", ".."})

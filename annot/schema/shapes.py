@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from annot.schema.box_formats import Floats, Ints
+from annot.arrays import Floats, Ints
 from annot.schema.rules import DECIMALS
 
 Xyxy = tuple[float, float, float, float]

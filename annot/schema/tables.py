@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from annot.errors import SchemaError
 from annot.schema import rules
-from annot.schema.errors import SchemaError
 
 CORNERS = ("x1", "y1", "x2", "y2")
 FLAGS = ("crowd", "difficult", "truncated", "occluded")

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from annot.analysis.runs import Run
-from annot.analysis.summary import summarize
 from annot.converters.huggingface.writer import hub_split
+from annot.runs import Run
 from annot.schema.dataset import Dataset
+from annot.summary import summarize
 
 _METRICS = ("accuracy", "IoU", "AP", "AP50", "AP75", "AR100")
 

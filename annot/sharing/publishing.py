@@ -10,14 +10,14 @@ from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from annot.analysis.runs import MODEL, Run, is_run, open_run
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading import read, read_with
-from annot.converters.writing import write_with
+from annot.converters.reading.api import read, read_with
+from annot.converters.writing.api import write_with
+from annot.errors import OutputError, UsageError, require_extra
+from annot.files.scratch import scratch_path
+from annot.files.tree import walk
 from annot.logs import unlogged
-from annot.media.scratch import scratch_path
-from annot.media.tree import walk
-from annot.schema.errors import OutputError, UsageError, require_extra
+from annot.runs import MODEL, Run, is_run, open_run
 from annot.sharing import cards
 
 Files = dict[str, str | bytes]

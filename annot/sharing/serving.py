@@ -7,16 +7,16 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from annot.analysis.runs import Run
-from annot.media.images import ImageError, load_upright
+from annot.images.decoding import ImageError, load_upright
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects
+from annot.runs import Run
 from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Sample
-from annot.trainers.detections import USUAL_THRESHOLD, as_dataset
-from annot.trainers.inference import detect_images, readied
 from annot.trainers.models import loading
+from annot.trainers.prediction.detections import USUAL_THRESHOLD, as_dataset
+from annot.trainers.prediction.inference import detect_images, readied
 from annot.trainers.settings import PredictSettings
 
 _USUAL_PORT = 7860

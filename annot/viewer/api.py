@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from annot.analysis.api import evaluation_of
-from annot.analysis.runs import Run
-from annot.analysis.sides import load_predictions, load_truth
-from annot.analysis.thresholds import ThresholdOptions
 from annot.converters.options import Data, ReadOptions
+from annot.errors import DataError
+from annot.evaluation.api import evaluation_of
+from annot.evaluation.inputs import load_predictions, load_truth
+from annot.evaluation.options import ThresholdOptions
+from annot.findings import counted
 from annot.logs import logger
+from annot.runs import Run
 from annot.runtime.garbage import paused_gc
 from annot.runtime.ports import LOOPBACK, free_port
-from annot.schema.errors import DataError
-from annot.schema.findings import counted
 from annot.viewer.contents import Contents
 from annot.viewer.database import connect
 from annot.viewer.loading import load

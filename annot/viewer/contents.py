@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from annot.analysis.auditing import Audit
-from annot.analysis.evaluation import Evaluation
-from annot.checks.checking import check
-from annot.schema.box_formats import Ints
+from annot.arrays import Ints
+from annot.auditing.api import Audit
+from annot.checks.api import check
+from annot.evaluation.result import Evaluation
 from annot.schema.dataset import Dataset
 
 

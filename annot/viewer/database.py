@@ -14,8 +14,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from annot.errors import SetupError
 from annot.runtime.ports import LOOPBACK, free_port
-from annot.schema.errors import SetupError
 
 URI = "FIFTYONE_DATABASE_URI"
 _START_SECONDS = 60

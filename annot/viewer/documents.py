@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from bson import ObjectId
 
-from annot.analysis.auditing import Audit
-from annot.analysis.matching import MATCH_IOU
-from annot.analysis.suspects import Fault
-from annot.analysis.verdicts import Side, Verdict
+from annot.arrays import Ints
+from annot.auditing.api import Audit
+from annot.auditing.suspects import Fault
+from annot.evaluation.verdicts import Side, Verdict
+from annot.matching import MATCH_IOU
 from annot.schema import tables
-from annot.schema.box_formats import BoxFormat, Ints
+from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import corners_of
 from annot.viewer.contents import Contents

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from annot.analysis.verdicts import MISTAKES, Verdict
+from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.viewer.contents import Contents
 from annot.viewer.documents import (
     FIXES,

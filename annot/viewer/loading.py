@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from annot.analysis.thresholds import AS_GIVEN
-from annot.converters.reading import read
-from annot.converters.writing import write
+from annot.converters.native.losses import stored_losses
+from annot.converters.reading.api import read
+from annot.converters.writing.api import write
+from annot.errors import OutputError
+from annot.evaluation.options import AS_GIVEN
+from annot.files.scratch import is_scratch
 from annot.logs import unlogged
-from annot.media.scratch import is_scratch
 from annot.schema.dataset import Dataset
-from annot.schema.errors import OutputError
-from annot.schema.losses import stored_losses
 from annot.viewer.contents import Contents
 from annot.viewer.database import home
 from annot.viewer.documents import sample_documents

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.native_images import SINCE_STORING
-from annot.converters.reading import read
+from annot.converters.native.images import SINCE_STORING
+from annot.converters.native.losses import restored_losses
+from annot.converters.reading.api import read
+from annot.errors import DataError, SchemaError
+from annot.findings import Finding, listed
 from annot.logs import log_findings, unlogged
+from annot.notes import Note, Notes, loss
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
-from annot.schema.errors import DataError, SchemaError
-from annot.schema.findings import Finding, listed
-from annot.schema.losses import restored_losses
-from annot.schema.notes import Note, Notes, loss
 from annot.schema.rows import Annotation, Box, Sample
 from annot.viewer.database import connect
 from annot.viewer.documents import (

@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from annot.schema.box_formats import Floats
-from annot.schema.errors import SchemaError
+from annot.arrays import Floats
+from annot.errors import SchemaError
 from annot.schema.rows import Annotation, Box
 from annot.schema.rules import DECIMALS
 from annot.schema.shapes import corners_of, extent

@@ -11,15 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from annot.arrays import Ints
 from annot.converters.coco import rotated
-from annot.converters.common import values
-from annot.converters.common.box_batches import add_boxes
-from annot.converters.common.draft import BATCH, Draft
-from annot.converters.common.json_files import Records, load_object, loads
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import Records, load_object, loads
+from annot.converters.reading.box_batches import add_boxes
+from annot.converters.reading.draft import BATCH, Draft
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import rules, tables
-from annot.schema.box_formats import BoxFormat, Ints, convert_boxes
-from annot.schema.notes import Note
+from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.rle import mask_extent, rle_from_counts
 from annot.schema.shapes import Xyxy, extent, visible_extent
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from annot.converters.common.source import Outline, Source
+from annot.converters.reading.source import Outline, Source
 from annot.schema.splits import split_name
 
 _OFFICIAL_NAME = re.compile(

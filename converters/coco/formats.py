@@ -6,8 +6,8 @@ from annot.converters.coco import files, writer
 from annot.converters.coco.parent import set_parent_aside
 from annot.converters.coco.reader import NOT_READ, read_annotation_files
 from annot.converters.coco.results import read_results
-from annot.converters.common.draft import Draft
-from annot.converters.common.source import Outline
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.source import Outline
 from annot.converters.spec import Feature, Format
 from annot.schema.box_formats import BoxFormat
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annot.converters.common.values import is_integer
-from annot.schema.box_formats import Ints
+from annot.arrays import Ints
+from annot.converters.parsing.values import is_integer
 from annot.schema.dataset import Dataset
 
 

@@ -4,10 +4,10 @@ As a class it would take index 0 in Python, and not in YOLO or in a model. So un
 it is kept in the manifest and goes back only into COCO.
 """
 
-from annot.converters.common.draft import Draft
+from annot.converters.reading.draft import Draft
+from annot.notes import Note
 from annot.schema.classes import is_parent
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Note
 from annot.schema.rows import Category
 
 SET_ASIDE = Note(

@@ -4,15 +4,15 @@ from typing import Any
 
 from annot.converters.coco import files
 from annot.converters.coco.annotations import Row, add_annotations, decoded, ids_of
-from annot.converters.common import values
-from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import checked_url
-from annot.converters.common.json_files import JsonFile
-from annot.media.names import split_folder
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import JsonFile
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import checked_url
+from annot.errors import AmbiguityError
+from annot.files.names import split_folder
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.classes import is_parent, with_keypoints_of
-from annot.schema.errors import AmbiguityError
-from annot.schema.notes import Note
 from annot.schema.rows import Category
 from annot.schema.splits import ordered_splits
 

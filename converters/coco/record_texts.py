@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from annot.arrays import Floats, Ints
 from annot.converters.coco.annotations import ATTRIBUTE_FLAGS, Row
-from annot.converters.common.columns import joined, joined_lists, number_texts
-from annot.converters.common.draft import BATCH
+from annot.converters.parsing.columns import joined, joined_lists, number_texts
+from annot.converters.reading.draft import BATCH
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema import extras
-from annot.schema.box_formats import BoxFormat, Floats, Ints, box_areas, convert_boxes
+from annot.schema.box_formats import BoxFormat, box_areas, convert_boxes
 from annot.schema.dataset import Dataset
 from annot.schema.rle import runs_of
 from annot.schema.shapes import polygon_areas

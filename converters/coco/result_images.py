@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annot.arrays import Ints
 from annot.converters.coco.ids import image_ids
 from annot.converters.coco.result_records import ResultRecords, Sampled
-from annot.converters.common.image_keys import (
+from annot.converters.joining.image_keys import (
     IMAGES_READ,
     Candidates,
     ImageNames,
@@ -16,12 +17,11 @@ from annot.converters.common.image_keys import (
     choose_reading,
     refuse_namesakes,
 )
-from annot.converters.common.values import RecordError
 from annot.converters.options import ReadOptions
-from annot.schema.box_formats import Ints
+from annot.converters.parsing.values import RecordError
+from annot.errors import AmbiguityError
+from annot.findings import Finding, listed
 from annot.schema.dataset import Dataset
-from annot.schema.errors import AmbiguityError
-from annot.schema.findings import Finding, listed
 from annot.schema.splits import NO_SPLIT, split_name
 
 # These tools number their tasks, and no model is trained on those numbers.

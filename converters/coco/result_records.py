@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from annot.arrays import Floats, Ints
 from annot.converters.coco.annotations import ids_of
 from annot.converters.coco.rotated import rotated_box_of
-from annot.converters.common import evidence
-from annot.converters.common.box_guess import looks_normalized
-from annot.converters.common.class_numbers import Votes, count_votes
-from annot.converters.common.columns import number_column, quadruples
-from annot.converters.common.json_files import Records, loads
-from annot.converters.common.values import RecordError
-from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
+from annot.converters.joining import evidence
+from annot.converters.joining.class_numbers import Votes, count_votes
+from annot.converters.parsing.columns import number_column, quadruples
+from annot.converters.parsing.json_files import Records, loads
+from annot.converters.parsing.values import RecordError
+from annot.converters.reading.box_guess import looks_normalized
+from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
 
 

@@ -12,21 +12,21 @@ from annot.converters.coco.parent import parent_set_aside
 from annot.converters.coco.reader import read_annotation_files
 from annot.converters.coco.result_images import JoinedImages, join_images
 from annot.converters.coco.result_records import ResultRecords
-from annot.converters.common import values
-from annot.converters.common.assemble import assemble
-from annot.converters.common.class_lists import unnamed_class
-from annot.converters.common.class_numbers import CLASSES_READ, choose_numbering
-from annot.converters.common.draft import Draft
-from annot.converters.common.source import Source
+from annot.converters.joining.class_names import respelled
+from annot.converters.joining.class_numbers import CLASSES_READ, choose_numbering
+from annot.converters.joining.partners import predicted_splits
 from annot.converters.options import ReadOptions
-from annot.media.tree import Tree
+from annot.converters.parsing import values
+from annot.converters.reading.assemble import assemble
+from annot.converters.reading.class_lists import unnamed_class
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.source import Source
+from annot.errors import AmbiguityError
+from annot.files.tree import Tree
+from annot.findings import Finding, listed
+from annot.notes import Note
 from annot.schema.box_formats import BoxFormat
-from annot.schema.class_names import respelled
 from annot.schema.dataset import Dataset
-from annot.schema.errors import AmbiguityError
-from annot.schema.findings import Finding, listed
-from annot.schema.join import predicted_splits
-from annot.schema.notes import Note
 from annot.schema.splits import NO_SPLIT, split_name
 
 TRUTH_FOUND = Note("reference-found", "results list", "named by the ground truth beside it", "info")

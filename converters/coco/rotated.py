@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from annot.converters.common import values
+from annot.converters.parsing import values
 from annot.schema.shapes import Xyxy, extent, rectangle_of, rotated_box
 
 FIELDS = frozenset({"poly", "rbox"})

@@ -10,14 +10,14 @@ from annot.converters.coco.annotations import Row
 from annot.converters.coco.parent import parent_set_aside
 from annot.converters.coco.reader import KEYPOINT_FILES
 from annot.converters.coco.record_texts import RecordTexts
-from annot.converters.common import values
-from annot.converters.common.fit import clear
-from annot.converters.common.job import Job
-from annot.converters.common.json_files import json_list, record_lines
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import json_list, record_lines
 from annot.converters.spec import Feature
-from annot.media.names import split_folder
+from annot.converters.writing.fit import clear
+from annot.converters.writing.job import Job
+from annot.files.names import split_folder
+from annot.notes import Note, loss
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Note, loss
 from annot.schema.rows import Category
 
 RENUMBERED = {

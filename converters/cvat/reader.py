@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common import values
-from annot.converters.common.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
-from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.source import Source
-from annot.converters.common.xml_files import Element, parse_xml, root_tag, to_plain
+from annot.converters.parsing import values
+from annot.converters.parsing.xml_files import Element, parse_xml, root_tag, to_plain
+from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
+from annot.converters.reading.image_records import ImageRecord
+from annot.converters.reading.source import Source
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
-from annot.schema.notes import Note
 from annot.schema.rle import mask_extent, pixels_of, rle_from_patch, runs_of
 from annot.schema.rows import Category
 from annot.schema.splits import split_name

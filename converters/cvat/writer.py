@@ -3,10 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
-from annot.converters.common.job import Job
-from annot.converters.common.values import is_integer, number_text, pairs
-from annot.converters.common.xml_files import as_list, attributes_xml, to_xml
 from annot.converters.cvat.reader import ATTRIBUTE_FLAGS
+from annot.converters.parsing.values import is_integer, number_text, pairs
+from annot.converters.parsing.xml_files import as_list, attributes_xml, to_xml
+from annot.converters.writing.job import Job
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.extras import SHAPES

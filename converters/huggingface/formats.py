@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from annot.converters.common.source import Source
 from annot.converters.huggingface import reader, storage, writer
+from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format, one_line
 from annot.schema.box_formats import BoxFormat
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from annot.schema.errors import DataError, UsageError, require_extra
+from annot.errors import DataError, UsageError, require_extra
 
 
 def fetch(address: str) -> Path:

@@ -4,23 +4,23 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from annot.converters.common.assemble import assemble
-from annot.converters.common.draft import Draft
-from annot.converters.common.job import Job
-from annot.converters.common.source import Source
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.formats import PARQUET
 from annot.converters.huggingface.reader import RowReader
 from annot.converters.huggingface.table import with_images
 from annot.converters.huggingface.writer import groups, split_tables
 from annot.converters.options import ReadOptions, WriteOptions
-from annot.converters.reading import refuse_errors
-from annot.converters.writing import fitted
+from annot.converters.reading.api import refuse_errors
+from annot.converters.reading.assemble import assemble
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.source import Source
+from annot.converters.writing.api import fitted
+from annot.converters.writing.job import Job
+from annot.errors import require_extra
+from annot.files.scratch import scratch_path
+from annot.files.tree import Tree
 from annot.logs import log_findings
-from annot.media.scratch import scratch_path
-from annot.media.tree import Tree
 from annot.schema.dataset import Dataset
-from annot.schema.errors import require_extra
 from annot.schema.splits import split_name
 
 if TYPE_CHECKING:

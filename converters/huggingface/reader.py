@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from annot.converters.coco.annotations import keypoints_from, mask_from, rings_from
-from annot.converters.common import class_lists, values
-from annot.converters.common.box_guess import guess_box_format
-from annot.converters.common.class_lists import ClassList
-from annot.converters.common.columns import number_column, quadruples
-from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.storage import BOX_FIELDS, CLASS_FIELDS, OBJECT_COLUMNS
+from annot.converters.parsing import values
+from annot.converters.parsing.columns import number_column, quadruples
+from annot.converters.reading import class_lists
+from annot.converters.reading.box_guess import guess_box_format
+from annot.converters.reading.class_lists import ClassList
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import ImageRecord
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import rules
 from annot.schema.box_formats import BoxFormat
-from annot.schema.notes import Note
 from annot.schema.rows import Category, Rotation
 
 UNNAMED = Note("class-unnamed", "box", "named after the class index; --classes gives the names")

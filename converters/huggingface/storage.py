@@ -11,11 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from annot.converters.common.draft import Draft
-from annot.converters.common.json_files import json_lines, load_object, loads
-from annot.converters.common.source import Source
-from annot.converters.common.text_files import head, read_text
-from annot.converters.common.values import RecordError, expect
+from annot.converters.parsing.json_files import json_lines, load_object, loads
+from annot.converters.parsing.text_files import head, read_text
+from annot.converters.parsing.values import RecordError, expect
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.source import Source
 from annot.schema.splits import split_name
 
 OBJECT_COLUMNS = ("objects", "annotations")

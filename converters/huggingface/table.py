@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.common.values import is_integer
 from annot.converters.huggingface.reader import FLAG_FIELDS
+from annot.converters.parsing.values import is_integer
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
 from annot.schema.extras import extras_for

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.common.job import Job
-from annot.converters.common.json_files import dumps
 from annot.converters.huggingface.table import label_table, with_images
-from annot.media.names import split_folder
+from annot.converters.parsing.json_files import dumps
+from annot.converters.writing.job import Job
+from annot.files.names import split_folder
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 

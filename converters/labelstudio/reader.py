@@ -8,18 +8,18 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from annot.converters.common import values
-from annot.converters.common.answers import Answer, Referee
-from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord, checked_url, decode_base64
-from annot.converters.common.json_files import load_object
-from annot.converters.common.source import Outline, Source
 from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions, box_count
-from annot.media import urls
-from annot.media.names import split_suffix
+from annot.converters.parsing import values
+from annot.converters.parsing.json_files import load_object
+from annot.converters.reading.answers import Answer, Referee
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import ImageRecord, checked_url, decode_base64
+from annot.converters.reading.source import Outline, Source
+from annot.files import urls
+from annot.files.names import split_suffix
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.extras import SHAPES
-from annot.schema.notes import Note
 
 Task = dict[str, Any]
 SUGGESTED = Note(

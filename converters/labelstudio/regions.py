@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common import values
-from annot.converters.common.draft import ROUND_AS_BOX, Draft
-from annot.converters.common.image_records import ImageRecord
+from annot.converters.parsing import values
+from annot.converters.reading.draft import ROUND_AS_BOX, Draft
+from annot.converters.reading.image_records import ImageRecord
+from annot.notes import Note
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
-from annot.schema.notes import Note
 from annot.schema.rows import Annotation
 from annot.schema.rules import DECIMALS
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from annot.converters.common.job import Job
-from annot.converters.common.values import is_integer
-from annot.converters.common.xml_files import to_xml
 from annot.converters.labelstudio.reader import Task
 from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
+from annot.converters.parsing.values import is_integer
+from annot.converters.parsing.xml_files import to_xml
+from annot.converters.writing.job import Job
 from annot.runtime.progress import track
 from annot.schema.authors import holds_only_predictions
 from annot.schema.extras import SHAPES

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common import values
-from annot.converters.common.box_batches import add_boxes
-from annot.converters.common.box_guess import guess_box_format, looks_normalized
-from annot.converters.common.columns import quadruples
-from annot.converters.common.draft import BATCH, Draft
-from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.source import Source
-from annot.converters.common.text_files import head, read_text
+from annot.converters.parsing import values
+from annot.converters.parsing.columns import quadruples
+from annot.converters.parsing.text_files import head, read_text
+from annot.converters.reading.box_batches import add_boxes
+from annot.converters.reading.box_guess import guess_box_format, looks_normalized
+from annot.converters.reading.draft import BATCH, Draft
+from annot.converters.reading.image_records import ImageRecord
+from annot.converters.reading.source import Source
 from annot.converters.tables.cells import unguarded
 from annot.converters.tables.header import Header, find_header
+from annot.notes import Note
 from annot.runtime.parallel import batched
 from annot.runtime.progress import track
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
-from annot.schema.notes import Note
 from annot.schema.rows import Category
 from annot.schema.splits import split_name
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from annot.converters.common.columns import number_texts
-from annot.converters.common.job import Job, stems
+from annot.converters.parsing.columns import number_texts
 from annot.converters.spec import Feature
 from annot.converters.tables.cells import guarded
+from annot.converters.writing.job import Job, stems
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset

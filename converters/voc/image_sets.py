@@ -3,11 +3,11 @@
 import posixpath
 import re
 
-from annot.converters.common.draft import Draft
-from annot.converters.common.repeats import TWO_SPLITS
-from annot.converters.common.text_files import read_lines
-from annot.media.names import split_suffix
-from annot.schema.notes import Note
+from annot.converters.parsing.text_files import read_lines
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.repeats import TWO_SPLITS
+from annot.files.names import split_suffix
+from annot.notes import Note
 from annot.schema.splits import ordered_splits, split_name
 
 UNLABELLED_SETS = "ImageSets/Unlabelled"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from annot.converters.common import values
-from annot.converters.common.xml_files import TAGS, Element, add_plain, parse_xml
+from annot.converters.parsing import values
+from annot.converters.parsing.xml_files import TAGS, Element, add_plain, parse_xml
 from annot.converters.voc.pixels import OFFSETS, settle_convention
+from annot.errors import AnnotError
 from annot.schema import extras, rules
-from annot.schema.errors import AnnotError
 
 _PLAIN = frozenset({"name", "difficult", "truncated", "occluded", "score", "confidence"})
 

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.common.box_batches import add_boxes
-from annot.converters.common.draft import Draft, add_unlabelled_images
-from annot.converters.common.source import Source
-from annot.converters.common.xml_files import root_tag
+from annot.arrays import Floats, Ints
+from annot.converters.parsing.xml_files import root_tag
+from annot.converters.reading.box_batches import add_boxes
+from annot.converters.reading.draft import Draft, add_unlabelled_images
+from annot.converters.reading.source import Source
 from annot.converters.voc.image_sets import assign_splits
 from annot.converters.voc.parsing import Batch, Kind
 from annot.converters.voc.pixels import OFFSETS
+from annot.notes import Note
 from annot.runtime.parallel import batched, in_processes
 from annot.runtime.progress import track
-from annot.schema.box_formats import BoxFormat, Floats, Ints
-from annot.schema.notes import Note
+from annot.schema.box_formats import BoxFormat
 from annot.schema.tables import ANNOTATIONS
 
 _FILES = 500

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annot.converters.common.columns import joined, joined_lists, number_texts
-from annot.converters.common.job import Job, in_batches, per_image, stems
-from annot.converters.common.xml_files import attributes_xml, children_xml, escape, to_xml
+from annot.arrays import Floats, spans
+from annot.converters.parsing.columns import joined, joined_lists, number_texts
+from annot.converters.parsing.xml_files import attributes_xml, children_xml, escape, to_xml
 from annot.converters.voc.image_sets import UNLABELLED_SETS
 from annot.converters.voc.pixels import OFFSETS, settle_convention
-from annot.schema.arrays import spans
-from annot.schema.box_formats import BoxFormat, Floats
+from annot.converters.writing.job import Job, in_batches, per_image, stems
+from annot.notes import loss
+from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.extras import unpack
-from annot.schema.notes import loss
 from annot.schema.shapes import vertices
 
 WIDENED = loss("boxes-widened", "box", "under a pixel across widened to the devkit's least size")

@@ -6,8 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from annot.converters.common import values
-from annot.converters.common.class_lists import (
+from annot.converters.parsing import values
+from annot.converters.parsing.text_files import head, read_lines
+from annot.converters.parsing.yaml_files import load_yaml
+from annot.converters.reading.class_lists import (
     MAX_CLASSES,
     ClassList,
     is_index,
@@ -15,10 +17,8 @@ from annot.converters.common.class_lists import (
     read_class_list,
     unnamed_class,
 )
-from annot.converters.common.source import Source
-from annot.converters.common.text_files import head, read_lines
-from annot.converters.common.yaml_files import load_yaml
-from annot.schema.errors import AmbiguityError
+from annot.converters.reading.source import Source
+from annot.errors import AmbiguityError
 from annot.schema.splits import NO_SPLIT, known_split, split_name
 
 SUFFIXES = (".yaml", ".yml", ".data")

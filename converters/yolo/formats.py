@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from annot.converters.common.source import Source
+from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format, one_line
 from annot.converters.yolo import reader, tasks, writer
 from annot.schema.box_formats import BoxFormat

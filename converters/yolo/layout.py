@@ -5,12 +5,12 @@ import posixpath
 from functools import cache
 from pathlib import Path
 
-from annot.converters.common.draft import Draft
-from annot.converters.common.repeats import TWO_SPLITS
-from annot.converters.common.text_files import read_lines
+from annot.converters.parsing.text_files import read_lines
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.repeats import TWO_SPLITS
 from annot.converters.yolo.config import Config, locate
-from annot.media.finder import AmbiguousImageError
-from annot.schema.notes import Note
+from annot.files.finder import AmbiguousImageError
+from annot.notes import Note
 from annot.schema.splits import ordered_splits
 
 LISTED_IN_VAIN = Note("listed-not-found", "path", "named in the config or a list but not found")

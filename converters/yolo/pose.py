@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from annot.converters.common.job import Job
-from annot.converters.common.keypoints import FLIP_IDX, flips_from_names, stated_flips
+from annot.converters.writing.job import Job
+from annot.notes import Note, loss
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Note, loss
+from annot.schema.keypoints import FLIP_IDX, flips_from_names, stated_flips
 
 FLIPS_FOUND = Note(
     "flip-idx-from-names",

@@ -7,21 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from annot.converters.common import class_lists
-from annot.converters.common.draft import Draft
-from annot.converters.common.image_records import ImageRecord
-from annot.converters.common.keypoints import flip_extras
-from annot.converters.common.repeats import TWO_SPLITS
-from annot.converters.common.source import Source
-from annot.converters.common.text_files import head, read_texts
+from annot.arrays import Ints
+from annot.converters.parsing.text_files import head, read_texts
+from annot.converters.reading import class_lists
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import ImageRecord
+from annot.converters.reading.repeats import TWO_SPLITS
+from annot.converters.reading.source import Source
 from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config_files, read_config
 from annot.converters.yolo.layout import SplitMap, move_to_data
 from annot.converters.yolo.rows import add_rows, parse
-from annot.media.names import is_layout
+from annot.files.names import is_layout
+from annot.notes import Note
 from annot.runtime.parallel import batched, in_processes
 from annot.runtime.progress import track
-from annot.schema.box_formats import BoxFormat, Ints
-from annot.schema.notes import Note
+from annot.schema.box_formats import BoxFormat
+from annot.schema.keypoints import flip_extras
 from annot.schema.rows import Category
 
 PAST_THE_LIST = Note(

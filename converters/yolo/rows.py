@@ -9,16 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from annot.converters.common import values
-from annot.converters.common.box_batches import add_boxes
-from annot.converters.common.class_lists import MAX_CLASSES
-from annot.converters.common.columns import number_column
-from annot.converters.common.draft import Draft
+from annot.arrays import Floats, Ints, Mask, spans
+from annot.converters.parsing import values
+from annot.converters.parsing.columns import number_column
+from annot.converters.reading.box_batches import add_boxes
+from annot.converters.reading.class_lists import MAX_CLASSES
+from annot.converters.reading.draft import Draft
 from annot.converters.yolo.config import Config
+from annot.notes import Note
 from annot.schema import rules, shapes
-from annot.schema.arrays import spans
-from annot.schema.box_formats import BoxFormat, Floats, Ints, Mask
-from annot.schema.notes import Note
+from annot.schema.box_formats import BoxFormat
 from annot.schema.rules import DECIMALS
 
 NOT_RECTANGLES = Note(

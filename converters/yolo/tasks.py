@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from annot.converters.common.fit import NEAR, clear, mere_boxes
-from annot.converters.common.job import Job
 from annot.converters.spec import Feature
+from annot.converters.writing.fit import NEAR, clear, mere_boxes
+from annot.converters.writing.job import Job
 from annot.schema.authors import holds_only_predictions
 from annot.schema.dataset import Dataset
 

@@ -7,16 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
 
-from annot.converters.common.class_lists import CLASS_FILE
-from annot.converters.common.columns import number_texts
-from annot.converters.common.job import Job, in_batches, per_image, stems
+from annot.arrays import Floats, Ints
+from annot.converters.parsing.columns import number_texts
+from annot.converters.reading.class_lists import CLASS_FILE
+from annot.converters.writing.job import Job, in_batches, per_image, stems
 from annot.converters.yolo.pose import keypoint_count, pose_config
 from annot.converters.yolo.tasks import task_of
-from annot.media.names import split_folder
+from annot.files.names import split_folder
+from annot.notes import Note, loss
 from annot.schema import shapes
-from annot.schema.box_formats import BoxFormat, Floats, Ints, convert_boxes
+from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
-from annot.schema.notes import Note, loss
 from annot.schema.splits import NO_SPLIT
 
 CLIPPED = loss(

@@ -72,14 +72,16 @@ def test_a_weak_model_is_called_that(faulty_labels):
 
 
 def test_folds_predict_each_image_with_a_model_that_never_saw_it(blocks, tiny_detr, monkeypatch):
-    from annot.trainers import folds
+    from annot.trainers.training import cross_validation
 
-    seen, train, predict = [], folds.train, folds.predict
+    seen, train, predict = [], cross_validation.train, cross_validation.predict
     monkeypatch.setattr(
-        folds, "train", lambda d, *a, **k: (seen.append({s.path for s in d}), train(d, *a, **k))[1]
+        cross_validation,
+        "train",
+        lambda d, *a, **k: (seen.append({s.path for s in d}), train(d, *a, **k))[1],
     )
     monkeypatch.setattr(
-        folds,
+        cross_validation,
         "predict",
         lambda r, d, **k: (seen.append({s.path for s in d}), predict(r, d, **k))[1],
     )

@@ -7,8 +7,8 @@ import pytest
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.analysis.metrics import evaluator_for
-from annot.analysis.verdicts import Verdict
+from annot.evaluation.metrics import evaluator_for
+from annot.evaluation.verdicts import Verdict
 from tests.support import cli, cli_json
 
 TIDE = {

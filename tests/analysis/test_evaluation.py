@@ -7,7 +7,7 @@ from pycocotools.cocoeval import COCOeval
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.analysis.verdicts import Verdict
+from annot.evaluation.verdicts import Verdict
 from tests.support import cli_json, coco_json, put
 
 TWELVE = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]

@@ -4,7 +4,7 @@ import pytest
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.analysis.advice import advice
+from annot.evaluation.advice import advice
 from tests.support import cli, cli_json
 
 

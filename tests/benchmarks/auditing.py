@@ -16,9 +16,9 @@ from sklearn.metrics import average_precision_score
 
 import annot
 from annot import Annotation, Box, Dataset
-from annot.analysis.metrics import evaluator_for, image_numbers
-from annot.analysis.pairing import pair
-from annot.analysis.suspects import Fault
+from annot.auditing.suspects import Fault
+from annot.evaluation.metrics import evaluator_for, image_numbers
+from annot.evaluation.pairing import pair
 from annot.schema.box_formats import box_iou
 
 

@@ -16,7 +16,7 @@ import torch
 import transformers as tf
 
 import annot
-from annot.media.images import load_upright
+from annot.images.decoding import load_upright
 from annot.trainers.settings import FALLBACK_MODEL
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.checks.checking import CHECKS, FROM_READING
+from annot.checks.api import CHECKS, FROM_READING
 from tests.support import (
     REPOSITORY,
     cli,

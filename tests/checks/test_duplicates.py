@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.media.likeness import Likeness
+from annot.duplicates.search import Duplicates
 from tests.copies import planted_copies
 from tests.support import cli, codes, load, picture
 
@@ -21,7 +21,7 @@ def test_planted_copies_are_found_and_look_alikes_are_not(shared):
     files = sorted(str(file) for folder in folders for file in (shared / "data" / folder).iterdir())
     copies = list(planted_copies(files, 120, 1, "."))
     every = [*files, *(file for _, _, file in copies)]
-    linked = {(link.first, link.copy) for link in Likeness(every).links}
+    linked = {(link.first, link.copy) for link in Duplicates(every).links}
     planted = {(row, len(files) + turn) for turn, (row, _, _) in enumerate(copies)}
     assert len(linked & planted) >= 0.95 * len(planted)
     assert len(linked & planted) >= 0.99 * len(linked)
@@ -36,7 +36,7 @@ def test_small_objects_on_one_plain_background_are_not_copies():
         image.save(f"{row}.jpg")
         files += [f"{row}.jpg", str(picture(f"blank{row}.png", color=(row, 6 * row, 0)))]
     # The background is symmetric, so a spot at the mirrored place does make a flipped copy.
-    assert [link for link in Likeness(files).links if link.turn == 0] == []
+    assert [link for link in Duplicates(files).links if link.turn == 0] == []
 
 
 def noise(seed):

@@ -8,7 +8,7 @@ from PIL import Image
 
 import annot
 from annot import Dataset
-from annot.media import closeup
+from annot.duplicates import closeup
 from tests.copies import (
     background_from,
     drawn_background,
@@ -106,9 +106,9 @@ def test_a_large_scene_is_searched_in_windows_with_few_close_looks(monkeypatch):
     frames = fixed_camera(drawn_background(6), "frames", 200, 0.03)
     samples, planted = with_planted_copies(frames, 3, 0, ".")
     looks, differ = [], closeup.differ
-    monkeypatch.setattr("annot.media.scenes._WINDOW", 32)
+    monkeypatch.setattr("annot.duplicates.scenes._WINDOW", 32)
     monkeypatch.setattr(
-        "annot.media.closeup.differ", lambda *pair: looks.append(1) or differ(*pair)
+        "annot.duplicates.closeup.differ", lambda *pair: looks.append(1) or differ(*pair)
     )
     assert reported(samples) == planted
     assert len(looks) < len(frames) / 4

@@ -16,7 +16,7 @@ from lxml import etree
 
 import annot
 from annot import Annotation, Box, Dataset, Rle, Rotation, Sample
-from annot.converters.common.image_records import ImageRecords
+from annot.converters.reading.image_records import ImageRecords
 from annot.schema import rle, shapes
 from tests.support import FORMATS, picture, put
 

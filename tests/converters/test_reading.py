@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import annot
-from annot.converters.common import json_files
+from annot.converters.parsing import json_files
 from tests.support import boxes, codes, errors_of, load, picture, process, put, voc_object, voc_xml
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 import annot
 from annot import Annotation, Box, Rotation
 from annot.schema import shapes
-from annot.schema.orientation import turned_upright
+from annot.schema.image_transforms import turned_upright
 from annot.schema.rle import mask_of, rle_from_patch
 from tests.support import (
     boxes,

@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 import annot
-from annot.media.images import load_upright
+from annot.images.decoding import load_upright
 from tests.support import cli, codes, process, put
 
 
@@ -98,7 +98,7 @@ def test_an_image_that_needs_no_cutting_is_made_like_the_tiles():
 
 @pytest.mark.parametrize("name", ["NaN", "hot pixel", "12-bit RGB TIFF", "five bands"])
 def test_grids_training_and_the_copy_search_see_the_scene(name):
-    from annot.trainers.data import Views
+    from annot.trainers.data.batches import Views
 
     dataset = dataset_with(IMAGES[name]())
     drawn = np.asarray(annot.grid(dataset).image.convert("L"))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from annot.media.images import load_upright, read_header
+from annot.images.decoding import load_upright, read_header
 from tests.support import picture
 
 

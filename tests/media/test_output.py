@@ -92,7 +92,7 @@ def test_a_kill_mid_write_leaves_the_old_output_and_no_lock(voc, number):
     before = snapshot("coco")
     script = (
         "import os, signal, sys\n"
-        "from annot.converters.common.job import Job\n"
+        "from annot.converters.writing.job import Job\n"
         f"Job.place_images = lambda *_: os.kill(os.getpid(), signal.{number})\n"
         "from annot.cli.main import main; main()"
     )

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import annot
-from annot.converters.common.job import Job
+from annot.converters.writing.job import Job
 from tests.media.test_output import snapshot
 from tests.support import FORMATS, PROGRAM, REPOSITORY, boxes, cli, load, process, put
 

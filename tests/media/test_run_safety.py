@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import annot
-from annot.trainers.run_folder import RunFolder
+from annot.trainers.training.run_folder import RunFolder
 from tests.media.test_output import snapshot
 from tests.media.test_replacing import refused
 from tests.support import cli, process, put

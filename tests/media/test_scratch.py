@@ -4,7 +4,7 @@ import sys
 RACE = """
 import gc, os, tempfile, time
 from concurrent.futures import ThreadPoolExecutor
-from annot.media.scratch import is_scratch, scratch_file
+from annot.files.scratch import is_scratch, scratch_file
 
 make = tempfile.mkdtemp
 def slowly(*arguments):

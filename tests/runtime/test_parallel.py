@@ -33,7 +33,7 @@ def test_a_worker_that_dies_is_an_error_and_not_a_shorter_result(workers):
 
 def test_workers_load_neither_numpy_nor_arrow():
     modules = (
-        "annot.converters.voc.parsing, annot.converters.common.text_files, annot.media.headers"
+        "annot.converters.voc.parsing, annot.converters.parsing.text_files, annot.images.headers"
     )
     script = f"import sys, {modules}; print({{'numpy', 'pyarrow'}} & set(sys.modules))"
     assert (

@@ -5,7 +5,7 @@ import pytest
 
 from annot import Annotation, Box, Rle, Rotation
 from annot.schema import rle, shapes
-from annot.schema.moving import moved_to
+from annot.schema.shape_transforms import moved_to
 from tests.support import one_image
 
 STEPS = np.tri(4, 4, dtype=bool)

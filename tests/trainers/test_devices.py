@@ -10,13 +10,13 @@ import timm
 import torch
 
 import annot
-from annot.trainers import recipe, starting
-from annot.trainers.data import View, Views
+from annot.trainers.data.batches import View, Views
 from annot.trainers.devices import best_precision, chosen_device
-from annot.trainers.engine import Engine
-from annot.trainers.folding import fold_frozen_norms
 from annot.trainers.models import loading
+from annot.trainers.models.folding import fold_frozen_norms
 from annot.trainers.settings import TrainSettings
+from annot.trainers.training import setup
+from annot.trainers.training.engine import Engine
 from tests import tiny
 from tests.support import cli, load, put
 
@@ -50,7 +50,7 @@ def stop_after(steps, monkeypatch, *arguments, **settings):
 
 def engine_and_batch(dataset, family="rtdetr", images=4, **settings):
     chosen = TrainSettings(model=tiny.checkpoint(family, "start"), batch_size=images, **settings)
-    engine = starting.start_engine(chosen, dataset)[0]
+    engine = setup.start_engine(chosen, dataset)[0]
     engine.set_training()
     views = Views(dataset, engine.detector.input_size((1, 1)), "none", 0)
     return engine, views.batch([View(row % 3, 0) for row in range(images)], engine.device)
@@ -128,10 +128,10 @@ def test_folded_norms_give_the_same_features_and_gradients(family):
     ("images", "batch", "epochs"), [(50, 8, 143), (205, 16, 77), (2000, 16, 30)]
 )
 def test_the_gpu_recipe(small, images, batch, epochs, monkeypatch):
-    monkeypatch.setattr(recipe, "chosen_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr(setup, "chosen_device", lambda name: torch.device("cuda"))
     detector = loading.load(tiny.checkpoint("rtdetr", "start"))
     detector.native_size, train = 640, annot.Dataset.from_samples([small[0]] * images)
-    settings = recipe.completed(TrainSettings(precision="bf16"), detector, train, 16 / 9)
+    settings = setup.completed(TrainSettings(precision="bf16"), detector, train, 16 / 9)
     assert (settings.batch_size, settings.epochs) == (batch, epochs)
     assert detector.input_size((16, 9), settings.image_size) == (864, 480)  # 640 x 640 pixels
 
@@ -180,7 +180,7 @@ def test_several_ranks_fit_their_passes_before_they_start(blocks, monkeypatch):
 
     engine = engine_and_batch(blocks, "detr", 16)[0]
     monkeypatch.setattr(Engine, "backward", backward)
-    starting.fit_passes(engine, blocks)
+    setup.fit_passes(engine, blocks)
     assert engine.pass_size == 2
 
 

@@ -11,10 +11,10 @@ import transformers
 
 import annot
 from annot import Category
-from annot.trainers.frozen import FrozenBackbone
 from annot.trainers.models import loading
 from annot.trainers.models.base import Card
 from annot.trainers.models.faster_rcnn import FasterRcnnDetector
+from annot.trainers.models.frozen import FrozenBackbone
 from annot.trainers.models.huggingface import TransformersDetector
 from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, TrainSettings
 from tests import tiny

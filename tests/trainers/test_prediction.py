@@ -8,8 +8,8 @@ import transformers as tf
 from PIL import Image
 
 import annot
-from annot.trainers.inference import detect_images
 from annot.trainers.models.base import Card, Found, Predictor
+from annot.trainers.prediction.inference import detect_images
 from annot.trainers.settings import PredictSettings
 from tests.support import cli, cli_json, load, picture, put
 from tests.tiny import OVERFIT

@@ -10,8 +10,8 @@ from PIL import Image
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.trainers.engine import Engine
-from annot.trainers.selection import with_training_splits
+from annot.trainers.data.selection import with_training_splits
+from annot.trainers.training.engine import Engine
 from tests.copies import drawn_background, fixed_camera
 from tests.support import cli, cli_json, coco_json, put
 

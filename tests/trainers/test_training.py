@@ -15,13 +15,13 @@ from safetensors.torch import load_file
 
 import annot
 from annot import Annotation, Box, Dataset
-from annot.media.images import load_upright
+from annot.images.decoding import load_upright
 from annot.runtime.ports import free_port
-from annot.trainers import loop, starting
-from annot.trainers.data import View, Views, targets_of
-from annot.trainers.engine import DivergedError, Engine
-from annot.trainers.selection import with_training_splits
+from annot.trainers.data.batches import View, Views, targets_of
+from annot.trainers.data.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
+from annot.trainers.training import loop, setup
+from annot.trainers.training.engine import DivergedError, Engine
 from tests import tiny
 from tests.support import cli, cli_json, load, one_image, process, put, text
 
@@ -235,7 +235,7 @@ def test_the_best_model_is_kept_and_patience_ends_the_run(blocks, tiny_detr, mon
 )
 def test_freezing(blocks, tiny_detr, freeze, learning):
     settings = TrainSettings(model=tiny_detr, freeze=freeze, learning_rate=1e-3)
-    engine = starting.start_engine(settings, blocks)[0]
+    engine = setup.start_engine(settings, blocks)[0]
     before = engine.weights()
     engine.set_training()
     engine.step(Views(blocks, (96, 96), "none", 0).batch([View(0, 0), View(1, 0)], CPU), 1)
@@ -262,7 +262,7 @@ def test_the_range_test(blocks, tiny_detr):
 WATCHED = """
 import json, os
 from annot.cli.main import main
-from annot.trainers.engine import Engine
+from annot.trainers.training.engine import Engine
 from annot.trainers import run_folder
 
 def log(event, value):

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForObjectDetection
 
-from annot.schema.class_names import rows_known_as
+from annot.converters.joining.class_names import rows_known_as
 
 _PRIOR = 0.01
 

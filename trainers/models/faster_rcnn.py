@@ -12,7 +12,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from annot.schema.class_names import rows_known_as
+from annot.converters.joining.class_names import rows_known_as
 from annot.trainers.models.base import IMAGENET, Card, Detector, Found, Target, normalized
 from annot.trainers.models.precision import in_float32
 

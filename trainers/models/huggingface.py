@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-from annot.schema.errors import UsageError
+from annot.errors import UsageError
 from annot.schema.rows import Category
 from annot.trainers.models.base import Card, Detector, Found, Target, normalized
 from annot.trainers.models.class_head import with_classes

@@ -9,9 +9,9 @@ import msgspec
 import transformers
 from huggingface_hub.errors import HfHubHTTPError
 
-from annot.analysis.runs import MODEL, is_run
+from annot.errors import AnnotError, SetupError, UsageError
 from annot.logs import logger
-from annot.schema.errors import AnnotError, SetupError, UsageError
+from annot.runs import MODEL, is_run
 from annot.schema.rows import Category
 from annot.trainers.models import huggingface
 from annot.trainers.models.base import CARD, Card, Detector, Predictor

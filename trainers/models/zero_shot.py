@@ -5,7 +5,7 @@ from torch import Tensor
 from torchvision.ops import box_convert
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
-from annot.schema.errors import UsageError
+from annot.errors import UsageError
 from annot.trainers.models.base import Card, Found, Predictor, normalized
 
 _MOST_BOXES = 300

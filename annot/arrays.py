@@ -1,0 +1,27 @@
+"""The types of arrays, and index arithmetic on whole columns."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def spans(starts: Ints, counts: Ints) -> Ints:
+    """The ranges of `counts[i]` numbers from `starts[i]`, end to end."""
+    shifts: Ints = (starts - counts.cumsum() + counts).repeat(counts)
+    return np.arange(len(shifts)) + shifts
+
+
+def grouping_order(keys: Ints) -> Ints:
+    """A stable sort of numbers from 0. numpy sorts narrow integers in linear time."""
+    return keys.astype(np.min_scalar_type(keys.max(initial=0))).argsort(kind="stable")
+
+
+def firsts(keys: Ints) -> Mask:
+    """Where each key, a number from 0, occurs for the first time."""
+    positions = np.arange(len(keys))
+    earliest = np.full(keys.max(initial=0) + 1, len(keys))
+    np.minimum.at(earliest, keys, positions)
+    return np.asarray(earliest[keys] == positions)

@@ -1,0 +1,1 @@
+"""Finding likely faults in labels with the help of a model."""

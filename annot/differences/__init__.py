@@ -1,0 +1,1 @@
+"""Comparing two labellings of the same images."""

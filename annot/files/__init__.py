@@ -1,0 +1,1 @@
+"""Finding a dataset's files, wherever they lie, and recognising them again."""

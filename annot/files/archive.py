@@ -1,0 +1,64 @@
+"""Unpacking a zip of a dataset into scratch space."""
+
+import lzma
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+from annot.errors import DataError
+from annot.files.marker import MARKER
+from annot.files.scratch import scratch_path
+
+MAX_BYTES = 500 * 1024**3
+MAX_FILES = 5_000_000
+# Labels alone shrink about 50-fold at most. Below 1 GiB the ratio does no harm.
+MAX_RATIO = 200
+_UTF8_NAME = 0x800
+
+
+def unpack(archive: Path) -> Path:
+    """The folder of the unpacked files. `zipfile` keeps `..` and absolute names inside it."""
+    folder = scratch_path()
+    folder.mkdir()
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            members = packed.infolist()
+            _check_size(archive, members, shutil.disk_usage(folder).free)
+            for member in members:
+                member.filename = _name(member)
+                if member.filename.strip("/."):
+                    packed.extract(member, folder)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+        EOFError,
+        RuntimeError,
+        ValueError,
+    ) as error:
+        raise DataError(f"{archive} cannot be unpacked: {error}") from None
+    # A zip of one folder is that folder, even if annot wrote it and so would pass it over.
+    inner = [each for each in folder.iterdir() if each.name != "__MACOSX" and each.name[0] != "."]
+    return inner[0] if len(inner) == 1 and (inner[0] / MARKER).is_file() else folder
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    """macOS and many tools write UTF-8 names without setting the flag that says so."""
+    name = member.filename
+    if not member.flag_bits & _UTF8_NAME:
+        name = name.encode("cp437").decode(errors="backslashreplace").replace("\\x", "%")
+    return name.replace("\\", "/")
+
+
+def _check_size(archive: Path, members: list[zipfile.ZipInfo], free: int) -> None:
+    size = sum(member.file_size for member in members)
+    if len(members) > MAX_FILES:
+        raise DataError(f"{archive} holds more than the limit of {MAX_FILES:,} files.")
+    if size > min(MAX_BYTES, max(1024**3, MAX_RATIO * archive.stat().st_size)):
+        raise DataError(
+            f"{archive} unpacks to {size:,} bytes, over the limit of {MAX_RATIO} times its size "
+            f"or {MAX_BYTES // 1024**3} GiB. If you trust it, unpack it and give the folder."
+        )
+    if size > free:
+        raise DataError(f"{archive} unpacks to {size:,} bytes; temporary space has {free:,}.")

@@ -1,0 +1,135 @@
+"""One listing of a source's files, shared by every format that looks at it."""
+
+import os
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from annot.errors import DataError
+from annot.files.marker import MARKER, Marker, read_marker
+from annot.files.names import IMAGE_FOLDERS, LABEL_FOLDERS, file_split, folder_split
+from annot.images.decoding import SUFFIXES
+from annot.schema.splits import NO_SPLIT, split_name
+
+MAX_DEPTH = 64
+_PASSED_OVER = frozenset({"__MACOSX", "__pycache__", "node_modules"})
+
+
+def walk(root: str, *, recursive: bool = True, dead: set[str] | None = None) -> Iterator[str]:
+    """Files below `root` as relative paths with /.
+
+    Passes over hidden entries, Python environments, and sub-folders that annot wrote. A dead
+    link is listed, so that reading it is reported, and is added to `dead`.
+    """
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
+    while pending:
+        prefix, chain = pending.pop()
+        if len(chain) > MAX_DEPTH:
+            raise DataError(f"{root} has folders nested past the limit of {MAX_DEPTH}.")
+        with os.scandir(os.path.join(root, prefix)) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if prefix and not {MARKER, "pyvenv.cfg"}.isdisjoint(entries):
+            continue
+        for name, entry in entries.items():
+            if name[0] == "." or name in _PASSED_OVER:
+                continue
+            if entry.is_file():
+                yield prefix + name
+            elif not os.path.exists(entry.path):
+                if dead is not None:
+                    dead.add(prefix + name)
+                yield prefix + name
+            elif recursive and entry.is_dir() and (real := os.path.realpath(entry)) not in chain:
+                pending.append((f"{prefix}{name}/", (*chain, real)))
+
+
+class Tree:
+    """The files of a source folder, or the one file that was named, relative to `root`."""
+
+    def __init__(
+        self, source: Path, shown_as: str | None = None, only: list[str] | None = None
+    ) -> None:
+        """`shown_as` stands for the source in messages. `only` limits it to some sub-folders."""
+        self.is_file = not source.is_dir()
+        folder = source.parent if self.is_file else source
+        self.root = os.path.abspath(folder)
+        self.name = shown_as or str(source)
+        self._shown_root = shown_as or str(folder)
+        self.dead_links: set[str] = set()
+        if only is not None:
+            self.files = sorted(
+                {f"{each}/{file}" for each in only for file in walk(self.path(each))}
+            )
+        else:
+            self.files = (
+                [source.name] if self.is_file else sorted(walk(self.root, dead=self.dead_links))
+            )
+        self._by_suffix: dict[str, list[str]] = {}
+        for file in self.files:
+            self._by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)
+        self._folder_splits: dict[str, str | None] = {}
+
+    def __contains__(self, file: str) -> bool:
+        at = bisect_left(self.files, file)
+        return self.files[at : at + 1] == [file]
+
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
+
+    def sample(self, *suffixes: str) -> Iterator[str]:
+        """The first 20 such files of each folder: enough to tell which formats it holds."""
+        seen: Counter[str] = Counter()
+        for file in self.with_suffix(*suffixes):
+            folder = file.rpartition("/")[0]
+            seen[folder] += 1
+            if seen[folder] <= 20:
+                yield file
+
+    @cached_property
+    def images(self) -> list[str]:
+        return self.with_suffix(*SUFFIXES)
+
+    def path(self, file: str) -> str:
+        return f"{self.root}{os.sep}{file}"
+
+    def shown(self, file: str) -> str:
+        """A file as messages name it: starting with the path that the user gave."""
+        return file if self._shown_root == "." else f"{self._shown_root}/{file}"
+
+    @cached_property
+    def marker(self) -> Marker | None:
+        """The marker of the output of annot that this source is, or is a part of."""
+        folders = (Path(self.root), *Path(self.root).parents[:2])
+        return next((each for each in map(read_marker, folders) if each and each.splits), None)
+
+    @cached_property
+    def own_splits(self) -> frozenset[str]:
+        """annot's names for split folders. Only its marker tells unusual ones from other folders."""
+        return frozenset([NO_SPLIT, *(self.marker.splits if self.marker else ())])
+
+    def split_of_folder(self, file: str) -> str | None:
+        """The split that the folders above a file state, the source folder included."""
+        folder = file.rpartition("/")[0]
+        if folder not in self._folder_splits:
+            above = Path(self.root).parts[-2:]
+            if above[-1].lower() not in IMAGE_FOLDERS | LABEL_FOLDERS:
+                above = above[-1:]
+            self._folder_splits[folder] = self.split_among(*folder.split("/"), *reversed(above))
+        return self._folder_splits[folder]
+
+    def split_among(self, *folders: str) -> str | None:
+        for name in folders:
+            if name in self.own_splits:
+                return split_name(name)
+            if split := folder_split(name):
+                return split
+        return None
+
+    def split_of_file(self, file: str) -> str | None:
+        """The split of a file that labels many images: from its name, else from its folders."""
+        stem = Path(file).stem
+        if stem in self.own_splits:
+            return split_name(stem)
+        return file_split(stem) or self.split_of_folder(file)

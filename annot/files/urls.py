@@ -1,0 +1,40 @@
+"""Images given as URLs. A query string can be a signed secret, so no name or message has it."""
+
+import posixpath
+from urllib.parse import unquote, urlsplit
+
+from annot.errors import DataError
+from annot.files.scratch import scratch_file
+
+MAX_BYTES = 1024**3
+
+
+def is_url(text: str) -> bool:
+    return text[:8].lower().startswith(("http://", "https://", "s3://", "gs://", "azure-bl"))
+
+
+def url_file_name(url: str) -> str:
+    return posixpath.basename(unquote(urlsplit(url).path)) or "image"
+
+
+def public_part(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def download(url: str) -> str:
+    """Fetch a URL into a scratch file."""
+    import http.client
+    import urllib.request
+
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise DataError(f"{public_part(url)} could not be downloaded: only http and https are")
+    try:
+        with urllib.request.urlopen(url, timeout=30) as response:
+            content = response.read(MAX_BYTES + 1)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        reason = getattr(error, "reason", type(error).__name__)
+        raise DataError(f"{public_part(url)} could not be downloaded: {reason}") from None
+    if len(content) > MAX_BYTES:
+        raise DataError(f"{public_part(url)} is over the limit of {MAX_BYTES:,} bytes")
+    return scratch_file(content)

@@ -1,0 +1,46 @@
+"""The headers of many images, read ahead on all cores."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+
+from annot.images.decoding import Header, ImageError, read_header
+from annot.runtime.parallel import batched, in_processes
+
+_BATCH = 500
+
+
+def _header_or_error(path: str) -> Header | ImageError:
+    try:
+        return read_header(path)
+    except ImageError as error:
+        return error
+
+
+def _read_batch(paths: list[str]) -> list[Header | ImageError]:
+    seen: dict[Header | ImageError, Header | ImageError] = {}  # equal ones are pickled once
+    return [seen.setdefault(found, found) for found in map(_header_or_error, paths)]
+
+
+class Headers:
+    def __init__(self) -> None:
+        # None stands for a header that is on its way.
+        self._known: dict[str, Header | ImageError | None] = {}
+        self._arriving: Iterator[tuple[list[str], list[Header | ImageError]]] = iter(())
+        self._workers = ExitStack()
+
+    def expect(self, paths: list[str]) -> None:
+        """These will be asked for, roughly in this order."""
+        self.close()
+        self._known = dict.fromkeys(paths)
+        batches = list(batched(paths, _BATCH))
+        results = self._workers.enter_context(closing(in_processes(_read_batch, batches)))
+        self._arriving = zip(batches, results)
+
+    def read(self, path: str) -> Header | ImageError:
+        while self._known.get(path, True) is None:
+            self._known.update(zip(*next(self._arriving)))
+        return self._known.get(path) or _header_or_error(path)
+
+    def close(self) -> None:
+        self._known = {}
+        self._workers.close()

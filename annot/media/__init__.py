@@ -1,1 +1,0 @@
-"""Files on disk: finding them, reading images, and writing output safely."""

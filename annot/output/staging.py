@@ -1,0 +1,191 @@
+"""Output that appears whole or not at all, and never in place of someone's own files."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from pathlib import Path
+
+from annot.errors import OutputError
+from annot.files.checksums import file_checksum, is_sealed, sealed
+from annot.files.marker import MARKER, Marker, marker_content, read_checksums, read_marker
+from annot.logs import logger
+from annot.output.destination import Destination, files_below, run_that_owns
+from annot.output.workspace import lock_path, locked, working_path
+
+_held: ContextVar[tuple[Destination, ...]] = ContextVar("held", default=())
+
+
+def _holder_of(path: Path) -> Destination | None:
+    return next((each for each in _held.get() if each.path == path), None)
+
+
+@contextmanager
+def held(out: Path) -> Iterator[Destination]:
+    """Keep every other thread and process of annot from writing the folder. This may be nested."""
+    if destination := _holder_of(out.resolve()):
+        yield destination
+        return
+    destination = Destination(out)
+    with locked(lock_path(destination.working_folder, destination.path.name), out):
+        outer = _held.set((*_held.get(), destination))
+        try:
+            yield destination
+        finally:
+            _held.reset(outer)
+
+
+@contextmanager
+def claimed(
+    out: Path, force: bool, inputs: Iterable[str] = (), *, replaces_run: bool = False
+) -> Iterator[None]:
+    """Hold a folder for a command's output, and raise at once if it may not be replaced.
+
+    `inputs` are the files and folders that the command reads. A claim within a claim of the same
+    folder only adds its inputs.
+    """
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise OutputError(f"{out} holds the current folder. Give another folder with -o.")
+    nested = _holder_of(out.resolve()) is not None
+    with held(out) as destination:
+        destination.check_inputs(inputs)
+        if not nested:
+            run = run_that_owns(destination.path)
+            if run and not _holder_of(run):
+                raise OutputError(f"{out} is a part of a training run. Choose another with -o.")
+            destination.force, destination.replaces_run = force, replaces_run
+            destination.check_contents()
+        yield
+
+
+@contextmanager
+def staged_folder(
+    out: Path, marker: Marker, checksums: Mapping[str, str] | None = None
+) -> Iterator[Path]:
+    """A hidden folder that takes the place of `out` on success, on the terms of its claim.
+
+    A writer that notes `checksums` as it goes spares those files a second reading.
+    """
+    with held(out) as destination, _hidden_folder(destination.working_folder, out) as staging:
+        yield staging
+        known = checksums or {}
+        written = {
+            file: known.get(file) or file_checksum(staging / file) for file in files_below(staging)
+        }
+        (staging / MARKER).write_bytes(marker_content(marker, written))
+        destination.check_contents()
+        _swap(destination, staging)
+
+
+@contextmanager
+def _hidden_folder(folder: Path, out: Path) -> Iterator[Path]:
+    staging = working_path(folder, "partial", out.name)
+    staging.mkdir()
+    try:
+        yield staging
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _swap(destination: Destination, staging: Path) -> None:
+    out = destination.path
+    old = working_path(destination.working_folder, "old", out.name)
+    if destination.is_filled_in_place:
+        staying = {staging.name, lock_path(out, out.name).name, *destination.fixtures}
+        moves = [(out / name, old / name) for name in os.listdir(out) if name not in staying]
+        arriving = sorted(os.listdir(staging), key=lambda name: name == MARKER)
+        moves += [(staging / name, out / name) for name in arriving]
+        old.mkdir()
+    elif out.exists():
+        moves = [(out, old), (staging, out)]
+    else:
+        moves = [(staging, out)]
+    try:
+        _rename_all(moves)
+    except BaseException:
+        if old.is_dir() and not os.listdir(old):
+            old.rmdir()
+        raise
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _rename_all(moves: list[tuple[Path, Path]]) -> None:
+    """All of them or none."""
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                target.rename(source)
+        raise
+
+
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """A hidden file beside `path`, with the same suffix, that takes its place on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staging = working_path(path.parent, "partial", path.name)
+    try:
+        yield staging
+        staging.replace(path)
+    finally:
+        staging.unlink(missing_ok=True)
+
+
+def save_sealed(content: bytes, path: Path) -> None:
+    """Write a picture or a page. It replaces only a file that was saved so and is unchanged."""
+    target = path.resolve()
+    with staged_file(target) as file:
+        file.write_bytes(sealed(content))
+        if target.exists() and not (target.is_file() and is_sealed(target.read_bytes())):
+            raise OutputError(
+                f"{path} exists, and annot did not write it or cannot tell that it is unchanged. "
+                "Delete it yourself, or choose another name."
+            )
+
+
+def record(output: Path, *names: str) -> None:
+    """Count files, or folders with a marker of their own, as annot's part of an existing output."""
+    checksums = read_checksums(output)
+    marker = read_marker(output)
+    if marker is None or checksums is None:
+        return
+    for name in names:
+        if (output / name).is_dir():
+            inner = read_checksums(output / name) or {}
+            checksums |= {f"{name}/{file}": checksum for file, checksum in inner.items()}
+            name = f"{name}/{MARKER}"
+        checksums[name] = file_checksum(output / name)
+    with staged_file(output / MARKER) as file:
+        file.write_bytes(marker_content(marker, checksums))
+
+
+@contextmanager
+def added_files(output: Path) -> Iterator[Path]:
+    """A hidden folder whose files move into an existing output on success, and are recorded.
+
+    Each appears whole. If someone else made or changed a file of its name, theirs is set aside.
+    """
+    with _hidden_folder(output, output) as staging:
+        yield staging
+        names, checksums = files_below(staging), read_checksums(output)
+        for name in names:
+            target = output / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if checksums is not None and os.path.lexists(target):
+                _set_aside_if_edited(target, checksums.get(name))
+            (staging / name).replace(target)
+        record(output, *names)
+
+
+def _set_aside_if_edited(file: Path, checksum: str | None) -> None:
+    if file_checksum(file) == checksum:
+        return
+    names = (file.with_stem(f"{file.stem}.edited-{number}") for number in count(1))
+    kept = file.rename(next(name for name in names if not os.path.lexists(name)))
+    logger.warning("%s was changed since annot wrote it, and is kept as %s", file, kept.name)

@@ -1,0 +1,1 @@
+"""Matching the images, classes and pixels of predictions to their ground truth."""

@@ -1,0 +1,1 @@
+"""annot's own format."""

@@ -1,0 +1,1 @@
+"""Text, JSON, XML and YAML, and the numbers and names in them."""

@@ -1,0 +1,144 @@
+"""Numbers, flags and names as people write them."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+from annot.errors import DataError
+from annot.schema import rules
+from annot.schema.rules import DECIMALS
+
+Kind = TypeVar("Kind")
+
+_THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_YES = frozenset({"1", "1.0", "true", "yes", "y"})
+WHOLE = rules.Rule("a whole number from 0", lambda v: 0 <= v <= rules.LARGEST and v % 1 == 0)
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
+
+
+class RecordError(DataError):
+    """One record or file cannot be read. Readers collect these, and go on to find the others."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def float_or_nan(value: Any) -> float:
+    """A comma is a decimal mark, unless it could as well mark thousands."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        if isinstance(value, str) and not _THOUSANDS_OR_DECIMALS.fullmatch(value):
+            with suppress(ValueError):
+                return float(value.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        return math.nan
+
+
+def complaint(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> str:
+    parts = value if isinstance(value, list | tuple) else [value]
+    unclear = any(isinstance(v, str) and _THOUSANDS_OR_DECIMALS.fullmatch(v) for v in parts)
+    note = ", where the comma could mark thousands or decimals" if unclear else ""
+    return rule.complaint(field, value) + note
+
+
+def number(value: Any, field: str, rule: rules.Rule = rules.COORDINATE) -> float:
+    result = float_or_nan(value)
+    if not rule.holds(result):
+        raise RecordError(complaint(field, value, rule))
+    return result
+
+
+def coordinates(values: Any, field: str) -> list[float]:
+    """Flat numbers from a flat list or a list of pairs."""
+    values = expect(values, list, field)
+    if values and all(isinstance(pair, list) and len(pair) == 2 for pair in values):
+        values = [value for pair in values for value in pair]
+    flat = list(map(float_or_nan, values))
+    if not all(map(rules.COORDINATE.holds, flat)):
+        raise RecordError(complaint(f"each of {field}", values))
+    return flat
+
+
+def points(values: Any, field: str) -> list[float]:
+    """`coordinates` that pair up as x and y."""
+    flat = coordinates(values, field)
+    if len(flat) % 2:
+        raise RecordError(f"{field} has an odd number of coordinates")
+    return flat
+
+
+def whole_numbers(values: Any, field: str) -> list[int]:
+    return [int(number(each, f"each of {field}", WHOLE)) for each in expect(values, list, field)]
+
+
+def pairs(flat: Sequence[float]) -> list[list[float]]:
+    return [[x, y] for x, y in zip(flat[0::2], flat[1::2])]
+
+
+def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """None where a label gives no usable size, such as 0x0."""
+    sides = float_or_nan(width), float_or_nan(height)
+    usable = 1 <= sides[0] <= rules.LARGEST and 1 <= sides[1] <= rules.LARGEST
+    return (round(sides[0]), round(sides[1])) if usable else None
+
+
+def flag(value: Any) -> bool:
+    return value.strip().lower() in _YES if isinstance(value, str) else value in (1,)
+
+
+def label(value: Any, field: str = "label") -> str:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    rules.check_name(field, value)
+    return str(value)
+
+
+def identifier(value: Any) -> str | None:
+    """An id as text, so that 7, 7.0 and "7" are one id."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else str(value)
+
+
+def is_integer(text: str | None) -> bool:
+    """Whether an id can be written as a JSON number and come back as the same text."""
+    return text is not None and _INTEGER.fullmatch(text) is not None
+
+
+def expect(value: Any, kind: type[Kind], field: str) -> Kind:
+    if not isinstance(value, kind):
+        raise RecordError(f"{field} must be {_JSON_NAMES[kind]}; got {rules.shown(value)}")
+    return value
+
+
+def required(record: Mapping[str, Any], field: str) -> Any:
+    try:
+        return record[field]
+    except KeyError:
+        raise RecordError(f"the field {field!r} is missing") from None
+
+
+def as_json(value: Any) -> Any:
+    """What YAML or Arrow gave, in the types that JSON has."""
+    if isinstance(value, dict):
+        return {str(key): as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
+        return list(map(as_json, value))
+    return msgspec.to_builtins(value, enc_hook=str)
+
+
+def others(record: Mapping[str, Any], *known: str) -> dict[str, Any]:
+    rest = dict(record)
+    for key in known:
+        rest.pop(key, None)
+    return rest
+
+
+def number_text(value: float) -> str:
+    return repr((round(value, DECIMALS) if value % 1 else value) + 0.0).removesuffix(".0")

@@ -1,0 +1,107 @@
+"""XML, read without entities or network, and its unmodelled elements as plain values."""
+
+import re
+from typing import Any, TypeAlias
+
+from lxml import etree
+
+from annot.converters.parsing.text_files import head, read_bytes
+from annot.converters.parsing.values import RecordError
+
+Element: TypeAlias = Any
+
+_SETTINGS = {
+    "resolve_entities": False,
+    "no_network": True,
+    "remove_comments": True,
+    "remove_pis": True,
+}
+# Past line 65,535 libxml2 knows an element's line only from the text around it.
+_MOST_LINES = 65_535
+_PARSER, _SMALL_PARSER = (etree.XMLParser(**_SETTINGS, remove_blank_text=b) for b in (False, True))
+_ESCAPES = {ord("&"): "&amp;", ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;", 13: "&#13;"}
+_IN_ATTRIBUTE = {**_ESCAPES, 9: "&#9;", 10: "&#10;"}
+_SPECIAL = re.compile(f"[{''.join(map(chr, _IN_ATTRIBUTE))}]")
+
+
+def parse_xml(path: str) -> Element:
+    content = read_bytes(path)
+    text = content.lstrip()  # a blank line above the declaration is not well-formed, but is clear
+    try:
+        root = etree.fromstring(text, _SMALL_PARSER if len(text) < _MOST_LINES else _PARSER)
+    except etree.XMLSyntaxError as error:
+        reason = re.sub(r", line \d+, column \d+.*", "", error.msg or "", flags=re.DOTALL).strip()
+        skipped = content.count(b"\n", 0, len(content) - len(text))
+        raise RecordError(
+            f"the XML is malformed: {reason}", (error.lineno or 1) + skipped
+        ) from None
+    subset = root.getroottree().docinfo.internalDTD
+    if subset is not None and (subset.entities() or any(True for _ in root.iter(etree.Entity))):
+        raise RecordError("the XML declares entities, which annot does not resolve", 1)
+    return root
+
+
+def root_tag(path: str) -> str | None:
+    """The name of the first element, from the head of a file that may be broken further on."""
+    found = re.search(r"<(?:\w+:)?([A-Za-z]\w*)", re.sub(r"(?s)<!--.*?-->", "", head(path)))
+    return found[1].lower() if found else None
+
+
+class _TagNames(dict[str, str]):
+    def __missing__(self, tag: str) -> str:
+        self[tag] = tag.rpartition("}")[2].lower()
+        return self[tag]
+
+
+TAGS = _TagNames()
+"""A tag without its namespace, in lower case."""
+
+
+def to_plain(element: Element) -> Any:
+    """Text for a bare leaf, else a dict: "@name" for attributes and a list for a repeated child."""
+    text = (element.text or "").strip()
+    if not len(element) and not element.keys():
+        return text
+    plain: dict[str, Any] = {f"@{key}": value for key, value in element.items() if "{" not in key}
+    if text:
+        plain["#text"] = text
+    for child in element:
+        add_plain(plain, child)
+    return plain
+
+
+def add_plain(plain: dict[str, Any], element: Element) -> None:
+    tag, value = element.tag.rpartition("}")[2], to_plain(element)
+    plain[tag] = [*as_list(plain[tag]), value] if tag in plain else value
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def escape(text: str, escapes: dict[int, str] = _ESCAPES) -> str:
+    return text.translate(escapes) if _SPECIAL.search(text) else text
+
+
+def attributes_xml(plain: dict[str, Any]) -> str:
+    return "".join(
+        [f' {k[1:]}="{escape(str(v), _IN_ATTRIBUTE)}"' for k, v in plain.items() if k[0] == "@"]
+    )
+
+
+def children_xml(plain: dict[str, Any], depth: int) -> str:
+    return "".join(
+        [to_xml(tag, value, depth) for tag, value in plain.items() if tag[0] not in "@#"]
+    )
+
+
+def to_xml(tag: str, value: Any, depth: int) -> str:
+    """The inverse of `to_plain`, indented by tabs."""
+    indent = "\t" * depth
+    if isinstance(value, list):
+        return "".join(to_xml(tag, item, depth) for item in value)
+    if not isinstance(value, dict):
+        return f"{indent}<{tag}>{escape(str(value))}</{tag}>\n"
+    children = children_xml(value, depth + 1)
+    inner = escape(value.get("#text", "")) + (f"\n{children}{indent}" if children else "")
+    return f"{indent}<{tag}{attributes_xml(value)}>{inner}</{tag}>\n"

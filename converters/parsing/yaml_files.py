@@ -1,0 +1,42 @@
+"""YAML, read without running code from it."""
+
+from typing import Any
+
+import yaml
+
+from annot.converters.parsing.text_files import read_text
+from annot.converters.parsing.values import RecordError
+
+MAX_ALIASES = 20
+MAX_NESTING = 50
+
+
+def load_yaml(path: str, *, as_text: bool = False) -> dict[Any, Any]:
+    """The mapping in a file. With `as_text`, `no` and `01` stay the text that they are."""
+    text = read_text(path)
+    try:
+        _check_limits(text)
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise _malformed(error) from None
+    try:
+        document = yaml.load(text, yaml.BaseLoader if as_text else yaml.SafeLoader)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
+        raise _malformed(error) from None  # PyYAML does not check what follows a tag such as !!bool
+    return document if isinstance(document, dict) else {}
+
+
+def _malformed(error: Exception) -> RecordError:
+    mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+    return RecordError(f"the YAML is malformed: {problem}", mark and mark.line + 1)
+
+
+def _check_limits(text: str) -> None:
+    depth = aliases = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > MAX_NESTING or aliases > MAX_ALIASES:
+            limits = f"{MAX_NESTING} levels or {MAX_ALIASES} aliases"
+            line = event.start_mark.line + 1 if event.start_mark else None
+            raise RecordError(f"the YAML is past the limit of {limits}", line)

@@ -1,0 +1,112 @@
+"""Reading a dataset from a folder, a file, a zip or the Hugging Face Hub."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from annot.converters.joining.reference import adopt_ids
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.assemble import assemble
+from annot.converters.reading.detection import nothing_found, read_detected
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.inputs import with_inputs
+from annot.converters.reading.source import Source
+from annot.converters.registry import get_format
+from annot.converters.spec import Format
+from annot.errors import DataError, SchemaError, UsageError
+from annot.files.tree import Tree
+from annot.findings import counted
+from annot.logs import log_findings
+from annot.runtime.garbage import paused_gc
+from annot.schema.box_formats import BoxFormat
+from annot.schema.dataset import Dataset
+
+
+def read(path: str | os.PathLike[str], format: str | None = None, **options: Any) -> Dataset:
+    """Read a dataset in any format. `options` are the fields of `ReadOptions`.
+
+    Repairs are logged and kept in `Dataset.findings`. Records that cannot be read raise a
+    `DataError` that lists them all, unless `skip_invalid` is set.
+    """
+    return read_with(os.fspath(path), ReadOptions(format=format, **options))
+
+
+def read_with(data: Data, options: ReadOptions) -> Dataset:
+    """A dataset that is given in place of a path is only narrowed to `options.split`."""
+    dataset = data if isinstance(data, Dataset) else read_whole(data, options)
+    return dataset if options.split is None else dataset.select_split(options.split)
+
+
+def read_whole(path: str | Path, options: ReadOptions) -> Dataset:
+    """Every split. `options.split` only says which one a bare results list is for."""
+    with paused_gc():
+        source = open_source(os.fspath(path), options)
+        dataset = with_inputs(_read(source), os.fspath(path), source)
+    log_findings(dataset.findings)
+    return dataset
+
+
+def open_source(path: str, options: ReadOptions) -> Source:
+    try:
+        BoxFormat(options.box_format or BoxFormat.XYXY)
+    except SchemaError as error:
+        raise UsageError(error.message) from None
+    reference = None
+    if options.reference is not None:
+        reference = read_with(
+            options.reference, ReadOptions(skip_invalid=True, image_dir=options.image_dir)
+        )
+    if path.startswith("hf:"):
+        from annot.converters.huggingface.hub import fetch
+
+        return Source(Tree(fetch(path), path), options, reference, confined=True)
+    location = Path(path).expanduser()
+    if not location.exists():
+        raise DataError(f"{path} does not exist.")
+    if location.is_file() and location.suffix.lower() == ".zip":
+        from annot.files.archive import unpack
+
+        return Source(Tree(unpack(location), path), options, reference, confined=True)
+    return Source(Tree(location), options, reference)
+
+
+def _read(source: Source) -> Dataset:
+    options = source.options
+    if options.format in (None, "auto"):
+        dataset = read_detected(source, read_as)
+    else:
+        dataset = read_as(source, get_format(str(options.format)))
+    refuse_errors(dataset, options)
+    return dataset if source.reference is None else adopt_ids(dataset, source.reference)
+
+
+def refuse_errors(dataset: Dataset, options: ReadOptions) -> None:
+    errors = [finding for finding in dataset.findings if finding.severity == "error"]
+    if errors and not (options.skip_invalid and len(dataset)):
+        hint = " Mend them, or go on without them with --skip-invalid." if len(dataset) else ""
+        raise DataError(f"{counted(len(errors), 'record')} cannot be read.{hint}", errors)
+
+
+def read_as(source: Source, format: Format) -> Dataset:
+    """Unreadable records come back among the findings."""
+    draft = Draft(source, format)
+    with closing(draft.images.headers):
+        format.read(draft)
+        if draft.loaded is None and not len(draft.images) and not draft.errors:
+            raise nothing_found(source, format)
+        return assemble(draft)
+
+
+def read_images(path: str | os.PathLike[str]) -> Dataset:
+    """The images in a folder, or one image, as an unlabelled dataset."""
+    source = open_source(os.fspath(path), ReadOptions())
+    draft = Draft(source, replace(get_format("coco"), name="images"))
+    files = source.finder.files if source.tree.images else []
+    for file in files if source.tree.is_file else draft.images.without_drawings(files):
+        with draft.record(file.relative):
+            draft.images.add_unclaimed(file, labelled=False)
+    if not len(draft.images):
+        raise DataError(f"Found no images in {path}.", draft.errors)
+    return with_inputs(replace(assemble(draft), format=None), os.fspath(path), source)

@@ -1,0 +1,121 @@
+"""Writing a dataset in any format, whole or not at all."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from annot.converters.options import WriteOptions
+from annot.converters.reading.inputs import inputs_of
+from annot.converters.registry import get_format
+from annot.converters.spec import Format
+from annot.converters.writing.fit import fit
+from annot.converters.writing.job import Job
+from annot.converters.writing.naming import fit_names
+from annot.errors import DataError, LossError, OutputError, require_extra
+from annot.files.marker import Marker
+from annot.files.names import split_folder
+from annot.findings import MISSING_IMAGE, Finding, counted
+from annot.logs import log_findings
+from annot.output.staging import claimed, staged_folder
+from annot.runtime.garbage import paused_gc
+from annot.schema.dataset import Dataset
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The account of a write. `findings` covers the reading of the dataset too."""
+
+    path: Path
+    format: str
+    images: int
+    boxes_in: int
+    boxes_out: int
+    splits: dict[str, int]
+    findings: tuple[Finding, ...]
+    next_step: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [finding.to_dict() for finding in self.findings]
+        return {**vars(self), "path": str(self.path), "findings": findings}
+
+    def __repr__(self) -> str:
+        counts = f"{counted(self.images, 'image')}, {counted(self.boxes_in, 'box')} in, {self.boxes_out:,} out"
+        return "\n  ".join(
+            [f"<Report of {self.format} in {self.path}: {counts}>", *map(str, self.findings)]
+        )
+
+
+def write(dataset: Dataset, path: str | os.PathLike[str], format: str, **options: Any) -> Report:
+    """Write into the folder `path`. `options` are the fields of `WriteOptions`."""
+    return write_with(dataset, Path(path), format, WriteOptions(**options))
+
+
+def write_with(
+    dataset: Dataset, path: Path, format: str, options: WriteOptions, sources: Sequence[str] = ()
+) -> Report:
+    """`sources` are further files or folders that the output must not replace."""
+    target = get_format(format)
+    if target.extra:
+        require_extra(target.extra)
+    with claimed(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
+        job = fitted(dataset, target, options, path)
+        written = job.dataset
+        sizes = {split_folder(s): int(written.in_split(s).sum()) for s in written.splits}
+        try:
+            with staged_folder(path, Marker(target.name, list(sizes)), job.checksums) as job.root:
+                target.write(job)
+                _refuse_losses(job, dataset)
+                if dataset.all_predictions is not None:
+                    from annot.converters.native.all_predictions import write_low_scores
+
+                    write_low_scores(dataset, job.root)
+        except OSError as error:
+            raise OutputError(f"Nothing was written to {path}: {error}") from error
+    findings = job.notes.findings()
+    log_findings(findings)
+    return Report(
+        path,
+        target.name,
+        len(written),
+        boxes_read(dataset),
+        len(written.annotations),
+        sizes,
+        tuple(_account(job, dataset)),
+        job.next_step,
+    )
+
+
+def boxes_read(dataset: Dataset) -> int:
+    """The boxes of the source: those that the dataset has, and those that it was made without."""
+    return len(dataset.annotations) + sum(finding.boxes_dropped for finding in dataset.findings)
+
+
+def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) -> Job:
+    """A job whose dataset is what the target can hold of this one."""
+    job = Job(dataset, target, options, path)
+    if target.prepare:
+        target.prepare(job)
+    fit(job)
+    fit_names(job)
+    _refuse_losses(job, dataset)
+    if not len(job.dataset):
+        raise DataError(f"No image is left to write as {target.name}.", job.notes.findings())
+    return job
+
+
+def _account(job: Job, dataset: Dataset) -> Iterator[Finding]:
+    """Where the labels are written alone, a missing image file is no loss."""
+    for finding in (*dataset.findings, *job.notes.findings()):
+        not_needed = finding.code == MISSING_IMAGE and job.options.images == "none"
+        yield replace(finding, loss=False) if not_needed else finding
+
+
+def _refuse_losses(job: Job, dataset: Dataset) -> None:
+    losses = [each for each in _account(job, dataset) if each.loss]
+    if job.options.strict and losses:
+        raise LossError(
+            f"Nothing was written: --strict refuses {counted(len(losses), 'kind')} of loss.", losses
+        )

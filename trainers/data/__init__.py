@@ -1,0 +1,1 @@
+"""Which images a model trains on, and how they reach it."""

@@ -1,0 +1,51 @@
+"""Checking the data before it costs a training run."""
+
+import numpy as np
+
+from annot.checks.api import check_subject
+from annot.checks.options import CheckOptions
+from annot.checks.spec import Subject
+from annot.errors import DataError
+from annot.logs import log_findings, logger
+from annot.notes import Note, Notes
+from annot.runs import RunData
+from annot.schema.dataset import Dataset
+
+_GRAVE = "outside-image,unreadable-image,similar-classes,class-absent,related-across-splits"
+LEAKED = Note("leakage-left-out", "training image", "with a copy in val or test not used")
+ALL_LEAKED = Note(
+    "leakage",
+    "training image",
+    "with a copy in val or test: that is all of them, so the scores mean little",
+)
+
+
+def check_box_format(dataset: Dataset, trust_boxes: bool) -> None:
+    """Boxes that were read in the wrong format teach nothing, so they stop the run."""
+    for finding in check_subject(Subject(dataset), CheckOptions(select="box-convention")).findings:
+        if not trust_boxes:
+            raise DataError(
+                f"Not training, as {finding.message}. Look at them with `annot inspect`. Name the "
+                "format with --box-format, or pass --trust-boxes if they are right."
+            )
+        logger.warning("%s; see `annot check`", finding.message)
+
+
+def preflight(data: RunData) -> RunData:
+    """Warn of what would spoil the run. Leave out what cannot be decoded, or would inflate a score."""
+    dataset, rows = data.used_part(), np.flatnonzero(data.used)
+    subject = Subject(dataset)
+    for group in check_subject(subject, CheckOptions(select=_GRAVE)).groups:
+        more = f" and {len(group.findings) - 1:,} more" if len(group.findings) > 1 else ""
+        logger.warning("%s%s; see `annot check`", group.findings[0].message, more)
+    keep = ~np.isin(np.arange(len(dataset)), list(subject.duplicates.faults))
+    if not all((keep & dataset.in_split(split)).any() for split in ("train", "val")):
+        raise DataError("No image of train, or none of val, can be decoded.")
+    notes, groups, train = Notes(), subject.duplicates.groups, dataset.in_split("train")
+    leaked = train & np.isin(groups, groups[~train])
+    others = (keep & train & ~leaked)[dataset.image_ids].any()
+    notes.add_images(LEAKED if others else ALL_LEAKED, dataset, leaked)
+    log_findings(notes.findings())
+    for reason, images in (("unreadable-image", ~keep), (LEAKED.code, leaked & others)):
+        data = data.without(np.isin(np.arange(len(data.whole)), rows[images]), reason)
+    return data
