@@ -4,7 +4,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test bench gpu-check lint types install database
+.PHONY: demo test bench gpu-check lint types stubs install database
 
 demo: database
 	$(BIN)/annot demo
@@ -27,6 +27,9 @@ lint: install
 
 types: install
 	$(BIN)/mypy
+
+stubs: install
+	$(BIN)/python -m tests.stubs
 
 install: .venv/installed
 

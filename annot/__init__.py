@@ -1,10 +1,13 @@
 """Convert, inspect, train on and review object-detection datasets.
 
-Each name is imported on first use, so that `import annot` loads nothing heavy.
+The imports below are the list of public names. None of them runs at once: each is carried out when
+its name is first used, so that `import annot` loads nothing heavy.
 """
 
+import ast
 import importlib
-from typing import TYPE_CHECKING, Any
+import os
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from annot.auditing.api import Audit as Audit
@@ -61,64 +64,40 @@ if TYPE_CHECKING:
     from annot.viewer.api import view as view
     from annot.viewer.pulling import pull as pull
 
-_HOMES = {
-    "analysis.annotators": "agreement",
-    "analysis.api": "evaluate",
-    "analysis.auditing": "Audit audit",
-    "analysis.comparison": "compare",
-    "analysis.differences": "diff",
-    "analysis.evaluation": "Evaluation",
-    "analysis.runs": "Run",
-    "analysis.summary": "summarize",
-    "checks.checking": "check",
-    "checks.fixing": "fix",
-    "converters.converting": "convert",
-    "converters.huggingface.objects": "from_hf to_hf",
-    "converters.reading": "read",
-    "converters.registry": "formats",
-    "converters.writing": "Report write",
-    "prepare.filtering": "filter",
-    "prepare.merging": "merge",
-    "prepare.remapping": "remap",
-    "prepare.splitting": "split",
-    "prepare.tiling": "tile",
-    "render.dataset_report": "dataset_report",
-    "render.evaluation_report": "report",
-    "render.grids": "grid",
-    "schema.box_formats": "BoxFormat convert_boxes",
-    "schema.dataset": "Dataset",
-    "schema.errors": "AmbiguityError AnnotError DataError LossError OutputError SchemaError "
-    "SetupError UsageError",
-    "schema.findings": "Finding",
-    "schema.rows": "Annotation Box Category Rle Rotation Sample",
-    "sharing.publishing": "publish",
-    "sharing.serving": "serve",
-    "trainers.folds": "cross_validate",
-    "trainers.prediction": "predict",
-    "trainers.preview": "augmented",
-    "trainers.range_test": "find_learning_rate",
-    "trainers.training": "train",
-    "viewer.api": "view",
-    "viewer.pulling": "pull",
-}
-_MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
+
+def _public_modules() -> dict[str, str]:
+    with open(__file__, encoding="utf-8") as source:
+        imports = next(node for node in ast.parse(source.read()).body if isinstance(node, ast.If))
+    return {
+        name.name: str(node.module)
+        for node in imports.body
+        if isinstance(node, ast.ImportFrom)
+        for name in node.names
+    }
+
+
+_MODULES = _public_modules()
 _EXTRAS = {"trainers": "train", "viewer": "view", "serve": "serve", "publish": "hf"}
+
+# Where git writes links as plain files, a checkout has the two packages beside this one.
+if os.path.isfile(os.path.join(__path__[0], "converters")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 
 def __dir__() -> list[str]:
     return sorted(_MODULES)
 
 
-if not TYPE_CHECKING:
+def __getattr__(name: str) -> object:
+    from annot.errors import require_extra
+    from annot.keywords import with_keywords
 
-    def __getattr__(name: str) -> Any:
-        if name == "__version__":
-            return importlib.import_module("importlib.metadata").version("annot-toolkit")
-        if name not in _MODULES:
-            raise AttributeError(f"module 'annot' has no attribute {name!r}")
-        if extra := _EXTRAS.get(name) or _EXTRAS.get(_MODULES[name].partition(".")[0]):
-            importlib.import_module("annot.errors").require_extra(extra)
-        globals()[name] = getattr(importlib.import_module(f"annot.{_MODULES[name]}"), name)
-        return globals()[name]
-else:
-    __version__: str
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("annot-toolkit")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'annot' has no attribute {name!r}")
+    if extra := _EXTRAS.get(name) or _EXTRAS.get(_MODULES[name].split(".")[1]):
+        require_extra(extra)
+    found = getattr(importlib.import_module(_MODULES[name]), name)
+    globals()[name] = found if isinstance(found, type) else with_keywords(found)
+    return globals()[name]

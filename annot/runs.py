@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from annot.arrays import Mask
+from annot.converters.options import ReadOptions
 from annot.converters.parsing.json_files import json_list, record_lines
 from annot.converters.reading.api import read
 from annot.errors import DataError, UsageError
@@ -151,7 +152,7 @@ def _decoded(file: Path, kind: type[Stored]) -> Stored:
 def _read(folder: Path, image_dir: Path | None) -> Dataset:
     """An image that no longer fits its labels is left without a file, which scoring does not need."""
     with unlogged():
-        return read(folder, "annot", image_dir=image_dir, skip_invalid=True)
+        return read(folder, "annot", reading=ReadOptions(image_dir=image_dir, skip_invalid=True))
 
 
 def run_data(run: Run, image_dir: Path | None = None) -> RunData:

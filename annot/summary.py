@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 
 from annot.arrays import grouping_order
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.schema.box_formats import SIZES, BoxFormat, box_areas, size_classes
 from annot.schema.classes import class_counts
-from annot.schema.dataset import Dataset
 from annot.schema.splits import NO_SPLIT
 from annot.schema.tables import FLAGS
 
 
-def summarize(dataset: Dataset) -> dict[str, Any]:
+def summarize(
+    dataset: Data, *, reading: ReadOptions = ReadOptions(skip_invalid=True)
+) -> dict[str, Any]:
     """Splits, classes, sizes and provenance, as plain values."""
+    dataset = read_with(dataset, reading)
     per_image, labelled = np.diff(dataset.offsets), dataset.labelled
     splits, class_boxes = {}, {}
     for split in dataset.splits:

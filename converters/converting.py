@@ -2,22 +2,25 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
-from annot.converters.options import ReadOptions, WriteOptions
+from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import read_with
 from annot.converters.registry import get_format
 from annot.converters.writing.api import Report, write_with
 from annot.output.staging import claimed
-from annot.settings import check_keywords
+from annot.schema.dataset import Dataset
 
 
 def convert(
-    source: str | os.PathLike[str], out: str | os.PathLike[str], to: str, **options: Any
+    source: Data,
+    out: str | os.PathLike[str],
+    to: str,
+    *,
+    reading: ReadOptions = ReadOptions(),
+    writing: WriteOptions = WriteOptions(),
 ) -> Report:
-    """Convert `source` into the folder `out`, with any `ReadOptions` and `WriteOptions`."""
-    check_keywords(options, ReadOptions, WriteOptions)
-    reading, writing = ReadOptions.pick(options), WriteOptions.pick(options)
+    """Convert `source` into the folder `out`, in the format `to`."""
     get_format(to)
-    with claimed(Path(out), writing.force, [os.fspath(source), *reading.paths()]):
-        return write_with(read_with(os.fspath(source), reading), Path(out), to, writing)
+    given = [] if isinstance(source, Dataset) else [os.fspath(source)]
+    with claimed(Path(out), writing.force, [*given, *reading.paths()]):
+        return write_with(read_with(source, reading), Path(out), to, writing)

@@ -3,16 +3,14 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, Union
 
 from annot.settings import Settings
 
 if TYPE_CHECKING:
     from annot.schema.dataset import Dataset
 
-    Data: TypeAlias = Dataset | Path | str
-else:
-    Data: TypeAlias = str
+Data: TypeAlias = Union["Dataset", str, os.PathLike[str]]
 
 VocPixels = Literal["plain", "devkit", "shifted"]
 YoloTask = Literal["detect", "segment", "pose", "obb"]

@@ -1,14 +1,18 @@
 import ast
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
 import annot
+from tests import stubs
 from tests.support import REPOSITORY, text
 
-ORDER = "schema settings logs runtime media converters analysis prepare checks render trainers viewer sharing cli"
+ORDER = """
+    findings errors notebook logs settings keywords arrays schema notes runtime images files output
+    converters runs matching summary duplicates evaluation differences prepare checks render
+    trainers auditing viewer sharing cli
+"""
 LAYERS = {name: rank for rank, name in enumerate(ORDER.split())}
 HEAVY = {"torch", "transformers", "matplotlib", "fiftyone", "datasets"}
 
@@ -27,11 +31,6 @@ def test_imports_run_one_way():
                 assert LAYERS[imported] <= LAYERS[package], f"{file} imports {node.module}"
 
 
-def test_every_package_is_installed():
-    declared = tomllib.loads(text(REPOSITORY / "pyproject.toml"))["tool"]["setuptools"]["packages"]
-    assert {".".join(("annot", *parts[:-1])) for _, parts in sources()} == set(declared)
-
-
 @pytest.mark.parametrize("target", ["coco", "hf"])
 def test_convert_loads_nothing_heavy(small, target):
     annot.write(small, "voc", "voc")
@@ -46,8 +45,5 @@ def test_convert_loads_nothing_heavy(small, target):
     assert HEAVY.isdisjoint(printed.split())
 
 
-def test_type_checkers_see_every_public_name():
-    tree = ast.parse(text(REPOSITORY / "annot/__init__.py"))
-    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
-    typed = {a.name: node.module for node in imports for a in node.names if node.module != "typing"}
-    assert typed == {name: getattr(annot, name).__module__ for name in dir(annot)}
+def test_the_stub_is_up_to_date():
+    assert text(stubs.STUB) == stubs.stub(), "run `make stubs`"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annot.errors import UsageError
-from annot.settings import Settings
+from annot.settings import Names, Settings
 
 Augment = Literal["none", "light", "strong", "overhead"]
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -90,7 +90,7 @@ class PredictSettings(Settings):
     ] = None
     nms: Annotated[float | None, "Suppress same-class boxes that overlap by this IoU."] = None
     tile: Annotated[int | None, "Also look at overlapping tiles of this many pixels."] = None
-    prompt: Annotated[str | None, "What a zero-shot checkpoint looks for: 'bin, hand'."] = None
+    prompt: Annotated[Names | None, "What a zero-shot checkpoint looks for: 'bin, hand'."] = None
     image_size: Annotated[int | None, "The longer side of the input. Default: the model's."] = None
     batch_size: Annotated[int | None, "Images in one pass. Default: by their size."] = None
     precision: Annotated[

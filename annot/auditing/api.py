@@ -146,15 +146,14 @@ def audit(
     *,
     least_score: float = LIKELY,
     include_training: bool = False,
-    **options: Any,
+    reading: ReadOptions = ReadOptions(),
 ) -> Audit:
     """Rank likely faults in the labels, from predictions on images that the model did not train on.
 
     For a run those are its val and test splits. `annot.cross_validate` gives them for all images.
     A model agrees with the faults that it has learnt, so the images that it trained on are left
-    out, unless `include_training` is set. `options` are the fields of `ReadOptions`.
+    out, unless `include_training` is set.
     """
-    reading = ReadOptions(**options)
     truth, found = load_sides(data, predictions, reading)
     if found is None:
         raise UsageError("Give a run, or predictions for the data, or --folds to make them.")

@@ -17,7 +17,7 @@ from annot.findings import Finding, Severity, counted
 from annot.logs import unlogged
 from annot.notebook import titled_table
 from annot.schema.dataset import Dataset
-from annot.settings import check_keywords
+from annot.settings import Names, name_list
 
 CHECKS = (*convention.CHECKS, *files.CHECKS, *boxes.CHECKS, *classes.CHECKS)
 # What reading finds and repairs, which the dataset itself no longer shows.
@@ -100,12 +100,16 @@ class Checked:
         return titled_table(repr(self), rows)
 
 
-def check(data: Data, **options: Any) -> Checked:
-    """Check a dataset. `options` are the fields of `CheckOptions` and `ReadOptions`."""
-    check_keywords(options, CheckOptions, ReadOptions)
+def check(
+    data: Data,
+    *,
+    settings: CheckOptions = CheckOptions(),
+    reading: ReadOptions = ReadOptions(skip_invalid=True),
+) -> Checked:
+    """Check a dataset."""
     with unlogged():
-        dataset = read_with(data, ReadOptions.pick({"skip_invalid": True, **options}))
-    return check_subject(Subject(dataset), CheckOptions.pick(options))
+        dataset = read_with(data, reading)
+    return check_subject(Subject(dataset), settings)
 
 
 def check_subject(subject: Subject, options: CheckOptions) -> Checked:
@@ -127,8 +131,8 @@ def check_subject(subject: Subject, options: CheckOptions) -> Checked:
     )
 
 
-def _codes(listed: str | None, known: set[str]) -> set[str]:
-    codes = set((listed or "").replace(",", " ").lower().split())
+def _codes(names: Names | None, known: set[str]) -> set[str]:
+    codes = set(" ".join(name_list(names)).lower().split())
     if codes - known:
         raise UsageError(
             f"There is no check {min(codes - known)!r}. The checks are: {', '.join(sorted(known))}."

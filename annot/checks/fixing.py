@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from annot.checks.boxes import duplicate
 from annot.checks.spec import Subject
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.converters.writing.fit import NEAR
 from annot.notes import Note, Notes
 from annot.prepare.outcome import recorded
@@ -25,8 +27,9 @@ UNLABELLED = Note(
 REPEATED = Note("fixed-duplicate", "box", "that repeated another removed", drops_boxes=True)
 
 
-def fix(dataset: Dataset) -> Dataset:
+def fix(dataset: Data, *, reading: ReadOptions = ReadOptions()) -> Dataset:
     """A repaired copy. Its `findings` list the repairs, after those that reading made."""
+    dataset = read_with(dataset, reading)
     notes, usual = Notes(), dict[str, str]()
     for index in np.argsort(-class_counts(dataset), kind="stable").tolist():
         name = dataset.class_names[index]

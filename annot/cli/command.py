@@ -6,7 +6,7 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import Annotated, Any, NamedTuple, get_args
 
@@ -17,7 +17,7 @@ from annot.errors import AnnotError, UsageError
 from annot.findings import Finding
 from annot.logs import logger
 from annot.runtime.progress import busy, is_first_rank
-from annot.settings import Settings
+from annot.settings import Settings, help_of, types_of
 
 Given = dict[str, Any]
 """The flags from a settings class that the user gave, as keyword arguments."""
@@ -32,11 +32,21 @@ class Flags:
 
     def parameters(self) -> Iterator[inspect.Parameter]:
         for field in self.fields:
-            kind, text = get_args(field.type)
             flag = field.name.replace("_", "-")
             names = f"--{flag}/--no-{flag}" if field.default is True else f"--{flag}"
-            option = typer.Option(names, help=text, rich_help_panel=self.panel)
-            yield _keyword(field.name, field.default, Annotated[kind, option])
+            option = typer.Option(names, help=help_of(field), rich_help_panel=self.panel)
+            yield _keyword(field.name, field.default, Annotated[_flag_type(field), option])
+
+
+def _flag_type(field: "dataclasses.Field[Any]") -> Any:
+    """Where Python takes text or an object, the command line takes the text."""
+    if Sequence[str] in types_of(field):
+        return list[str] | None
+    return str | None if str in types_of(field) else get_args(field.type)[0]
+
+
+def _flag_value(field: "dataclasses.Field[Any]", value: Any) -> Any:
+    return ",".join(value) if Sequence[str] in types_of(field) else value
 
 
 class Result(NamedTuple):
@@ -78,7 +88,7 @@ def command(function: Callable[..., Result], *, spinner: bool = True) -> Callabl
             return getattr(context.get_parameter_source(name), "name", None) != "DEFAULT"
 
         grouped = {
-            name: {f.name: values[f.name] for f in flags.fields if given(f.name)}
+            name: {f.name: _flag_value(f, values[f.name]) for f in flags.fields if given(f.name)}
             for name, flags in groups.items()
         }
         own = {

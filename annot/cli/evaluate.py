@@ -42,7 +42,7 @@ def evaluate(
     result = evaluation_of(known, found, options.split, ThresholdOptions(**choosing))
     document, comparison = result.to_dict() | {"advice": advice(result)}, None
     if against:
-        split = {"split": result.splits[0]} if len(result.splits) == 1 else {}
+        split: Given = {"split": result.splits[0]} if len(result.splits) == 1 else {}
         comparison = annot.compare(
             result, annot.evaluate(known, against, **(choosing | reading | split))
         )

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 from annot.converters.options import ReadOptions
 from annot.converters.reading.annotators import annotator_names
@@ -43,12 +42,9 @@ class Agreement:
     pairs: list[PairAgreement]
 
 
-def agreement(export: str | os.PathLike[str], **options: Any) -> Agreement:
-    """Compare the annotators of a Prodigy or Label Studio export.
-
-    `options` are the fields of `ReadOptions`.
-    """
-    path, reading = os.fspath(export), ReadOptions(**options)
+def agreement(export: str | os.PathLike[str], *, reading: ReadOptions = ReadOptions()) -> Agreement:
+    """Compare the annotators of a Prodigy or Label Studio export."""
+    path = os.fspath(export)
     if reading.annotator is not None:
         raise UsageError("All annotators of the export are compared. Leave out --annotator.")
     names = annotator_names(path, reading)

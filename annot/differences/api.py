@@ -50,12 +50,13 @@ class Difference:
         return f"<Difference: {self.counts}, agreement {agreement}>"
 
 
-def diff(first: Data, second: Data, tolerance: float = TOLERANCE, **options: Any) -> Difference:
+def diff(
+    first: Data, second: Data, tolerance: float = TOLERANCE, *, reading: ReadOptions = ReadOptions()
+) -> Difference:
     """Images are joined by path and classes by name. A box that moved far is removed and added.
 
-    Either may be predictions, which are joined as in `evaluate`. `options` are `ReadOptions`.
+    Either may be predictions, which are joined as in `evaluate`.
     """
-    reading = ReadOptions(**options)
     try:
         before = read_with(first, reading)
     except DataError as error:

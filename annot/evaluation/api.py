@@ -1,7 +1,6 @@
 """Evaluating a run, or any predictions against any ground truth."""
 
 from dataclasses import replace
-from typing import Any
 
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, UsageError
@@ -13,7 +12,6 @@ from annot.logs import log_findings
 from annot.notes import Note, Notes
 from annot.runs import Run
 from annot.schema.dataset import Dataset
-from annot.settings import check_keywords
 
 _LOW_SCORES = Note(
     "low-scores-counted",
@@ -24,14 +22,13 @@ _LOW_SCORES = Note(
 
 
 def evaluate(
-    truth: Data | Run, predictions: Data | Run | None = None, **options: Any
+    truth: Data | Run,
+    predictions: Data | Run | None = None,
+    *,
+    choice: ThresholdOptions = ThresholdOptions(),
+    reading: ReadOptions = ReadOptions(),
 ) -> Evaluation:
-    """Score a run, or predictions against their truth.
-
-    `options` are the fields of `ReadOptions` and `ThresholdOptions`.
-    """
-    check_keywords(options, ReadOptions, ThresholdOptions)
-    reading, choice = ReadOptions.pick(options), ThresholdOptions.pick(options)
+    """Score a run, or predictions against their truth."""
     known, found = load_scored_sides(truth, predictions, reading)
     return evaluation_of(known, found, reading.split, choice)
 

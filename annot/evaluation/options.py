@@ -24,7 +24,7 @@ class ThresholdOptions(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = {name: value for name, value in vars(self).items() if value is not None}
+        given = {name: value for name, value in self.given.items() if value is not None}
         if len(given) > 1:
             raise UsageError("Give one of --threshold, --min-precision and --min-recall.")
         for name, value in given.items():

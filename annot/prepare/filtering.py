@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from annot.arrays import firsts
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.errors import DataError, UsageError
 from annot.notes import Note, Notes
 from annot.prepare.options import FilterOptions
@@ -21,13 +22,15 @@ IMAGES = Note("images-filtered", "image", "filtered out", "info", drops_images=T
 
 
 def filter(
-    dataset: Dataset, *, classes: Sequence[str] | str = (), split: str | None = None, **options: Any
+    dataset: Data,
+    *,
+    classes: Sequence[str] | str = (),
+    split: str | None = None,
+    settings: FilterOptions = FilterOptions(),
+    reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
-    """Boxes are filtered first, then images. An image that loses all its boxes stays, as background.
-
-    `options` are the fields of `FilterOptions`.
-    """
-    settings = FilterOptions(**options)
+    """Boxes are filtered first, then images. An image that loses all its boxes stays, as background."""
+    dataset = read_with(dataset, reading)
     result = dataset if split is None else dataset.select_split(split)
     if classes:
         result = result.select_classes(named_classes(result, classes))

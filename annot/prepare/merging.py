@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.errors import UsageError
 from annot.matching import MATCH_IOU
 from annot.notes import Note, Notes
@@ -62,7 +64,12 @@ UNSPLIT = Note(
 _TOLERANCE = 0.51
 
 
-def merge(*datasets: Dataset, update: bool = False, accept_from: float | None = None) -> Dataset:
+def merge(
+    *data: Data,
+    update: bool = False,
+    accept_from: float | None = None,
+    reading: ReadOptions = ReadOptions(),
+) -> Dataset:
     """An image that several have, by content, gets the union of their boxes.
 
     With `update` it gets the labels of the last one that has any for it, and keeps its name and
@@ -71,11 +78,11 @@ def merge(*datasets: Dataset, update: bool = False, accept_from: float | None = 
     Beside labels, predictions are left out and their images are unlabelled. `accept_from` is the
     score from which they are taken as labels instead.
     """
-    if not datasets:
+    if not data:
         raise UsageError("Give the datasets to merge.")
     if accept_from is not None and not SCORE.holds(accept_from):
         raise UsageError(SCORE.complaint("accept_from", accept_from))
-    notes = Notes()
+    datasets, notes = [read_with(each, reading) for each in data], Notes()
     whole, targets = concatenated(as_labels(datasets, accept_from, notes)), homes(datasets, update)
     stays = targets == np.arange(len(whole))
     notes.add_images(SAME_IMAGE, whole, ~stays)

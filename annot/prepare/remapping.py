@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.errors import UsageError
 from annot.notes import Note, Notes
 from annot.prepare.outcome import recorded
@@ -18,19 +20,21 @@ DROPPED = Note("class-dropped", "box", "dropped with their class", "info", drops
 
 
 def remap(
-    dataset: Dataset,
+    dataset: Data,
     *,
     rename: Mapping[str, str] | None = None,
     drop: Sequence[str] = (),
     order: Sequence[str] = (),
     ids: Mapping[str, int] | None = None,
     first_id: int | None = None,
+    reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
     """Classes that get one name are joined. `order` and `ids` use the new names.
 
     The classes in `order` come first, and are added if the data lacks them. With `order` or
     `first_id`, category ids count along the new order, from 1 by default.
     """
+    dataset = read_with(dataset, reading)
     notes, result = Notes(), dataset
     if drop:
         result = result.select_classes(~named_classes(result, drop))

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.duplicates.search import Duplicates
 from annot.errors import DataError, UsageError
 from annot.notes import Note, Notes
@@ -24,13 +25,14 @@ EMPTY_PART = Note("empty-split", "split", "left empty, as there are too few imag
 _NOTABLE = 0.05
 
 
-def split(dataset: Dataset, **options: Any) -> Dataset:
+def split(
+    dataset: Data, *, settings: SplitOptions = SplitOptions(), reading: ReadOptions = ReadOptions()
+) -> Dataset:
     """A seeded split, stratified over classes, that keeps copies and related images together.
 
     Where some images have a split and others have none, only those others are dealt.
-    `options` are the fields of `SplitOptions`.
     """
-    settings, notes = SplitOptions(**options), Notes()
+    dataset, notes = read_with(dataset, reading), Notes()
     names, shares = _parts(settings, len(dataset))
     new = np.ones(len(dataset), bool)
     if len(dataset.splits) > 1 and not settings.replace:

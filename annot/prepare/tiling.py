@@ -8,6 +8,8 @@ import numpy as np
 from PIL import Image
 
 from annot.arrays import Floats
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.duplicates.related import tile_name
 from annot.errors import DataError
 from annot.files.names import split_suffix
@@ -53,9 +55,11 @@ class _Cut(NamedTuple):
     flattened: bool = False
 
 
-def tile(dataset: Dataset, **options: Any) -> Dataset:
-    """The new images last until the process ends, so write the result. `options` are `TileOptions`."""
-    settings, notes = TileOptions(**options), Notes()
+def tile(
+    dataset: Data, *, settings: TileOptions = TileOptions(), reading: ReadOptions = ReadOptions()
+) -> Dataset:
+    """The new images last until the process ends, so write the result."""
+    dataset, notes = read_with(dataset, reading), Notes()
     if settings.size is None and settings.resize is None:
         settings = replace(settings, size=640)
     samples = list(dataset)

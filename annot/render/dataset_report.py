@@ -11,6 +11,7 @@ from annot.render.colors import class_colors
 from annot.render.crops import close_up
 from annot.render.drawing import draw_objects, frame_of, picture_of
 from annot.render.grids import grid
+from annot.render.options import GridOptions
 from annot.render.page import Page
 from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
@@ -52,7 +53,9 @@ def dataset_report(checked: Checked) -> Page:
         sizes=plots.box_sizes(dataset),
         positions=plots.box_positions(dataset),
         grids={
-            name or NO_SPLIT: grid(dataset, split=name or NO_SPLIT, samples=8).image
+            name or NO_SPLIT: grid(
+                dataset, split=name or NO_SPLIT, settings=GridOptions(samples=8)
+            ).image
             for name in dataset.splits[:5]
         },
     )

@@ -1,7 +1,7 @@
 """Sample grids: images with their labels, truth beside prediction, or crops by class."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,16 +31,14 @@ def grid(
     *,
     classes: Sequence[str] | str = (),
     split: str | None = None,
-    **options: Any,
+    settings: GridOptions = GridOptions(),
+    reading: ReadOptions = ReadOptions(skip_invalid=True),
 ) -> Grid:
-    """Draw samples, of some `classes` or one `split` if given. `options` are `GridOptions`.
+    """Draw samples, of some `classes` or one `split` if given.
 
     For a run, or with predictions, each image is shown twice: truth beside prediction.
     """
-    settings = GridOptions(**options)
-    dataset, predictions = load_sides(
-        data, predictions, ReadOptions(split=split, skip_invalid=True)
-    )
+    dataset, predictions = load_sides(data, predictions, replace(reading, split=split))
     if predictions is not None:
         from annot.evaluation.api import evaluation_of
 

@@ -1,16 +1,13 @@
 """Options of sample grids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated
 
 from annot.errors import UsageError
-from annot.settings import Settings
+from annot.settings import Names, Settings
 
-if TYPE_CHECKING:
-    Palette: TypeAlias = str | Sequence[str] | Mapping[str, str]
-else:
-    Palette: TypeAlias = str
+Palette = Names | Mapping[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read, read_with
+from annot.converters.reading.api import read_with
 from annot.converters.writing.api import write_with
 from annot.errors import OutputError, UsageError, require_extra
 from annot.files.scratch import scratch_path
@@ -39,12 +39,12 @@ def publish(
     space: bool = False,
     public: bool = False,
     force: bool = False,
-    **options: Any,
+    reading: ReadOptions = ReadOptions(),
 ) -> Publication:
     """Publish a run's model (or with `space`, its demo) or a dataset as `owner/name`.
 
     The repository is private unless `public` is set. One that exists is written to only with
-    `force`. A run's data is never uploaded with it. `options` are the fields of `ReadOptions`.
+    `force`. A run's data is never uploaded with it.
     """
     if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo):
         raise UsageError(f"A repository is named owner/name; got {repo!r}.")
@@ -58,7 +58,7 @@ def publish(
     elif space:
         raise UsageError("--space publishes the demo of a run, and this is not a run.")
     else:
-        kind, files = "dataset", _dataset_files(source, repo, ReadOptions(**options))
+        kind, files = "dataset", _dataset_files(source, repo, reading)
     try:
         return _upload(repo, kind, files, public, force)
     except OutputError:
@@ -84,7 +84,9 @@ def _model_files(run: Run, repo: str) -> Files:
 def _dataset_files(data: Data, repo: str, options: ReadOptions) -> Files:
     folder = write_with(read_with(data, options), scratch_path(), "hf", WriteOptions()).path
     with unlogged():
-        return _folder_files(folder) | {"README.md": cards.dataset_card(read(folder), repo)}
+        return _folder_files(folder) | {
+            "README.md": cards.dataset_card(read_with(folder, ReadOptions()), repo)
+        }
 
 
 def _space_files(run: Run, repo: str) -> Files:

@@ -46,13 +46,12 @@ def view(
     browser: bool = True,
     port: int | None = None,
     threshold: float | None = None,
-    **options: Any,
+    reading: ReadOptions = ReadOptions(),
 ) -> Viewer:
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 
-    The same data opens the same FiftyOne dataset, with its tags. `options` are `ReadOptions`.
+    The same data opens the same FiftyOne dataset, with its tags.
     """
-    reading = ReadOptions(**options)
     whole, used = load_truth(data, reading)
     truth, evaluation = whole.select_images(used), None
     if (found := load_predictions(data, predictions, truth, reading)) is not None:

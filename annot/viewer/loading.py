@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from annot.converters.native.losses import stored_losses
+from annot.converters.options import WriteOptions
 from annot.converters.reading.api import read
 from annot.converters.writing.api import write
 from annot.errors import OutputError
@@ -146,5 +147,6 @@ def _keep_original(whole: Dataset, key: str) -> list[str | None]:
     with unlogged():
         if not folder.exists():
             # Reviews can share these labels, so each keeps its own losses in FiftyOne.
-            write(whole.with_findings(()), folder, "annot", images="copy" if fleeting else "none")
+            writing = WriteOptions(images="copy" if fleeting else "none")
+            write(whole.with_findings(()), folder, "annot", writing=writing)
         return list(read(folder, "annot").images["file"].to_pylist()) if fleeting else files

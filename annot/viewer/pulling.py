@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from annot.converters.native.images import SINCE_STORING
 from annot.converters.native.losses import restored_losses
+from annot.converters.options import ReadOptions
 from annot.converters.reading.api import read
 from annot.errors import DataError, SchemaError
 from annot.findings import Finding, listed
@@ -72,8 +74,11 @@ def pull(
         )
     reviewed = fo.load_dataset(name)
     folder = original_folder(reviewed.info["annot"])
+    reading = ReadOptions(
+        image_dir=Path(image_dir) if image_dir else None, skip_invalid=skip_invalid
+    )
     with unlogged():
-        original = read(folder, "annot", image_dir=image_dir, skip_invalid=skip_invalid)
+        original = read(folder, "annot", reading=reading)
     samples, changes, notes = list(original), list[dict[str, Any]](), Notes()
     fields = [
         field

@@ -1,6 +1,6 @@
 """To and from the objects of the `datasets` library."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -9,8 +9,8 @@ from annot.converters.huggingface.formats import PARQUET
 from annot.converters.huggingface.reader import RowReader
 from annot.converters.huggingface.table import with_images
 from annot.converters.huggingface.writer import groups, split_tables
-from annot.converters.options import ReadOptions, WriteOptions
-from annot.converters.reading.api import refuse_errors
+from annot.converters.options import Data, ReadOptions, WriteOptions
+from annot.converters.reading.api import read_with, refuse_errors
 from annot.converters.reading.assemble import assemble
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
@@ -27,13 +27,14 @@ if TYPE_CHECKING:
     import datasets
 
 
-def to_hf(dataset: Dataset, **options: Any) -> "datasets.DatasetDict":
+def to_hf(dataset: Data, *, writing: WriteOptions = WriteOptions()) -> "datasets.DatasetDict":
     """A `DatasetDict` with embedded images, `ClassLabel` names and xywh pixel boxes.
 
-    Losses are logged. `options` are the fields of `WriteOptions`.
+    Losses are logged.
     """
     require_extra("hf")
-    job = fitted(dataset, PARQUET, WriteOptions(**options), scratch_path())
+    dataset = read_with(dataset, ReadOptions(skip_invalid=writing.skip_invalid))
+    job = fitted(dataset, PARQUET, writing, scratch_path())
     tables = dataset_dict(job)
     log_findings(job.notes.findings())
     return tables
@@ -56,11 +57,13 @@ def dataset_dict(job: Job) -> "datasets.DatasetDict":
     return datasets.DatasetDict(parts)
 
 
-def from_hf(data: "datasets.Dataset | datasets.DatasetDict", **options: Any) -> Dataset:
-    """Read a `datasets.Dataset` or `DatasetDict`. `options` are the fields of `ReadOptions`."""
+def from_hf(
+    data: "datasets.Dataset | datasets.DatasetDict", *, reading: ReadOptions = ReadOptions()
+) -> Dataset:
+    """Read a `datasets.Dataset` or `DatasetDict`."""
     nowhere = scratch_path()
     nowhere.mkdir()
-    draft = Draft(Source(Tree(nowhere, "datasets"), ReadOptions(**options)), PARQUET)
+    draft = Draft(Source(Tree(nowhere, "datasets"), reading), PARQUET)
     reader = RowReader(draft)
     for name, part in (data if isinstance(data, dict) else {str(data.split or ""): data}).items():
         rows = storage.numbered_rows(part.with_format("arrow").iter(64))

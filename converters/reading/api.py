@@ -4,7 +4,6 @@ import os
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from annot.converters.joining.reference import adopt_ids
 from annot.converters.options import Data, ReadOptions
@@ -24,13 +23,13 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 
 
-def read(path: str | os.PathLike[str], format: str | None = None, **options: Any) -> Dataset:
-    """Read a dataset in any format. `options` are the fields of `ReadOptions`.
+def read(path: Data, format: str | None = None, *, reading: ReadOptions = ReadOptions()) -> Dataset:
+    """Read a dataset in any format.
 
     Repairs are logged and kept in `Dataset.findings`. Records that cannot be read raise a
     `DataError` that lists them all, unless `skip_invalid` is set.
     """
-    return read_with(os.fspath(path), ReadOptions(format=format, **options))
+    return read_with(path, replace(reading, format=format))
 
 
 def read_with(data: Data, options: ReadOptions) -> Dataset:
@@ -39,7 +38,7 @@ def read_with(data: Data, options: ReadOptions) -> Dataset:
     return dataset if options.split is None else dataset.select_split(options.split)
 
 
-def read_whole(path: str | Path, options: ReadOptions) -> Dataset:
+def read_whole(path: str | os.PathLike[str], options: ReadOptions) -> Dataset:
     """Every split. `options.split` only says which one a bare results list is for."""
     with paused_gc():
         source = open_source(os.fspath(path), options)

@@ -7,7 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from annot.converters.options import WriteOptions
+from annot.converters.options import Data, ReadOptions, WriteOptions
+from annot.converters.reading.api import read_with
 from annot.converters.reading.inputs import inputs_of
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
@@ -48,9 +49,16 @@ class Report:
         )
 
 
-def write(dataset: Dataset, path: str | os.PathLike[str], format: str, **options: Any) -> Report:
-    """Write into the folder `path`. `options` are the fields of `WriteOptions`."""
-    return write_with(dataset, Path(path), format, WriteOptions(**options))
+def write(
+    dataset: Data,
+    path: str | os.PathLike[str],
+    format: str,
+    *,
+    writing: WriteOptions = WriteOptions(),
+) -> Report:
+    """Write into the folder `path`."""
+    dataset = read_with(dataset, ReadOptions(skip_invalid=writing.skip_invalid))
+    return write_with(dataset, Path(path), format, writing)
 
 
 def write_with(

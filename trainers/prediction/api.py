@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from annot.notes import Notes, loss
 from annot.runs import Run, is_run
 from annot.schema.authors import with_trained_on
 from annot.schema.dataset import Dataset
-from annot.settings import check_keywords
+from annot.settings import name_list
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.models import loading
 from annot.trainers.models.base import Found
@@ -33,18 +32,22 @@ _NO_FILE = loss(
 _MOST_KEPT = 3_000_000
 
 
-def predict(model: str | os.PathLike[str] | Run, data: Data, **options: Any) -> Dataset:
-    """The model's boxes for an image, a folder of images, or a dataset in any format.
-
-    `options` are the fields of `PredictSettings` and `ReadOptions`.
-    """
-    check_keywords(options, PredictSettings, ReadOptions)
-    settings, images = PredictSettings.pick(options), images_of(data, ReadOptions.pick(options))
+def predict(
+    model: str | os.PathLike[str] | Run,
+    data: Data,
+    *,
+    settings: PredictSettings = PredictSettings(),
+    reading: ReadOptions = ReadOptions(),
+) -> Dataset:
+    """The model's boxes for an image, a folder of images, or a dataset in any format."""
+    images = images_of(data, reading)
     if not images.has_pixels.any():
         raise DataError("None of the image files was found. --image-dir says where they are.")
     name = model.run if isinstance(model, Run) else os.fspath(model)
     predictor = (
-        loading.load_prompted(name, settings.prompt) if settings.prompt else loading.load(name)
+        loading.load_prompted(name, ",".join(name_list(settings.prompt)))
+        if settings.prompt
+        else loading.load(name)
     )
     settings, card, notes = readied(predictor, settings), predictor.card, Notes()
     found = detect_all(predictor, images.select_images(images.has_pixels), settings)

@@ -4,8 +4,8 @@ import importlib.util
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from annot.evaluation.result import Evaluation
 from annot.logs import logger
 from annot.runs import MODEL, Run, RunData, is_run, open_run, run_data
 from annot.schema.dataset import Dataset
-from annot.settings import check_keywords
 from annot.trainers.data.lineage import Met, lineage_of, save_lineage
 from annot.trainers.data.preflight import check_box_format, preflight
 from annot.trainers.data.selection import with_training_splits
@@ -46,27 +45,27 @@ def train(
     config: str | os.PathLike[str] | None = None,
     resume: bool = False,
     force: bool = False,
-    **options: Any,
+    settings: TrainSettings = TrainSettings(),
+    reading: ReadOptions = ReadOptions(),
 ) -> Run:
     """Fine-tune a detector into the run folder `out`.
 
-    `options` are the fields of `TrainSettings` and `ReadOptions`, and overrule the file `config`.
+    Keywords overrule the file `config`.
     With `resume`, the run goes on with the data and settings that it saved. If `data` is
     given then, it must be the same data.
     """
-    check_keywords(options, TrainSettings, ReadOptions)
-    settings = TrainSettings.pick(settings_file(config) | options)
-    reading = ReadOptions.pick(options)
+    given = settings.given
+    settings = TrainSettings(**{**settings_file(config), **given})
     if resume:
         run = open_run(Path(out))
-        _check_same_settings(run, options)
+        _check_same_settings(run, given)
         files = None
         if data is not None and data != "":
             files = files_in(read_with(data, replace(reading, split=None)), run)
         if run.finished:
             return run
         with held_for_resuming(run.path):
-            return _resume(run, options, files)
+            return _resume(run, given, reading.image_dir, files)
     if data is None:
         raise UsageError("Give the data to train on.")
     if settings.tensorboard and not importlib.util.find_spec("tensorboard"):
@@ -118,14 +117,17 @@ def _start(
     return _fit(engine, folder, _stored_data(run, image_dir), started)
 
 
-def _resume(run: Run, options: dict[str, Any], files: list[str | None] | None) -> Run:
+def _resume(
+    run: Run, options: Mapping[str, Any], image_dir: Path | None, files: list[str | None] | None
+) -> Run:
     changes = {name: options[name] for name in _OF_THE_MACHINE if name in options}
-    settings = TrainSettings.pick({**run.settings, "model": run.model, **changes})
+    saved = {f.name: run.settings[f.name] for f in fields(TrainSettings) if f.name in run.settings}
+    settings = TrainSettings(**{**saved, "model": run.model, **changes})
     if "precision" not in changes and settings.precision != "fp32":
         device = chosen_device(settings.device)
         if not run.device.endswith(device.type) or best_precision(device) == "fp16":
             settings = replace(settings, precision=best_precision(device))
-    dataset = _stored_data(run, ReadOptions.pick(options).image_dir, files)
+    dataset = _stored_data(run, image_dir, files)
     detector = new_detector(settings, dataset)[0]
     detector.card.size_wh = run.image_size_wh
     engine = Engine(detector, settings)
@@ -134,7 +136,7 @@ def _resume(run: Run, options: dict[str, Any], files: list[str | None] | None) -
     return _fit(engine, RunFolder(run, engine.ranks.is_main_process), dataset, time.monotonic())
 
 
-def _check_same_settings(run: Run, options: dict[str, Any]) -> None:
+def _check_same_settings(run: Run, options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         saved = run.settings.get(name, value)
         if name in (*_OF_THE_MACHINE, "trust_boxes") or (

@@ -1,7 +1,6 @@
 """Predictions for every image, each from a model that did not train on it."""
 
 import shutil
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,11 @@ from annot.notes import Note, Notes
 from annot.prepare.assignment import Deal, dealt
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
-from annot.settings import check_keywords
 from annot.trainers.data.lineage import earlier_splits, lineage_of
 from annot.trainers.data.selection import usable_images
 from annot.trainers.prediction.api import predict
 from annot.trainers.prediction.detections import SCORE_FLOOR
-from annot.trainers.settings import TrainSettings
+from annot.trainers.settings import PredictSettings, TrainSettings
 from annot.trainers.training.api import train
 
 TRAINED_ON = Note(
@@ -30,31 +28,37 @@ TRAINED_ON = Note(
 )
 
 
-def cross_validate(data: Data, folds: int = 3, **options: Any) -> Dataset:
+def cross_validate(
+    data: Data,
+    folds: int = 3,
+    *,
+    settings: TrainSettings = TrainSettings(),
+    reading: ReadOptions = ReadOptions(),
+) -> Dataset:
     """Train `folds` models, each without one part of the images, and predict on that part.
 
-    `options` are those of `train`; `epochs` and `max_minutes` are for each fold.
+    `epochs` and `max_minutes` are for each fold.
     """
-    check_keywords(options, TrainSettings, ReadOptions)
-    dataset = usable_images(read_with(data, ReadOptions.pick(options))).used_part()
+    dataset = usable_images(read_with(data, reading)).used_part()
     if not 2 <= folds <= len(dataset) // 2:
         raise UsageError(f"folds must be from 2 to half the number of images; got {folds}")
-    settings = {
-        name: value for name, value in options.items() if name in TrainSettings.__dataclass_fields__
-    }
     notes = Notes()
-    parts = dealt(
-        dataset, Deal([1] * folds, settings.get("seed", 0)), Duplicates.of(dataset), notes
-    )
-    earlier = earlier_splits(dataset, lineage_of(settings.get("model")))
+    parts = dealt(dataset, Deal([1] * folds, settings.seed), Duplicates.of(dataset), notes)
+    earlier = earlier_splits(dataset, lineage_of(settings.model))
     notes.add_images(TRAINED_ON, dataset, [split == "train" for split in earlier])
     log_findings(notes.findings())
     found = []
     for fold in range(folds):
         rest, folder = dataset.select_images(parts != fold), scratch_path()
         with unlogged():
-            run = train(rest.with_images(split=["train"] * len(rest)), folder, **settings)
-        found.append(predict(run, dataset.select_images(parts == fold), threshold=SCORE_FLOOR))
+            run = train(rest.with_images(split=["train"] * len(rest)), folder, settings=settings)
+        found.append(
+            predict(
+                run,
+                dataset.select_images(parts == fold),
+                settings=PredictSettings(threshold=SCORE_FLOOR),
+            )
+        )
         shutil.rmtree(folder)
     order = np.argsort(np.argsort(parts, kind="stable"))
     predictions = concatenated(found).select_images(order)

@@ -1,10 +1,10 @@
 """Training images exactly as the model gets them, to look at."""
 
-from typing import Any
-
 import torch
 from torchvision.transforms.v2.functional import to_pil_image
 
+from annot.converters.options import Data, ReadOptions
+from annot.converters.reading.api import read_with
 from annot.files.scratch import scratch_path
 from annot.render.sampling import covering_images
 from annot.schema.box_formats import BoxFormat
@@ -17,9 +17,15 @@ from annot.trainers.settings import TrainSettings
 from annot.trainers.training.setup import sized
 
 
-def augmented(dataset: Dataset, count: int = 12, **options: Any) -> Dataset:
-    """Views from the first epochs of a run with these `TrainSettings`, as a dataset for `grid`."""
-    settings = TrainSettings(**options)
+def augmented(
+    dataset: Data,
+    count: int = 12,
+    *,
+    settings: TrainSettings = TrainSettings(),
+    reading: ReadOptions = ReadOptions(),
+) -> Dataset:
+    """Views from the first epochs of a run with these settings, as a dataset for `grid`."""
+    dataset = read_with(dataset, reading)
     dataset = with_training_splits(
         dataset, settings.seed, lineage=lineage_of(settings.model)
     ).used_part()

@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from annot.output.staging import staged_folder
 from annot.render.curves import save_range_test
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
-from annot.settings import check_keywords
 from annot.trainers.data.batches import Views, epoch_batches
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.data.preflight import check_box_format
@@ -50,12 +48,12 @@ def find_learning_rate(
     *,
     config: str | os.PathLike[str] | None = None,
     force: bool = False,
-    **options: Any,
+    settings: TrainSettings = TrainSettings(),
+    reading: ReadOptions = ReadOptions(),
 ) -> RangeTest:
-    """Draw the test into the folder `out`. `options` are those of `train`."""
-    check_keywords(options, TrainSettings, ReadOptions)
-    settings = TrainSettings.pick(settings_file(config) | options)
-    whole = read_with(data, ReadOptions.pick(options))
+    """Draw the test into the folder `out`."""
+    settings = TrainSettings(**{**settings_file(config), **settings.given})
+    whole = read_with(data, reading)
     check_box_format(whole, settings.trust_boxes)
     dataset = with_training_splits(
         whole, settings.seed, lineage=lineage_of(settings.model)

@@ -1,6 +1,8 @@
 """Training settings from YAML or JSON, such as a run's own `settings.yaml`."""
 
 import os
+from dataclasses import fields
+from typing import Any
 
 import msgspec
 
@@ -12,12 +14,12 @@ from annot.settings import check_keywords
 from annot.trainers.settings import TrainSettings
 
 
-def settings_file(path: str | os.PathLike[str] | None) -> dict[str, object]:
+def settings_file(path: str | os.PathLike[str] | None) -> dict[str, Any]:
     if path is None:
         return {}
     try:
         given = {str(key).replace("-", "_"): value for key, value in load_yaml(str(path)).items()}
-        check_keywords(given, TrainSettings)
+        check_keywords(given, [field.name for field in fields(TrainSettings)])
         typed = msgspec.convert(given, TrainSettings, strict=False)
     except RecordError as error:
         raise UsageError(f"{place(str(path), error.line)}: {error.message}") from None

@@ -1,0 +1,431 @@
+# Written by `make stubs` from the functions and their settings. Do not edit.
+# ruff: noqa: E501, UP037
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import datasets
+
+from annot.auditing.api import LIKELY
+from annot.auditing.api import Audit as Audit
+from annot.checks.api import Checked
+from annot.converters.options import ClassIds, Data, VocPixels, YoloTask
+from annot.converters.registry import formats as formats
+from annot.converters.writing.api import Report as Report
+from annot.differences.annotators import Agreement
+from annot.differences.api import Difference
+from annot.errors import AmbiguityError as AmbiguityError
+from annot.errors import AnnotError as AnnotError
+from annot.errors import DataError as DataError
+from annot.errors import LossError as LossError
+from annot.errors import OutputError as OutputError
+from annot.errors import SchemaError as SchemaError
+from annot.errors import SetupError as SetupError
+from annot.errors import UsageError as UsageError
+from annot.evaluation.comparison import compare as compare
+from annot.evaluation.result import Evaluation as Evaluation
+from annot.findings import Finding as Finding
+from annot.matching import TOLERANCE
+from annot.render.dataset_report import dataset_report as dataset_report
+from annot.render.evaluation_report import report as report
+from annot.render.options import Palette
+from annot.render.sheet import Grid
+from annot.runs import Run as Run
+from annot.schema.box_formats import BoxFormat as BoxFormat
+from annot.schema.box_formats import convert_boxes as convert_boxes
+from annot.schema.dataset import Dataset as Dataset
+from annot.schema.rows import Annotation as Annotation
+from annot.schema.rows import Box as Box
+from annot.schema.rows import Category as Category
+from annot.schema.rows import Rle as Rle
+from annot.schema.rows import Rotation as Rotation
+from annot.schema.rows import Sample as Sample
+from annot.settings import Names
+from annot.sharing.publishing import Publication
+from annot.sharing.serving import serve as serve
+from annot.trainers.settings import Augment, Device, Precision
+from annot.trainers.training.range_test import RangeTest
+from annot.viewer.api import Viewer
+from annot.viewer.pulling import pull as pull
+
+__version__: str
+
+def agreement(
+    export: str | os.PathLike[str], *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Agreement:  # fmt: skip
+    """Compare the annotators of a Prodigy or Label Studio export.
+
+    It also takes the options of `read`.
+    """
+
+def audit(
+    data: Data | Run, predictions: Data | None=None, *, least_score: float=LIKELY, include_training: bool=False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Audit:  # fmt: skip
+    """Rank likely faults in the labels, from predictions on images that the model did not train on.
+
+    For a run those are its val and test splits. `annot.cross_validate` gives them for all images.
+    A model agrees with the faults that it has learnt, so the images that it trained on are left
+    out, unless `include_training` is set.
+
+    It also takes the options of `read`.
+    """
+
+def augmented(
+    dataset: Data, count: int=12, *,
+    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Views from the first epochs of a run with these settings, as a dataset for `grid`.
+
+    It also takes the options of `train` and `read`.
+    """
+
+def check(
+    data: Data, *,
+    select: Names | None = None, ignore: Names | None = None, quick: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Checked:  # fmt: skip
+    """Check a dataset.
+
+    Args:
+        select: Run only these checks: codes with commas between them.
+        ignore: Leave out these checks.
+        quick: Leave out the checks that decode every image.
+
+    It also takes the options of `read`.
+    """
+
+def convert(
+    source: Data, out: str | os.PathLike[str], to: str, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
+) -> Report:  # fmt: skip
+    """Convert `source` into the folder `out`, in the format `to`.
+
+    It also takes the options of `read` and `write`.
+    """
+
+def cross_validate(
+    data: Data, folds: int=3, *,
+    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Train `folds` models, each without one part of the images, and predict on that part.
+
+    `epochs` and `max_minutes` are for each fold.
+
+    It also takes the options of `train` and `read`.
+    """
+
+def diff(
+    first: Data, second: Data, tolerance: float=TOLERANCE, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Difference:  # fmt: skip
+    """Images are joined by path and classes by name. A box that moved far is removed and added.
+
+    Either may be predictions, which are joined as in `evaluate`.
+
+    It also takes the options of `read`.
+    """
+
+def evaluate(
+    truth: Data | Run, predictions: Data | Run | None=None, *,
+    threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Evaluation:  # fmt: skip
+    """Score a run, or predictions against their truth.
+
+    Args:
+        threshold: Count predictions from this score up. Default: the model's own, else the best
+            F1's.
+        min_precision: Choose the threshold with the most recall at this precision or more.
+        min_recall: Choose the threshold with the most precision at this recall or more.
+
+    It also takes the options of `read`.
+    """
+
+def filter(
+    dataset: Data, *, classes: Sequence[str] | str=(), split: str | None=None,
+    min_size: float | None = None, max_size: float | None = None, min_score: float | None = None, largest: bool = False, min_boxes: int | None = None, max_boxes: int | None = None, sample: int | None = None, seed: int = 0,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Boxes are filtered first, then images. An image that loses all its boxes stays, as background.
+
+    Args:
+        min_size: Keep boxes whose shorter side has this many pixels.
+        max_size: Keep boxes whose longer side has at most this many.
+        min_score: Keep predictions from this score up.
+        largest: Keep only each image's biggest object.
+        min_boxes: Keep images with this many boxes left; 1 drops the empty.
+        max_boxes: Keep images with at most this many boxes left.
+        sample: Keep this many images, with the classes in proportion.
+        seed: Seeds --sample.
+
+    It also takes the options of `read`.
+    """
+
+def find_learning_rate(
+    data: Data, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, force: bool=False,
+    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> RangeTest:  # fmt: skip
+    """Draw the test into the folder `out`.
+
+    It also takes the options of `train` and `read`.
+    """
+
+def fix(
+    dataset: Data, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """A repaired copy. Its `findings` list the repairs, after those that reading made.
+
+    It also takes the options of `read`.
+    """
+
+def from_hf(
+    data: 'datasets.Dataset | datasets.DatasetDict', *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Read a `datasets.Dataset` or `DatasetDict`.
+
+    It also takes the options of `read`.
+    """
+
+def grid(
+    data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: str | None=None,
+    samples: int | None = None, columns: int | None = None, seed: int = 0, crops: bool = False, palette: Palette | None = None, threshold: float | None = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Grid:  # fmt: skip
+    """Draw samples, of some `classes` or one `split` if given.
+
+    For a run, or with predictions, each image is shown twice: truth beside prediction.
+
+    Args:
+        samples: How many images, or crops of each class, to show.
+        columns: Images in a row.
+        seed: Another seed shows other samples.
+        crops: Show the objects of each class side by side.
+        palette: Colours in class order (red,#0072b2) or by name (dog=red,cat=blue).
+        threshold: Show predictions from this score up. Default: the best F1's.
+
+    It also takes the options of `read`.
+    """
+
+def merge(
+    *data: Data, update: bool=False, accept_from: float | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """An image that several have, by content, gets the union of their boxes.
+
+    With `update` it gets the labels of the last one that has any for it, and keeps its name and
+    split. A box that did not change keeps the fields that the later format could not hold.
+
+    Beside labels, predictions are left out and their images are unlabelled. `accept_from` is the
+    score from which they are taken as labels instead.
+
+    It also takes the options of `read`.
+    """
+
+def predict(
+    model: str | os.PathLike[str] | Run, data: Data, *,
+    threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """The model's boxes for an image, a folder of images, or a dataset in any format.
+
+    Args:
+        threshold: Keep boxes from this score up. Default: a run's best on val, else 0.3.
+        nms: Suppress same-class boxes that overlap by this IoU.
+        tile: Also look at overlapping tiles of this many pixels.
+        prompt: What a zero-shot checkpoint looks for: 'bin, hand'.
+        image_size: The longer side of the input. Default: the model's.
+        batch_size: Images in one pass. Default: by their size.
+        precision: Default: the hardware's half precision, unless trained in fp32.
+        device: cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one.
+
+    It also takes the options of `read`.
+    """
+
+def publish(
+    source: Data | Run, repo: str, *, space: bool=False, public: bool=False, force: bool=False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Publication:  # fmt: skip
+    """Publish a run's model (or with `space`, its demo) or a dataset as `owner/name`.
+
+    The repository is private unless `public` is set. One that exists is written to only with
+    `force`. A run's data is never uploaded with it.
+
+    It also takes the options of `read`.
+    """
+
+def read(
+    path: Data, format: str | None=None, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Read a dataset in any format.
+
+    Repairs are logged and kept in `Dataset.findings`. Records that cannot be read raise a
+    `DataError` that lists them all, unless `skip_invalid` is set.
+
+    Args:
+        voc_pixels: How VOC counts pixels: a full-width box is 0..W (plain), 1..W (devkit) or 1..W+1
+            (shifted). By default each file's producer decides.
+        yolo_task: The kind of YOLO row. By default the data decides.
+        skip_invalid: Go on without the records that cannot be read.
+        format: The source's format. By default it is detected.
+        image_dir: Where the images are, if not with the labels.
+        classes: The class names in order: one a line, or a data.yaml.
+        reference: The ground truth that gives predictions their images, classes and ids.
+        image_ids: Whether a results list has the ground truth's image ids, or file names and stems.
+            By default the data decides.
+        class_ids: What the class numbers of predictions are: the ground truth's ids, places in the
+            class list, or COCO's ids from 1 to 90. By default the data decides.
+        split: Use only this split.
+        box_format: What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh,
+            cxcywh or yxyx, in pixels or with _normalized or _1000.
+        drawn_on: For labels that have the stored size of a photograph that EXIF turns: which way
+            they were drawn.
+        annotator: Whose answers count (Prodigy, Label Studio).
+        download: Fetch the images that are given as URLs.
+    """
+
+def remap(
+    dataset: Data, *, rename: Mapping[str, str] | None=None, drop: Sequence[str]=(), order: Sequence[str]=(), ids: Mapping[str, int] | None=None, first_id: int | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Classes that get one name are joined. `order` and `ids` use the new names.
+
+    The classes in `order` come first, and are added if the data lacks them. With `order` or
+    `first_id`, category ids count along the new order, from 1 by default.
+
+    It also takes the options of `read`.
+    """
+
+def split(
+    dataset: Data, *,
+    train: float | None = None, val: float | None = None, test: float | None = None, folds: int | None = None, val_fold: int | None = None, group_by: str | None = None, seed: int = 0, replace: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """A seeded split, stratified over classes, that keeps copies and related images together.
+
+    Where some images have a split and others have none, only those others are dealt.
+
+    Args:
+        train: The share for training. Those not given divide the rest as 70:10:20.
+        val: The share for validation.
+        test: The share for testing.
+        folds: Make this many equal parts, fold1 and so on, instead.
+        val_fold: With --folds: make this one val, and the others train.
+        group_by: Keep together the images whose paths give the same match of this regex.
+        seed: The same seed gives the same split.
+        replace: Deal every image anew, not only those without a split.
+
+    It also takes the options of `read`.
+    """
+
+def summarize(
+    dataset: Data, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> dict[str, Any]:  # fmt: skip
+    """Splits, classes, sizes and provenance, as plain values.
+
+    It also takes the options of `read`.
+    """
+
+def tile(
+    dataset: Data, *,
+    size: int | None = None, overlap: float = 0.2, min_visible: float = 0.3, resize: int | None = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """The new images last until the process ends, so write the result.
+
+    Args:
+        size: The side of a tile in pixels. Default: 640, unless resizing.
+        overlap: The least share of a tile that its neighbour has too.
+        min_visible: The share of a box that a tile must show to keep it.
+        resize: Scale each image's longer side to this, before any tiling.
+
+    It also takes the options of `read`.
+    """
+
+def to_hf(
+    dataset: Data, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
+) -> 'datasets.DatasetDict':  # fmt: skip
+    """A `DatasetDict` with embedded images, `ClassLabel` names and xywh pixel boxes.
+
+    Losses are logged.
+
+    It also takes the options of `write`.
+    """
+
+def train(
+    data: Data | None=None, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, resume: bool=False, force: bool=False,
+    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Run:  # fmt: skip
+    """Fine-tune a detector into the run folder `out`.
+
+    Keywords overrule the file `config`.
+    With `resume`, the run goes on with the data and settings that it saved. If `data` is
+    given then, it must be the same data.
+
+    Args:
+        model: A transformers detection checkpoint by name or folder; a preset (rtdetr, rtdetr-
+            small, dfine, dfine-small, rfdetr, detr); fasterrcnn; or largest-object, -class or -box.
+            Default: $ANNOT_MODEL, else rtdetr.
+        backbone: A timm backbone for fasterrcnn or largest-object.
+        epochs: Passes over the training images. Default: 30; on a GPU, 1,000 steps at least.
+        max_minutes: Fit the schedule to this time, caching and validation included.
+        image_size: The longer side of the model's input. Default: the model's; on a CPU, less.
+        batch_size: Images in a step, on each device. Default: 4 on a CPU, else 8 or 16.
+        learning_rate: The rate of the model's body. A new head gets 10x, the backbone 0.1x.
+        weight_decay: AdamW's weight decay.
+        warmup: The share of the schedule over which the rates rise.
+        clip: The largest norm of a gradient.
+        freeze: What keeps its weights; body is all but the head. Default: backbone on a CPU, else
+            none.
+        augment: How much images are varied. overhead also flips them upside down.
+        average: Validate and keep a moving average of the weights.
+        patience: Stop after this many validations without gain; 0 never stops.
+        precision: Default: bf16 where the hardware has it; fp16 on older GPUs.
+        device: cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one.
+        compile: Run the backbone through torch.compile.
+        seed: Seeds the split, the order of images and their augmentation.
+        trust_boxes: Train although the boxes seem to be in another format.
+        tensorboard: Also log to RUN/tensorboard.
+
+    It also takes the options of `read`.
+    """
+
+def view(
+    data: Data | Run, predictions: Data | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None, threshold: float | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Viewer:  # fmt: skip
+    """Load the data, worst images first, and serve the App on loopback until the process ends.
+
+    The same data opens the same FiftyOne dataset, with its tags.
+
+    It also takes the options of `read`.
+    """
+
+def write(
+    dataset: Data, path: str | os.PathLike[str], format: str, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
+) -> Report:  # fmt: skip
+    """Write into the folder `path`.
+
+    Args:
+        voc_pixels: How VOC counts pixels: a full-width box is 0..W (plain), 1..W (devkit) or 1..W+1
+            (shifted). By default each file's producer decides.
+        yolo_task: The kind of YOLO row. By default the data decides.
+        skip_invalid: Go on without the records that cannot be read.
+        images: Copy the images, link to them, or write labels alone.
+        strict: Refuse to write if any label would be lost or changed.
+        force: Replace earlier output of annot.
+    """
