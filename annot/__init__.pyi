@@ -27,12 +27,12 @@ from annot.errors import UsageError as UsageError
 from annot.evaluation.comparison import compare as compare
 from annot.evaluation.result import Evaluation as Evaluation
 from annot.findings import Finding as Finding
-from annot.matching import TOLERANCE
 from annot.render.dataset_report import dataset_report as dataset_report
 from annot.render.evaluation_report import report as report
 from annot.render.options import Palette
 from annot.render.sheet import Grid
 from annot.runs import Run as Run
+from annot.schema.box_formats import DECIMAL_ROUNDING
 from annot.schema.box_formats import BoxFormat as BoxFormat
 from annot.schema.box_formats import convert_boxes as convert_boxes
 from annot.schema.dataset import Dataset as Dataset
@@ -122,7 +122,7 @@ def cross_validate(
     """
 
 def diff(
-    first: Data, second: Data, tolerance: float=TOLERANCE, *,
+    first: Data, second: Data, tolerance: float=DECIMAL_ROUNDING, *,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Difference:  # fmt: skip
     """Images are joined by path and classes by name. A box that moved far is removed and added.

@@ -7,13 +7,11 @@ import numpy as np
 
 from annot.arrays import Floats, Ints, Mask, firsts, spans
 from annot.runtime.parallel import in_threads
-from annot.schema.box_formats import BoxFormat, box_areas, box_iou
+from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, box_areas, box_iou, same_box
 from annot.schema.dataset import Dataset
 
 MATCH_IOU = 0.5
 BACKGROUND_IOU = 0.1
-TOLERANCE = 0.02
-"""Pixels by which a box may differ through a format's rounding alone."""
 # Work is done in pieces of this size, which keeps it in the cache and its memory small.
 _PAIRS, _BOXES = 100_000, 30_000
 
@@ -120,11 +118,11 @@ def same_objects(first: Boxes, second: Boxes) -> Overlaps:
 
 def _same_objects(first: Boxes, second: Boxes) -> Overlaps:
     # Widened, boxes without area overlap too.
-    margin = 5 * TOLERANCE * np.array([-1, -1, 1, 1])
+    margin = 5 * DECIMAL_ROUNDING * np.array([-1, -1, 1, 1])
     wide = [side._replace(xyxy=side.xyxy + margin) for side in (first, second)]
     mine, theirs, _ = overlaps(wide[0], wide[1])
     a, b = first.only(mine).xyxy, second.only(theirs).xyxy
-    ious = np.where(np.abs(a - b).max(axis=1) <= TOLERANCE, 1, box_iou(a, b))
+    ious = np.where(same_box(a, b, DECIMAL_ROUNDING), 1, box_iou(a, b))
     pairs = Overlaps(mine, theirs, ious).only(ious >= MATCH_IOU)
     relabelled = first.classes[pairs.mine] != second.classes[pairs.theirs]
     return pairs.only(pairs.greedy(np.lexsort((-pairs.ious, relabelled))))

@@ -12,7 +12,7 @@ from annot.notes import Note, Notes
 from annot.prepare.outcome import recorded
 from annot.prepare.remapping import renamed
 from annot.prepare.similar_names import plain_name
-from annot.schema.box_formats import EDGE_NOISE, BoxFormat, box_areas
+from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, box_areas, same_box
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.schema.rules import LARGEST
@@ -58,7 +58,7 @@ def _clipped(dataset: Dataset, notes: Notes) -> Dataset:
     inside = np.fmin(xyxy.clip(min=0), np.tile(frames, 2))
     empty = box_areas(inside) == 0
     # A rotated box would no longer be enclosed by its clipped corners.
-    clipped = (np.abs(inside - xyxy) > EDGE_NOISE).any(axis=1) & ~empty & ~dataset.has("rotation")
+    clipped = ~same_box(inside, xyxy, DECIMAL_ROUNDING) & ~empty & ~dataset.has("rotation")
     notes.add_boxes(CLIPPED, dataset, clipped)
     notes.add_boxes(EMPTY, dataset, empty)
 

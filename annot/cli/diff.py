@@ -33,13 +33,15 @@ def diff(
 
     Example: annot diff before after
     """
-    from annot.matching import TOLERANCE
+    from annot.schema.box_formats import DECIMAL_ROUNDING
 
     options = {"skip_invalid": True, **reading}
     if second is None:
         compared = annot.agreement(first, **options)
         return Result(asdict(compared), lambda: _show_annotators(compared))
-    found = annot.diff(first, second, TOLERANCE if tolerance is None else tolerance, **options)
+    found = annot.diff(
+        first, second, DECIMAL_ROUNDING if tolerance is None else tolerance, **options
+    )
     return Result(vars(found) | {"counts": found.counts}, lambda: _show_difference(found))
 
 

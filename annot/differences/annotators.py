@@ -10,7 +10,7 @@ from annot.converters.reading.api import read_with
 from annot.differences.api import differences
 from annot.errors import UsageError
 from annot.logs import log_findings, unlogged
-from annot.matching import TOLERANCE
+from annot.schema.box_formats import DECIMAL_ROUNDING
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
@@ -59,7 +59,7 @@ def agreement(export: str | os.PathLike[str], *, reading: ReadOptions = ReadOpti
     log_findings(dict.fromkeys(faults))
     pairs = []
     for first, second in combinations(names, 2):
-        found = differences(labels[first], labels[second], TOLERANCE)
+        found = differences(labels[first], labels[second], DECIMAL_ROUNDING)
         pairs.append(
             PairAgreement(first, second, found.images_compared, found.agreement, found.mean_iou)
         )

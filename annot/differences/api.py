@@ -13,8 +13,8 @@ from annot.converters.reading.api import read_with
 from annot.errors import DataError
 from annot.findings import listed
 from annot.logs import log_findings, unlogged
-from annot.matching import TOLERANCE, Boxes, same_objects
-from annot.schema.box_formats import BoxFormat
+from annot.matching import Boxes, same_objects
+from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, same_box
 from annot.schema.dataset import Dataset
 
 
@@ -51,7 +51,11 @@ class Difference:
 
 
 def diff(
-    first: Data, second: Data, tolerance: float = TOLERANCE, *, reading: ReadOptions = ReadOptions()
+    first: Data,
+    second: Data,
+    tolerance: float = DECIMAL_ROUNDING,
+    *,
+    reading: ReadOptions = ReadOptions(),
 ) -> Difference:
     """Images are joined by path and classes by name. A box that moved far is removed and added.
 
@@ -98,8 +102,7 @@ def differences(first: Dataset, second: Dataset, tolerance: float) -> Difference
     before, after = Boxes(first.boxes(BoxFormat.XYXY), images, classes), Boxes.of(second)
     mine, theirs, ious = same_objects(before, after)
     relabelled = classes[mine] != after.classes[theirs]
-    sides = zip(before.xyxy.T, after.xyxy.T)
-    moved = np.any([np.abs(old[mine] - new[theirs]) > tolerance for old, new in sides], axis=0)
+    moved = ~same_box(before.only(mine).xyxy, after.only(theirs).xyxy, tolerance)
     changed = relabelled | moved
     removed = np.delete(np.arange(len(classes)), mine)
     added = np.delete(np.arange(len(after.classes)), theirs)

@@ -12,6 +12,7 @@ from PIL import Image
 from annot.arrays import Floats, Ints, Mask
 from annot.duplicates.thumbnails import turned, turned_boxes
 from annot.images.decoding import load_upright, opened, read_header
+from annot.schema.box_formats import same_box
 
 # The longer side at which images are compared. It rises until each box spans so many pixels, and
 # more if only one of the images has that box.
@@ -67,8 +68,7 @@ def disputed_boxes(first: Photo, second: Photo, turn: int) -> Floats:
     theirs = second.xyxy_normalized
     slack = _SAME_BOX * (theirs[:, 2:] - theirs[:, :2]).max(axis=1) + 1e-4
     twins = first.classes[:, None] == second.classes
-    for edge in range(4):
-        twins &= np.abs(ours[:, None, edge] - theirs[:, edge]) <= slack
+    twins &= same_box(ours[:, None], theirs, slack)
     return np.vstack([ours[~twins.any(axis=1)], theirs[~twins.any(axis=0)]])
 
 

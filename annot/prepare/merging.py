@@ -15,7 +15,7 @@ from annot.prepare.outcome import recorded
 from annot.prepare.same_images import homes
 from annot.prepare.similar_names import similar_names
 from annot.runtime.progress import track
-from annot.schema.box_formats import box_iou
+from annot.schema.box_formats import PIXEL_ROUNDING, box_iou, same_box
 from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.schema.manifest import Manifest
@@ -60,8 +60,6 @@ UNSPLIT = Note(
     "without a split, which `annot train` trains on and `annot split` deals",
     "info",
 )
-# Within this many pixels, two boxes are one that went through two formats.
-_TOLERANCE = 0.51
 
 
 def merge(
@@ -113,13 +111,11 @@ def merge(
 
 
 def _twin(box: Annotation, among: Sequence[Annotation]) -> Annotation | None:
-    for each in among:
-        if each.label == box.label and (
-            each.box == box.box
-            or all(abs(a - b) <= _TOLERANCE for a, b in zip(each.box.xyxy, box.box.xyxy))
-        ):
-            return each
-    return None
+    candidates = [each for each in among if each.label == box.label]
+    if not candidates:
+        return None
+    same = same_box([each.box.xyxy for each in candidates], box.box.xyxy, PIXEL_ROUNDING)
+    return candidates[same.argmax()] if same.any() else None
 
 
 def _united(first: Sample, second: Sample, notes: Notes) -> Sample:

@@ -1,4 +1,4 @@
-"""The named ways to write a box as four numbers, and the one function that converts them."""
+"""The named ways to write a box as four numbers, their conversion, and measures of boxes."""
 
 from enum import StrEnum
 from typing import Any, NoReturn
@@ -10,8 +10,15 @@ from annot.arrays import Floats, Ints, Mask
 from annot.errors import SchemaError
 from annot.schema.rules import DECIMALS
 
-# COCO's two decimals put x + w up to 0.01 past the edge.
-EDGE_NOISE = 0.02
+# How far an edge can move, in pixels, although nobody has changed the box:
+FLOAT_NOISE = 1e-3
+"""Through relative coordinates, such as FiftyOne's."""
+DECIMAL_ROUNDING = 0.02
+"""Through a format with two decimals, which put COCO's x + w up to 0.01 off."""
+PIXEL_ROUNDING = 0.51
+"""Through a format that holds whole pixels."""
+CONVENTION_SHIFT = 2.0
+"""Through whole pixels that one program counts from 0 and another from 1, as with VOC."""
 
 
 class BoxFormat(StrEnum):
@@ -110,8 +117,17 @@ def box_areas(xyxy: Floats) -> Floats:
 
 def reaches_outside(xyxy: Floats, frames_wh: Floats) -> Mask:
     """Where a frame is unknown, only its left and top count."""
-    outside = (xyxy[:, :2] < -EDGE_NOISE) | (xyxy[:, 2:] > frames_wh + EDGE_NOISE)
+    outside = (xyxy[:, :2] < -DECIMAL_ROUNDING) | (xyxy[:, 2:] > frames_wh + DECIMAL_ROUNDING)
     return np.asarray(outside.any(axis=1))
+
+
+def same_box(first_xyxy: ArrayLike, second_xyxy: ArrayLike, tolerance: ArrayLike) -> Mask:
+    """Whether no edge differs by more than `tolerance`. The shapes (..., 4) broadcast."""
+    first, second = np.asarray(first_xyxy), np.asarray(second_xyxy)
+    same = np.abs(first[..., 0] - second[..., 0]) <= tolerance
+    for edge in (1, 2, 3):  # edge by edge, a table of all pairs takes a quarter of the memory
+        same &= np.abs(first[..., edge] - second[..., edge]) <= tolerance
+    return np.asarray(same)
 
 
 def box_iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:

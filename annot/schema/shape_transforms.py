@@ -9,13 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from annot.arrays import Floats
+from annot.schema.box_formats import FLOAT_NOISE, same_box
 from annot.schema.rle import patch_of, rle_from_patch
 from annot.schema.rows import Annotation, Box, Rle, Rotation
 from annot.schema.rules import DECIMALS
 from annot.schema.shapes import corners_of
-
-# Less than this, in pixels, is the rounding of a trip through another box format.
-_UNMOVED = 1e-6
 
 
 class _Move:
@@ -82,7 +80,7 @@ _MOVERS: dict[str, Callable[[_Move, Any], Any]] = {
 
 def moved_columns(annotations: pa.Table, old: Floats, new: Floats) -> dict[str, list[Any]]:
     """The shape and area columns that change when the xyxy boxes go from `old` to `new`."""
-    changed, columns = (np.abs(new - old) > _UNMOVED).any(axis=1), {}
+    changed, columns = ~same_box(old, new, FLOAT_NOISE), {}
     for name, move in _MOVERS.items():
         rows = np.flatnonzero(changed & np.asarray(annotations[name].is_valid())).tolist()
         if rows:
@@ -97,7 +95,7 @@ def moved_to(annotation: Annotation, box: Box) -> Annotation:
 
     A mask is cut off at the edge of the image.
     """
-    if np.allclose(annotation.box.xyxy, box.xyxy, rtol=0, atol=_UNMOVED):
+    if same_box(annotation.box.xyxy, box.xyxy, FLOAT_NOISE):
         return replace(annotation, box=box)
     move, fields = _Move(annotation.box.xyxy, box.xyxy), dict[str, Any]()
     for name, mover in _MOVERS.items():

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from annot.converters.native.images import SINCE_STORING
 from annot.converters.native.losses import restored_losses
 from annot.converters.options import ReadOptions
@@ -15,7 +13,7 @@ from annot.errors import DataError, SchemaError
 from annot.findings import Finding, listed
 from annot.logs import log_findings, unlogged
 from annot.notes import Note, Notes, loss
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import FLOAT_NOISE, BoxFormat, same_box
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Box, Sample
 from annot.viewer.database import connect
@@ -31,7 +29,7 @@ from annot.viewer.documents import (
     list_path,
 )
 from annot.viewer.loading import loaded_rows, original_folder
-from annot.viewer.shape_edits import UNMOVED, drawn_outline, with_keypoints, with_outline
+from annot.viewer.shape_edits import drawn_outline, with_keypoints, with_outline
 
 _BOXES_REMOVED = Note("boxes-removed", "box", "removed in the review", "info", drops_boxes=True)
 _IMAGES_REMOVED = Note(
@@ -185,7 +183,7 @@ class _Editor:
                 self._added.append(new)
             return
         old = self._after.get(row, self._before[row])
-        if np.abs(np.subtract(place.xyxy, old.box.xyxy)).max() > UNMOVED:
+        if not same_box(place.xyxy, old.box.xyxy, FLOAT_NOISE):
             # An outline that was drawn for the old box would be stale.
             old = replace(old, box=place, area=None, polygons=None, rle=None, rotation=None)
         self._after[row] = replace(old, label=box["label"], **raised)

@@ -6,13 +6,11 @@ import numpy as np
 
 from annot.arrays import Floats
 from annot.errors import SchemaError
+from annot.schema.box_formats import FLOAT_NOISE
 from annot.schema.rows import Annotation, Box
 from annot.schema.rules import DECIMALS
 from annot.schema.shapes import corners_of, extent
 from annot.viewer.documents import Document
-
-UNMOVED = 1e-3
-"""Pixels by which a point can differ through FiftyOne's relative coordinates alone."""
 
 
 def _pixels(points: object, size_wh: tuple[int, int]) -> Floats:
@@ -20,7 +18,7 @@ def _pixels(points: object, size_wh: tuple[int, int]) -> Floats:
 
 
 def _same(first: Floats, second: Floats) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=UNMOVED)
+    return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=FLOAT_NOISE)
 
 
 def drawn_outline(shown: Document, size_wh: tuple[int, int]) -> Annotation:

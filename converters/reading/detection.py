@@ -16,12 +16,10 @@ from annot.errors import AmbiguityError, DataError
 from annot.files.marker import MARKER, read_marker
 from annot.findings import Finding, counted, listed
 from annot.notes import Note, Notes
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import CONVENTION_SHIFT, BoxFormat, same_box
 from annot.schema.dataset import Dataset
 
 AGREEING = Note("formats-agree", "other format", "in the folder with the same boxes", "info")
-# Wide enough for VOC's 1-pixel conventions on top of whole-pixel rounding.
-_TOLERANCE = 2.0
 
 
 class NothingFoundError(DataError):
@@ -82,11 +80,13 @@ def same_boxes(first: Dataset, second: Dataset) -> bool:
     if not np.array_equal(np.sort(groups[0]), np.sort(groups[1])):
         return False
     # Each coordinate is sorted within its image and class, so near-ties cannot mispair boxes.
-    sides = [
+    first_edges, second_edges = [
         [column[np.lexsort((column, group))] for column in dataset.boxes(BoxFormat.XYXY).T]
         for dataset, group in zip((first, second), groups)
     ]
-    return bool(np.allclose(sides[0], sides[1], rtol=0, atol=_TOLERANCE))
+    return bool(
+        same_box(np.transpose(first_edges), np.transpose(second_edges), CONVENTION_SHIFT).all()
+    )
 
 
 def nothing_found(source: Source, format: Format | None) -> DataError:

@@ -205,9 +205,10 @@ def test_the_schedule_fits_the_clock_and_ends_low(blocks, tiny_detr, monkeypatch
         rates.append(rate)
         return step(self, batch, rate)
 
-    for module in ("loop", "training"):
+    for module in ("loop", "api"):
         monkeypatch.setattr(
-            f"annot.trainers.{module}.time", type("Clock", (), {"monotonic": lambda: now[0]})
+            f"annot.trainers.training.{module}.time",
+            type("Clock", (), {"monotonic": lambda: now[0]}),
         )
     monkeypatch.setattr(Engine, "step", ticking)
     run = annot.train(blocks, model=tiny_detr, max_minutes=1, patience=0)
@@ -263,7 +264,7 @@ WATCHED = """
 import json, os
 from annot.cli.main import main
 from annot.trainers.training.engine import Engine
-from annot.trainers import run_folder
+from annot.trainers.training import run_folder
 
 def log(event, value):
     with open(f"rank{os.environ['RANK']}.jsonl", "a") as file:

@@ -8,12 +8,9 @@ from annot.duplicates.search import Duplicates
 from annot.errors import DataError
 from annot.files.fingerprints import fingerprint
 from annot.runs import Run, run_data
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import PIXEL_ROUNDING, BoxFormat, same_box
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import LINEAGE, stored_fingerprints
-
-# Pixels by which a box may be off after the data went through another format.
-_TOLERANCE = 0.51
 
 
 def files_in(given: Dataset, run: Run) -> list[str | None]:
@@ -75,7 +72,7 @@ class _Boxes:
             slice(*other._offsets[other_row : other_row + 2]),
         )
         twins = self._names[ours, None] == other._names[theirs]
-        twins &= (np.abs(self._xyxy[ours, None] - other._xyxy[theirs]) <= _TOLERANCE).all(axis=2)
+        twins &= same_box(self._xyxy[ours, None], other._xyxy[theirs], PIXEL_ROUNDING)
         return len(set(twins.shape)) == 1 and bool(
             twins.any(axis=0).all() and twins.any(axis=1).all()
         )

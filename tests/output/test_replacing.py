@@ -12,7 +12,7 @@ from PIL import Image
 
 import annot
 from annot.converters.writing.job import Job
-from tests.media.test_output import snapshot
+from tests.output.test_output import snapshot
 from tests.support import FORMATS, PROGRAM, REPOSITORY, boxes, cli, load, process, put
 
 COMMANDS = [

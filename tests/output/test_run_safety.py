@@ -8,8 +8,8 @@ import pytest
 
 import annot
 from annot.trainers.training.run_folder import RunFolder
-from tests.media.test_output import snapshot
-from tests.media.test_replacing import refused
+from tests.output.test_output import snapshot
+from tests.output.test_replacing import refused
 from tests.support import cli, process, put
 
 
