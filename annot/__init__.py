@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from annot.evaluation.comparison import compare as compare
     from annot.evaluation.result import Evaluation as Evaluation
     from annot.findings import Finding as Finding
+    from annot.interop.dataframes import from_pandas as from_pandas
+    from annot.interop.predictions import from_predictions as from_predictions
+    from annot.interop.torch_dataset import to_torch as to_torch
     from annot.prepare.filtering import filter as filter
     from annot.prepare.merging import merge as merge
     from annot.prepare.remapping import remap as remap
@@ -77,7 +80,13 @@ def _public_modules() -> dict[str, str]:
 
 
 _MODULES = _public_modules()
-_EXTRAS = {"trainers": "train", "viewer": "view", "serve": "serve", "publish": "hf"}
+_EXTRAS = {
+    "trainers": "train",
+    "viewer": "view",
+    "serve": "serve",
+    "publish": "hf",
+    "to_torch": "torch",
+}
 
 # Where git writes links as plain files, a checkout has the two packages beside this one.
 if os.path.isfile(os.path.join(__path__[0], "converters")):

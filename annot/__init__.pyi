@@ -2,11 +2,13 @@
 # ruff: noqa: E501, UP037
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import datasets
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from annot.auditing.api import LIKELY
 from annot.auditing.api import Audit as Audit
@@ -27,6 +29,8 @@ from annot.errors import UsageError as UsageError
 from annot.evaluation.comparison import compare as compare
 from annot.evaluation.result import Evaluation as Evaluation
 from annot.findings import Finding as Finding
+from annot.interop.predictions import ClassNames
+from annot.interop.torch_dataset import TorchDataset, Transforms
 from annot.render.dataset_report import dataset_report as dataset_report
 from annot.render.evaluation_report import report as report
 from annot.render.options import Palette
@@ -192,6 +196,39 @@ def from_hf(
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Read a `datasets.Dataset` or `DatasetDict`.
+
+    It also takes the options of `read`.
+    """
+
+def from_pandas(
+    table: pd.DataFrame, dataset: Data | None=None, *, class_names: Sequence[str] | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """A dataset from a table with a row for each box. Its columns are named as in a CSV file.
+
+    `class_names` gives the classes their order, and names labels that are numbers.
+
+    If the table is an edited `dataset.to_pandas()`, give that `dataset` too. The rows then replace
+    its boxes, and what the table cannot show is kept: empty images, polygons, masks and ids.
+
+    It also takes the options of `read`.
+    """
+
+def from_predictions(
+    dataset: 'Data | TorchDataset', outputs: Iterable[Any], *, class_names: ClassNames | None=None, box_format: BoxFormat | str='xyxy', size_wh: ArrayLike | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """Predictions for `evaluate`, `audit`, `view` or `write`, from one output for each image.
+
+    `outputs` are in the order of the dataset's images. Each is a dict of `boxes`, `scores` and
+    `labels`, as torchvision and transformers give them, supervision's `Detections`, an Ultralytics
+    result, or an array with a row of box, score and class for each object.
+
+    `class_names` names the model's class numbers: a list, or a dict such as `config.id2label`. The
+    result of `to_torch` brings its own. Without any, the numbers are matched to the dataset's
+    classes as those of a results file are.
+
+    If the boxes are on resized images, `size_wh` is their size, for all or for each.
 
     It also takes the options of `read`.
     """
@@ -362,6 +399,22 @@ def to_hf(
     Losses are logged.
 
     It also takes the options of `write`.
+    """
+
+def to_torch(
+    dataset: Data, transforms: Transforms | None=None, *, background: bool=True, masks: bool=False, unlabelled: bool=False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> TorchDataset:  # fmt: skip
+    """A map-style torch dataset of `(image, target)` pairs, which `transforms` is called on.
+
+    The image is upright RGB in uint8. The target has xyxy `boxes`, `labels` and `image_id`, and
+    with `masks` one mask for each box. Labels count from 1, because torchvision's detectors keep 0
+    for the background. With `background=False` they count from 0, as transformers' models expect.
+
+    Unlabelled images would teach a model that their objects are background. They are left out,
+    unless `unlabelled` is set.
+
+    It also takes the options of `read`.
     """
 
 def train(

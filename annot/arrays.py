@@ -1,11 +1,22 @@
 """The types of arrays, and index arithmetic on whole columns."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    """An array from a list, an array, or a torch tensor on any device and in any precision."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # numpy has no bfloat16
+            values = values.float()
+    return np.asarray(values)
 
 
 def spans(starts: Ints, counts: Ints) -> Ints:

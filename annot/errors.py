@@ -64,9 +64,10 @@ class SetupError(AnnotError):
 
 EXTRAS = {
     "hf": ("datasets", "huggingface_hub"),
-    "train": ("torch", "torchvision", "transformers", "accelerate", "timm", "scipy"),
+    "torch": ("torch", "torchvision"),
     "view": ("fiftyone",),
 }
+EXTRAS["train"] = (*EXTRAS["torch"], "transformers", "accelerate", "timm", "scipy")
 EXTRAS["serve"] = ("gradio", *EXTRAS["train"])
 
 

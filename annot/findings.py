@@ -8,6 +8,7 @@ Severity = Literal["error", "warning", "info"]
 Place = tuple[str | None, int | None, str | None]
 """File, line and detail."""
 EXAMPLES = 3
+"""How many cases a finding names."""
 MISSING_IMAGE = "missing-image"
 
 
@@ -47,12 +48,15 @@ def place(file: str | None, line: int | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     """`counted(2, "box")` is "2 boxes"."""
-    ending = "" if count == 1 else "es" if noun.endswith(("x", "s")) else "s"
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith(("x", "s")) else "s"
     return f"{count:,} {noun}{ending}"
 
 
-def listed(names: Sequence[str], most: int = EXAMPLES) -> str:
-    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+def listed(names: Sequence[str], limit: int = EXAMPLES) -> str:
+    """The first few names with commas, and dots if there are more."""
+    return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")
 
 
 def grouped(
@@ -68,28 +72,30 @@ def grouped(
     images_dropped: int = 0,
 ) -> Finding:
     """One finding for `count` cases. `places` has at least the first few of them."""
-    known = tuple(places)
-    first = known[:EXAMPLES]
-    file, line, _ = first[0] if first else (None, None, None)
-    folder = (file or "").rpartition("/")[0] + "/"
-    # The first example has the whole path, and its neighbours only their names.
-    names = [file, *(other and other.removeprefix(folder) for other, _, _ in first[1:])]
-    shown = (
-        " ".join(filter(None, (place(name, at), detail)))
-        for name, (_, at, detail) in zip(names, first)
-    )
-    examples = tuple(dict.fromkeys(filter(None, shown)))
-    text = f"{counted(count, noun)} {message}"
+    places = tuple(places)
+    file, line, _ = places[0] if places else (None, None, None)
     return Finding(
         code,
         severity,
-        text,
-        file,
-        line,
-        count,
-        examples,
-        loss,
-        boxes_dropped,
-        known,
-        images_dropped,
+        f"{counted(count, noun)} {message}",
+        file=file,
+        line=line,
+        count=count,
+        examples=_examples(places[:EXAMPLES]),
+        loss=loss,
+        boxes_dropped=boxes_dropped,
+        places=places,
+        images_dropped=images_dropped,
     )
+
+
+def _examples(places: Sequence[Place]) -> tuple[str, ...]:
+    """The first has its whole path, and the others in the same folder only their names."""
+    examples, folder = [], ""
+    for index, (file, line, detail) in enumerate(places):
+        if index == 0:
+            folder = (file or "").rpartition("/")[0] + "/"
+        elif file:
+            file = file.removeprefix(folder)
+        examples.append(" ".join(filter(None, (place(file, line), detail))))
+    return tuple(dict.fromkeys(filter(None, examples)))

@@ -1,4 +1,4 @@
-"""How the Python API tells of repairs and losses: through the logger `annot`."""
+"""How the Python API reports repairs and losses: through the logger `annot`."""
 
 import logging
 from collections.abc import Iterable, Iterator

@@ -3,7 +3,7 @@
 import html
 from typing import Any
 
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 
 
 def titled_table(title: str, rows: Any) -> str:
@@ -11,5 +11,8 @@ def titled_table(title: str, rows: Any) -> str:
     import pandas
 
     frame = pandas.DataFrame(rows)
-    table = frame.to_html(index=False, max_rows=_MOST_ROWS, float_format="{:.3f}".format)
-    return f"<p>{html.escape(title)}</p>{table * bool(len(frame))}"
+    heading = f"<p>{html.escape(title)}</p>"
+    if frame.empty:
+        return heading
+    table: str = frame.to_html(index=False, max_rows=_MAX_ROWS, float_format="{:.3f}".format)
+    return heading + table

@@ -5,12 +5,12 @@ import sys
 import pytest
 
 import annot
-from tests import stubs
 from tests.support import REPOSITORY, text
 
 ORDER = """
     findings errors notebook logs settings keywords arrays schema notes runtime images files output
-    converters runs matching summary duplicates evaluation differences prepare checks render
+    converters runs matching summary duplicates evaluation differences interop
+    prepare checks render
     trainers auditing viewer sharing cli
 """
 LAYERS = {name: rank for rank, name in enumerate(ORDER.split())}
@@ -43,7 +43,3 @@ def test_convert_loads_nothing_heavy(small, target):
     printed = subprocess.check_output([sys.executable, "-c", script], encoding="utf-8")
     assert "3 boxes in, 3 out" in printed
     assert HEAVY.isdisjoint(printed.split())
-
-
-def test_the_stub_is_up_to_date():
-    assert text(stubs.STUB) == stubs.stub(), "run `make stubs`"

@@ -6,11 +6,13 @@ import json
 import logging
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
+from typer.core import TyperCommand
 
 from annot.cli.startup import keep_pandas_out_of_arrow
 from annot.errors import AnnotError, UsageError
@@ -47,6 +49,18 @@ def _flag_type(field: "dataclasses.Field[Any]") -> Any:
 
 def _flag_value(field: "dataclasses.Field[Any]", value: Any) -> Any:
     return ",".join(value) if Sequence[str] in types_of(field) else value
+
+
+class Command(TyperCommand):
+    """Refuses a second value for a flag that takes one. Otherwise the first would be dropped."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # shell completion parses half-typed lines
+            in_order = self.make_parser(ctx).parse_args(list(args))[2]
+            for flag, count in Counter(in_order).items():
+                if count > 1 and not flag.multiple and not getattr(flag, "is_flag", False):
+                    ctx.fail(f"{flag.opts[0]} takes one value, and is given {count} times.")
+        return super().parse_args(ctx, args)
 
 
 class Result(NamedTuple):
@@ -117,19 +131,19 @@ def command(function: Callable[..., Result], *, spinner: bool = True) -> Callabl
 def _execute(call: Callable[[], Result], as_json: bool) -> None:
     from annot.cli import terminal
 
-    speaks = is_first_rank()
+    prints = is_first_rank()
     keep_pandas_out_of_arrow()
     try:
         # Standard output is for the result alone, whatever a library prints.
         with (
             redirect_stdout(sys.stderr),
-            _logging_to(terminal.LogHandler() if speaks else logging.NullHandler()),
+            _logging_to(terminal.LogHandler() if prints else logging.NullHandler()),
         ):
             result = call()
     except (AnnotError, OSError) as caught:
         error = caught if isinstance(caught, AnnotError) else AnnotError(str(caught))
         terminal.show_error(error)
-        if as_json and speaks:
+        if as_json and prints:
             findings = error.findings or (Finding(error.code, "error", error.message),)
             print(
                 json.dumps(
@@ -137,9 +151,9 @@ def _execute(call: Callable[[], Result], as_json: bool) -> None:
                 )
             )
         raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
-    if speaks and as_json:
+    if prints and as_json:
         print(json.dumps(result.document, default=str), flush=True)
-    elif speaks:
+    elif prints:
         result.show()
     if result.then:
         result.then()

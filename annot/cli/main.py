@@ -24,7 +24,7 @@ from annot.cli import (
     share,
     train,
 )
-from annot.cli.command import Result, command
+from annot.cli.command import Command, Result, command
 from annot.cli.startup import tune_process
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -37,7 +37,7 @@ _PANELS: dict[str, list[Callable[..., Result]]] = {
 for panel, functions in _PANELS.items():
     for function in functions:
         name = "eval" if function is evaluate.evaluate else function.__name__
-        app.command(name, rich_help_panel=panel)(
+        app.command(name, cls=Command, rich_help_panel=panel)(
             command(function, spinner=function is not demo.demo)
         )
 

@@ -18,9 +18,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Beyond this, the one process that takes the results is the bottleneck.
-_MOST_PROCESSES = 8
+_MAX_PROCESSES = 8
 # Less work than this is done before a process has started.
-_FEWEST_BATCHES = 6
+_MIN_BATCHES = 6
 
 
 def cores() -> int:
@@ -54,6 +54,16 @@ def in_threads(
         pool.shutdown(cancel_futures=True)
 
 
+def _worker_environment() -> dict[str, str]:
+    """Workers import from where this process does, but not from the current folder."""
+    excluded = {os.getcwd()} - {str(Path(__file__).parents[2])}  # unless annot itself is from there
+    paths = [path for path in map(os.path.abspath, sys.path) if path not in excluded]
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(paths),
+        "PYTHONUTF8": str(sys.flags.utf8_mode),
+    }
+
+
 def in_processes(
     function: Callable[[Item], Result], batches: Sequence[Item]
 ) -> Generator[Result, None, None]:
@@ -62,13 +72,11 @@ def in_processes(
     `multiprocessing` would need `fork`, or a `__main__` guard in the user's script, and its
     children would import from the current folder, which is often a stranger's dataset.
     """
-    count = min(cores(), _MOST_PROCESSES, len(batches) // 2)
-    if count < 2 or len(batches) < _FEWEST_BATCHES:
+    count = min(cores(), _MAX_PROCESSES, len(batches) // 2)
+    if count < 2 or len(batches) < _MIN_BATCHES:
         yield from map(function, batches)
         return
-    barred = {os.getcwd()} - {str(Path(__file__).parents[2])}  # unless annot itself is from there
-    paths = [path for path in map(os.path.abspath, sys.path) if path not in barred]
-    settings = {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUTF8": str(sys.flags.utf8_mode)}
+    environment = _worker_environment()
     with ExitStack() as stack:
         workers = []
         for _ in range(count):
@@ -76,7 +84,7 @@ def in_processes(
                 [sys.executable, "-P", "-m", "annot.runtime.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | settings,
+                env=environment,
             )
             workers.append(stack.enter_context(worker))
             stack.callback(worker.kill)

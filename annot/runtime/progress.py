@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_PATIENCE = 1.0
+_SECONDS_BEFORE_SHOWING = 1.0
+_SECONDS_BETWEEN_UPDATES = 0.1
 _lock = threading.Lock()
 
 
@@ -24,13 +25,13 @@ def is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def _watched() -> bool:
+def _at_a_terminal() -> bool:
     return sys.stderr.isatty() and is_first_rank()
 
 
 @cache
 def _display() -> "Progress":
-    """One for all work in flight, as a terminal has room for only one that moves."""
+    """One for all work in progress, as a terminal has room for only one that moves."""
     from rich import console, progress
 
     return progress.Progress(
@@ -47,7 +48,7 @@ def _display() -> "Progress":
 @contextmanager
 def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
     """Gives a function that takes `completed` and `description`. It shows only at a terminal."""
-    if not _watched():
+    if not _at_a_terminal():
         yield lambda **_: None
         return
     with _lock:
@@ -55,7 +56,7 @@ def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
         task = display.add_task(description, total=total)
         display.start()
     try:
-        yield lambda **news: display.update(task, **news)
+        yield lambda **changes: display.update(task, **changes)
     finally:
         with _lock:
             display.remove_task(task)
@@ -67,7 +68,9 @@ def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
 def busy(description: str) -> Iterator[None]:
     """For work that has no steps to count."""
     with ExitStack() as shown:
-        timer = threading.Timer(_PATIENCE, lambda: shown.enter_context(bar(description, None)))
+        timer = threading.Timer(
+            _SECONDS_BEFORE_SHOWING, lambda: shown.enter_context(bar(description, None))
+        )
         timer.start()
         try:
             yield
@@ -77,15 +80,17 @@ def busy(description: str) -> Iterator[None]:
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    if not _watched():
+    if not _at_a_terminal():
         yield from items
         return
-    total, due = total or length_hint(items) or None, time.monotonic() + _PATIENCE
+    total = total or length_hint(items) or None
+    due = time.monotonic() + _SECONDS_BEFORE_SHOWING
     with ExitStack() as shown:
         update = None
         for done, item in enumerate(items, 1):
             yield item
             if time.monotonic() > due:
-                update = update or shown.enter_context(bar(description, total))
+                if update is None:
+                    update = shown.enter_context(bar(description, total))
                 update(completed=done)
-                due = time.monotonic() + 0.1
+                due = time.monotonic() + _SECONDS_BETWEEN_UPDATES

@@ -13,7 +13,9 @@ from annot.schema import extras
 from annot.schema.dataset import Dataset
 
 Author = Literal["person", "model"]
-AUTHOR, _TRAINED_ON = "author", "trained_on"
+AUTHOR = "author"
+_TRAINED_ON = "trained_on"
+_PREDICTING = ("predict", "cross_validate", "from_predictions")
 
 
 def images_by(dataset: Dataset, author: Author) -> Mask:
@@ -45,7 +47,7 @@ def predicted_images(dataset: Dataset) -> Mask:
     A box without a score shows that a person has worked on its image.
     """
     if not len(dataset.annotations) and any(
-        operation.name in ("predict", "cross_validate") for operation in dataset.manifest.operations
+        operation.name in _PREDICTING for operation in dataset.manifest.operations
     ):
         return dataset.labelled
     stated = images_by(dataset, "model")

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annot.arrays import Floats, Ints, Mask
+from annot.arrays import Floats, Ints, Mask, to_numpy
 from annot.errors import SchemaError
 from annot.schema.rules import DECIMALS
 
@@ -63,7 +63,7 @@ def convert_boxes(
     """Convert boxes of shape (..., 4). Relative formats need `size_wh`, of shape (2,) or (..., 2)."""
     source, target = BoxFormat(source), BoxFormat(target)
     try:
-        values = np.asarray(boxes, dtype=np.float64)
+        values = to_numpy(boxes).astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise SchemaError(f"box must be four numbers; got {boxes!r}") from None
     if values.shape[-1:] != (4,):
@@ -75,7 +75,7 @@ def convert_boxes(
         if source.full_scale != target.full_scale:
             factor = _pixels_per_unit(source, size_wh) / _pixels_per_unit(target, size_wh)
             low, high = low * factor, high * factor
-        result = np.concatenate(_halves(low, high, target.order), axis=-1)
+        result = np.concatenate(_pairs_in_order(low, high, target.order), axis=-1)
         # Adding zero turns -0.0 into 0.0.
         return result if target.full_scale else result.round(DECIMALS) + 0.0
 
@@ -91,7 +91,7 @@ def _corners(first: Floats, second: Floats, order: str) -> tuple[Floats, Floats]
     return first, second
 
 
-def _halves(low: Floats, high: Floats, order: str) -> tuple[Floats, Floats]:
+def _pairs_in_order(low: Floats, high: Floats, order: str) -> tuple[Floats, Floats]:
     match order:
         case "xywh":
             return low, high - low
@@ -143,5 +143,5 @@ SIZES = ("small", "medium", "large")
 
 
 def size_classes(areas: Floats) -> Ints:
-    """The index into `SIZES`."""
+    """The index into `SIZES`, by COCO's limits."""
     return (areas >= 32**2).astype(np.int64) + (areas >= 96**2)

@@ -43,19 +43,18 @@ def with_keypoints_of(category: Category, other: Category) -> Category:
 
 def class_index(dataset: Dataset, name: str) -> int:
     """The class that a user named: exactly, or else in any letter case."""
-    for names, wanted in (
-        (dataset.class_names, name),
-        ([n.casefold() for n in dataset.class_names], name.casefold()),
-    ):
-        if wanted in names:
-            return names.index(wanted)
+    if name in dataset.class_names:
+        return dataset.class_names.index(name)
+    folded = [each.casefold() for each in dataset.class_names]
+    if name.casefold() in folded:
+        return folded.index(name.casefold())
     raise UsageError(
         f"There is no class {name!r}. The classes are: {listed(dataset.class_names, 30)}."
     )
 
 
 def named_classes(dataset: Dataset, names: Sequence[str] | str) -> Mask:
-    indices = [
-        class_index(dataset, name) for name in ([names] if isinstance(names, str) else names)
-    ]
+    if isinstance(names, str):
+        names = [names]
+    indices = [class_index(dataset, name) for name in names]
     return np.isin(np.arange(len(dataset.categories)), indices)

@@ -1,16 +1,16 @@
 """The immutable, columnar `Dataset`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from annot.arrays import Floats, Ints, Mask, spans
+from annot.arrays import Floats, Ints, Mask, spans, to_numpy
 from annot.errors import UsageError
 from annot.findings import Finding, counted, listed
 from annot.notebook import titled_table
@@ -18,12 +18,16 @@ from annot.schema import row_tables, tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.manifest import Manifest
 from annot.schema.rows import Category, Sample
+from annot.schema.rules import shown
 from annot.schema.shape_transforms import moved_columns
 from annot.schema.shapes import polygon_extents
 from annot.schema.splits import NO_SPLIT, ordered_splits, split_name
 
 if TYPE_CHECKING:
     import pandas
+
+# Rows are much quicker to build in bulk, and iterating holds no more than this many.
+_SAMPLES_AT_ONCE = 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +36,7 @@ class Dataset:
 
     Annotations are kept in image order. `findings` is what reading repaired or left out, and
     `format` what it was read from. `predict` keeps its boxes of every score in `all_predictions`.
-    Iterating or indexing builds `Sample` rows on demand.
+    Iterating or indexing builds `Sample` rows on demand. Every method that edits gives a new dataset.
     """
 
     images: pa.Table
@@ -48,9 +52,9 @@ class Dataset:
         annotations = tables.build_table(tables.ANNOTATIONS, self.annotations)
         categories = tables.build_table(tables.CATEGORIES, self.categories)
         tables.validate(images, annotations, categories)
-        owners = annotations["image_id"].to_numpy()
-        if (owners[1:] < owners[:-1]).any():
-            annotations = tables.taken(annotations, owners.argsort(kind="stable"))
+        image_ids = annotations["image_id"].to_numpy()
+        if (image_ids[1:] < image_ids[:-1]).any():
+            annotations = tables.taken(annotations, image_ids.argsort(kind="stable"))
         vars(self).update(images=images, annotations=annotations, categories=categories)
 
     @classmethod
@@ -63,16 +67,55 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, index: int) -> Sample:
-        row = range(len(self))[index]
-        return self._samples(row, row + 1)[0]
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Sample: ...
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> Self: ...
+
+    def __getitem__(self, index: Any) -> Sample | Self:
+        """A number gives one sample. A slice, numbers or a mask give a dataset of those images."""
+        if isinstance(index, slice):
+            return self.select_images(np.arange(len(self))[index])
+        rows = to_numpy(index)
+        if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
+            raise TypeError(
+                f"Index a dataset by number, slice, list of numbers or mask; got {shown(index)}"
+            )
+        if rows.ndim == 0:
+            row = range(len(self))[rows.item()]
+            return self._samples(row, row + 1)[0]
+        return self.select_images(np.arange(len(self))[rows] if rows.size else rows)
+
+    def where(self, predicate: Callable[[Sample], object]) -> Self:
+        """The images for which `predicate` is true. The class list stays as it is."""
+        return self.select_images(np.array([bool(predicate(sample)) for sample in self], bool))
+
+    def map(self, edit: Callable[[Sample], Sample]) -> Self:
+        """Each sample replaced by its edited copy. New labels join the end of the class list."""
+        samples = [edit(sample) for sample in self]
+        for sample in samples:
+            if not isinstance(sample, Sample):
+                raise UsageError(
+                    f"The function given to map must return a Sample; got {shown(sample)}"
+                )
+        labels = {each.label for sample in samples for each in sample.annotations}
+        classes = [*self.classes, *map(Category, sorted(labels - set(self.class_names)))]
+        images, annotations, categories = row_tables.tables_from(samples, classes)
+        return replace(
+            self,
+            images=tables.with_columns(images, label_file=self.images["label_file"]),
+            annotations=annotations,
+            categories=categories,
+            manifest=self.manifest.after("map"),
+        )
 
     def __iter__(self) -> Iterator[Sample]:
-        for start in range(0, len(self), 500):
-            yield from self._samples(start, min(start + 500, len(self)))
+        for start in range(0, len(self), _SAMPLES_AT_ONCE):
+            yield from self._samples(start, min(start + _SAMPLES_AT_ONCE, len(self)))
 
     def batches(self, size: int) -> Iterator[Self]:
-        """Runs of so many images, which share this dataset's memory."""
+        """Consecutive parts of `size` images, which share this dataset's memory."""
         for start in range(0, len(self), size):
             stop = min(start + size, len(self))
             rows = slice(self.offsets[start], self.offsets[stop])
@@ -123,8 +166,8 @@ class Dataset:
     @property
     def sizes_wh(self) -> Floats:
         """Shape (images, 2); NaN where the size is unknown."""
-        sides = [self.images[name].cast(pa.float64()).to_numpy() for name in ("width", "height")]
-        return np.column_stack(sides)
+        columns = (self.images[name].cast(pa.float64()) for name in ("width", "height"))
+        return np.column_stack([column.to_numpy() for column in columns])
 
     @property
     def frames_wh(self) -> Floats:
@@ -183,7 +226,7 @@ class Dataset:
         )
 
     def named_split(self, split: str) -> str | None:
-        """The split that a user named, in any usual spelling."""
+        """The split that a user named, in any common spelling."""
         name = split_name(split)
         if name not in self.splits:
             present = ", ".join(each or NO_SPLIT for each in self.splits)
@@ -249,9 +292,9 @@ class Dataset:
 
     def _derived(self, **changes: Any) -> Self:
         """`replace`, for changes that cannot break a rule and so need no second validation."""
-        twin = object.__new__(type(self))
-        vars(twin).update({each.name: getattr(self, each.name) for each in fields(self)} | changes)
-        return twin
+        copy = object.__new__(type(self))
+        vars(copy).update({each.name: getattr(self, each.name) for each in fields(self)} | changes)
+        return copy
 
     def to_pandas(self) -> "pandas.DataFrame":
         """One row per box, with its image and class name. Corners are xyxy pixels."""
@@ -259,6 +302,8 @@ class Dataset:
         table = table.append_column("label", self.labels)
         for name in (*tables.CORNERS, "score", *tables.FLAGS, "image_id"):
             table = table.append_column(name, self.annotations[name])
+        table = table.append_column("annotation_id", self.annotations["id"])
+        table = table.append_column("file", self.images["file"].take(self.image_ids))
         return table.to_pandas()
 
     def __repr__(self) -> str:
@@ -268,4 +313,5 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         first = self.select_images(np.arange(min(len(self), 10))).to_pandas().head(10)
+        first = first.drop(columns=["annotation_id", "file"])
         return titled_table(repr(self), first)

@@ -36,8 +36,8 @@ def resized(dataset: Dataset, sizes_wh: Floats) -> Dataset:
 
 def with_sizes(dataset: Dataset, sizes_wh: Floats) -> Dataset:
     """The images at new sizes, with their labels left as they are."""
-    sides = np.where(np.isnan(sizes_wh), dataset.sizes_wh, sizes_wh).T
-    width, height = (pa.array(side, mask=np.isnan(side)) for side in sides)
+    columns = np.where(np.isnan(sizes_wh), dataset.sizes_wh, sizes_wh).T
+    width, height = (pa.array(column, mask=np.isnan(column)) for column in columns)
     return dataset.with_images(width=width, height=height)
 
 
@@ -52,12 +52,15 @@ _MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, Tru
 
 def turned_upright(dataset: Dataset, orientations: Ints) -> Dataset:
     """`orientations` has the EXIF value for each image whose labels are to turn, else 0."""
-    turns, frames = orientations[dataset.image_ids], dataset.frames_wh
-    rows = np.flatnonzero(turns).tolist()
+    box_orientations = orientations[dataset.image_ids]
+    frames = dataset.frames_wh
+    rows = np.flatnonzero(box_orientations).tolist()
 
     def points(flat: Any, row: int) -> Floats:
         swapped = np.reshape(flat, (-1, 2))[:, ::-1]
-        return np.where(_MIRRORS[turns[row]], frames[row] - swapped, swapped).round(DECIMALS)
+        return np.where(_MIRRORS[box_orientations[row]], frames[row] - swapped, swapped).round(
+            DECIMALS
+        )
 
     def keypoints(flat: list[float], row: int) -> list[float]:
         given = np.reshape(flat, (-1, 3))
@@ -65,13 +68,13 @@ def turned_upright(dataset: Dataset, orientations: Ints) -> Dataset:
         return list(given.ravel().tolist())
 
     def mask(rle: dict[str, Any], row: int) -> dict[str, Any]:
-        across, down = (-1 if mirrored else 1 for mirrored in _MIRRORS[turns[row]])
+        across, down = (-1 if mirrored else 1 for mirrored in _MIRRORS[box_orientations[row]])
         pixels = mask_of(rle).T[::down, ::across]
         return rle_from_patch(pixels, 0, 0, (rle["height"], rle["width"]))
 
-    def rotation(turn: dict[str, float], row: int) -> dict[str, float]:
-        sign = 1 if turns[row] in (6, 8) else -1
-        return turn | {"degrees": (90 + sign * turn["degrees"]) % 360}
+    def rotation(old: dict[str, float], row: int) -> dict[str, float]:
+        sign = 1 if box_orientations[row] in (6, 8) else -1
+        return old | {"degrees": (90 + sign * old["degrees"]) % 360}
 
     xyxy = dataset.boxes(BoxFormat.XYXY)
     for row in rows:
@@ -84,8 +87,9 @@ def turned_upright(dataset: Dataset, orientations: Ints) -> Dataset:
     }
     columns = {}
     for name, move in movers.items():
-        if dataset.annotations[name].null_count < len(turns):
+        if dataset.annotations[name].null_count < len(box_orientations):
             values = columns[name] = dataset.annotations[name].to_pylist()
             for row in rows:
-                values[row] = values[row] and move(values[row], row)
+                if values[row]:
+                    values[row] = move(values[row], row)
     return dataset.with_corners(xyxy, **columns)

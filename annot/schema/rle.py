@@ -1,5 +1,6 @@
 """Run-length coded masks, in COCO's form: column by column, background first."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def _listed(counts: list[int]) -> Ints:
 
 
 def _unpacked(text: str) -> Ints:
+    """Each character, less 48, has five bits of a signed number, and a sixth if more follow."""
     groups = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(groups & 0x20 == 0)
     if not len(ends) or ends[-1] != len(groups) - 1 or ((groups < 0) | (groups > 63)).any():
@@ -84,6 +86,15 @@ def runs_of_pixels(pixels: Mask) -> list[int]:
 def mask_of(rle: dict[str, Any]) -> Mask:
     """The whole mask, by row and column. Its runs go down the columns."""
     return pixels_of(runs_of(**rle)).reshape(rle["width"], rle["height"]).T
+
+
+def polygon_mask(rings: Sequence[Sequence[float]], size_wh: tuple[int, int]) -> Mask:
+    """The pixels inside any of the flat x, y rings, by pycocotools' rule."""
+    from pycocotools.mask import frPyObjects, merge
+
+    width, height = size_wh
+    rle = merge(frPyObjects([list(ring) for ring in rings], height, width))
+    return mask_of({"height": height, "width": width, "counts": rle["counts"].decode()})
 
 
 def patch_of(rle: dict[str, Any]) -> tuple[Mask, int, int]:

@@ -41,15 +41,17 @@ def tables_from(
             raise SchemaError(f"label must be one of {known}; got {annotation.label!r}")
 
     images = _columns(samples, Sample, tables.IMAGES)
-    images["file"] = [file and os.path.abspath(file) for file in images["file"]]
+    images["file"] = [os.path.abspath(file) if file else None for file in images["file"]]
     images["split"] = [split_name(name) for name in images["split"]]
     annotations = _columns(objects, Annotation, tables.ANNOTATIONS)
     annotations["image_id"] = [row for row, each in enumerate(samples) for _ in each.annotations]
     annotations["category_id"] = [index[annotation.label] for annotation in objects]
     for name in tables.CORNERS:
         annotations[name] = [float(getattr(annotation.box, name)) for annotation in objects]
+    for name in tables.FLAGS:
+        annotations[name] = list(map(bool, annotations[name]))
     for name in ("rle", "rotation"):
-        annotations[name] = [value and asdict(value) for value in annotations[name]]
+        annotations[name] = [asdict(value) if value else None for value in annotations[name]]
     return (
         tables.build_table(tables.IMAGES, images),
         tables.build_table(tables.ANNOTATIONS, annotations),
@@ -62,11 +64,11 @@ def category_table(classes: Sequence[Category]) -> pa.Table:
 
 
 def _columns(rows: Sequence[Any], kind: type, schema: pa.Schema) -> dict[str, list[Any]]:
-    columns = {name: [getattr(row, name) for row in rows] for name in _shared(kind, schema)}
+    columns = {name: [getattr(row, name) for row in rows] for name in _fields_in(kind, schema)}
     return {**columns, "extras": [extras.pack(row.extras) for row in rows]}
 
 
-def _shared(kind: type, schema: pa.Schema) -> list[str]:
+def _fields_in(kind: type, schema: pa.Schema) -> list[str]:
     return [field.name for field in fields(kind) if field.name in schema.names]
 
 
@@ -75,7 +77,8 @@ def _rows(kind: type[Row], table: pa.Table, **given: Iterable[Any]) -> list[Row]
     rows = list(map(object.__new__, repeat(kind, len(table))))
     for field in fields(cast(Any, kind)):
         values = given[field.name] if field.name in given else _values(table, field.name)
-        deque(map(getattr(kind, field.name).__set__, rows, values), maxlen=0)
+        setter = getattr(kind, field.name).__set__
+        deque(map(setter, rows, values), maxlen=0)  # a for loop that runs in C
     return rows
 
 

@@ -1,14 +1,21 @@
 """The row API: frozen dataclasses that refuse wrong values."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from annot.errors import SchemaError
+from numpy.typing import ArrayLike
+
+from annot.arrays import to_numpy
+from annot.errors import DataError, SchemaError
 from annot.schema import rules
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.rle import runs_of
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 Extras = Mapping[str, Mapping[str, Any]]
 """Fields that the schema does not model, keyed by the format that they came from."""
@@ -24,6 +31,7 @@ class Box:
     y2: float
 
     def __post_init__(self) -> None:
+        _unwrap_scalars(self, "x1", "y1", "x2", "y2")
         for name in ("x1", "y1", "x2", "y2"):
             rules.COORDINATE.check(name, getattr(self, name))
         rules.EXTENT.check("x2 - x1", self.width)
@@ -32,7 +40,7 @@ class Box:
     @classmethod
     def from_format(
         cls,
-        values: Sequence[float],
+        values: ArrayLike,
         box_format: BoxFormat | str,
         size_wh: tuple[int, int] | None = None,
     ) -> Self:
@@ -65,6 +73,7 @@ class Rotation:
     degrees: float
 
     def __post_init__(self) -> None:
+        _unwrap_scalars(self, "width", "height", "degrees")
         rules.EXTENT.check("rotation width", self.width)
         rules.EXTENT.check("rotation height", self.height)
         rules.COORDINATE.check("rotation degrees", self.degrees)
@@ -103,6 +112,9 @@ class Annotation:
     extras: Extras = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
+        _unwrap_scalars(
+            self, "label", "score", "area", "crowd", "difficult", "truncated", "occluded"
+        )
         rules.check_name("label", self.label)
         if not isinstance(self.box, Box):
             raise SchemaError(
@@ -119,8 +131,27 @@ class Annotation:
             points = _coordinates("keypoints", self.keypoints, rules.KEYPOINTS_LENGTH)
             object.__setattr__(self, "keypoints", points or None)
 
+    def with_box(self, box: Box) -> "Annotation":
+        """The object in another box. Its polygons, mask, keypoints and rotation move with it."""
+        from annot.schema.shape_transforms import moved_to
+
+        return moved_to(self, box)
+
+
+def _unwrap_scalars(row: object, *names: str) -> None:
+    """Replace numpy scalars and tensors of one element with Python's own values."""
+    for name in names:
+        value = getattr(row, name)
+        if hasattr(value, "item"):
+            array = to_numpy(value)
+            if array.size != 1:
+                raise SchemaError(f"{name} must be a single value; got shape {array.shape}")
+            object.__setattr__(row, name, array.item())
+
 
 def _coordinates(name: str, values: Sequence[float], length: rules.Rule) -> tuple[float, ...]:
+    if hasattr(values, "shape"):
+        values = to_numpy(values).ravel().tolist()
     length.check(f"length of {name}", len(values))
     for value in values:
         rules.COORDINATE.check(name, value)
@@ -148,6 +179,7 @@ class Sample:
     extras: Extras = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
+        _unwrap_scalars(self, "path", "width", "height", "split", "labelled")
         rules.check_relative_path(self.path)
         if self.width is not None or self.height is not None:
             rules.SIZE.check("width", self.width)
@@ -157,6 +189,21 @@ class Sample:
         object.__setattr__(self, "annotations", tuple(self.annotations))
         if self.annotations and not self.labelled:
             raise SchemaError(f"labelled must be true for {self.path}, which has boxes; got False")
+
+    @property
+    def image(self) -> "Image.Image":
+        """The upright RGB picture that the boxes are on. It is decoded anew at each use."""
+        from annot.images.decoding import load_upright
+
+        if self.file is None:
+            raise DataError(f"{self.path} has no image file. image_dir says where the images are.")
+        picture = load_upright(os.fspath(self.file))
+        if self.width is not None and picture.size != (self.width, self.height):
+            raise DataError(
+                f"{self.file} is {picture.width}x{picture.height}, but the labels of {self.path} "
+                f"are for {self.width}x{self.height}."
+            )
+        return picture
 
 
 @dataclass(frozen=True, slots=True)

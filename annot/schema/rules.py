@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from annot.errors import SchemaError
 
-_STRETCH = 50_000  # of a column, small enough for the processor's cache
-_NO_NAMES = frozenset({"", ".", ".."})
+_CHUNK_ROWS = 50_000  # few enough for the processor's cache
+_FORBIDDEN_PARTS = frozenset({"", ".", ".."})
 # Enough to keep every digit that people write, and few enough to undo float error: a width of
 # 92.1 comes back from xyxy as 92.1.
 DECIMALS = 9
 LARGEST = 1e9
+"""The limit on a coordinate or a side, in pixels."""
 MAX_PIXELS = 1_000_000_000
 
 
@@ -27,9 +28,9 @@ class Rule(NamedTuple):
             raise SchemaError(self.complaint(field, value))
 
     def check_column(self, field: str, values: Any) -> None:
-        for start in range(0, len(values), _STRETCH):
-            if not (right := self.holds(values[start : start + _STRETCH])).all():
-                raise SchemaError(self.complaint(field, values[start + right.argmin()].item()))
+        for start in range(0, len(values), _CHUNK_ROWS):
+            if not (valid := self.holds(values[start : start + _CHUNK_ROWS])).all():
+                raise SchemaError(self.complaint(field, values[start + valid.argmin()].item()))
 
 
 COORDINATE = Rule("a finite number within ±1e9", lambda v: abs(v) <= LARGEST)
@@ -48,7 +49,7 @@ def check_name(field: str, value: object) -> None:
 def check_relative_path(value: str) -> None:
     """A path in a dataset is joined to output folders, so it may not lead out of them."""
     check_name("path", value)
-    if "\\" in value or "\0" in value or not _NO_NAMES.isdisjoint(value.split("/")):
+    if "\\" in value or "\0" in value or not _FORBIDDEN_PARTS.isdisjoint(value.split("/")):
         raise SchemaError(f"path must be relative, with / and without ..; got {shown(value)}")
 
 

@@ -16,13 +16,15 @@ from annot.schema.rules import DECIMALS
 from annot.schema.shapes import corners_of
 
 
-class _Move:
+class _BoxMap:
     """The map of one xyxy box onto another. A side of no length is moved and not scaled."""
 
     def __init__(self, old: Sequence[float], new: Sequence[float]) -> None:
-        (old_corner, old_end), (new_corner, new_end) = np.reshape([old, new], (2, 2, 2))
-        old_sides, self.sides = old_end - old_corner, new_end - new_corner
-        self.scale = np.divide(self.sides, old_sides, out=np.ones(2), where=old_sides > 0)
+        old_corner, old_end = np.reshape(old, (2, 2))
+        new_corner, new_end = np.reshape(new, (2, 2))
+        old_size = old_end - old_corner
+        self.size_wh = new_end - new_corner
+        self.scale = np.divide(self.size_wh, old_size, out=np.ones(2), where=old_size > 0)
         self.shift = new_corner - old_corner * self.scale
 
     def points(self, flat: Any) -> Floats:
@@ -43,7 +45,8 @@ class _Move:
     def rle(self, rle: dict[str, Any]) -> dict[str, Any]:
         """Each pixel takes the value of the one that moved onto its centre."""
         patch, *corner = patch_of(rle)
-        size_wh, starts, sources = (rle["width"], rle["height"]), [], []
+        size_wh = rle["width"], rle["height"]
+        starts, sources = [], []
         for axis, length in enumerate(patch.shape[::-1]):
             centres = np.arange(size_wh[axis]) + 0.5 - self.shift[axis]
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -53,11 +56,11 @@ class _Move:
             sources.append(source[covered].astype(np.int64))
         return rle_from_patch(patch[np.ix_(sources[1], sources[0])], starts[0], starts[1], size_wh)
 
-    def rotation(self, turn: dict[str, float]) -> dict[str, float]:
+    def rotation(self, rotation: dict[str, float]) -> dict[str, float]:
         """Stretching one axis skews a rectangle. Two corners slide along the box to square it."""
-        corners = corners_of((0, 0, 0, 0), turn)[:2] * self.scale
+        corners = corners_of((0, 0, 0, 0), rotation)[:2] * self.scale
         if not math.isclose(*self.scale):
-            long = int(self.sides.argmax())
+            long = int(self.size_wh.argmax())
             fixed = int(np.abs(corners[:, long]).argmax())
             sliding = corners[1 - fixed]
             # A rectangle's corners are equally far from its centre.
@@ -69,24 +72,25 @@ class _Move:
         return {name: round(value, 6) for name, value in exact.items()}
 
 
-_MOVERS: dict[str, Callable[[_Move, Any], Any]] = {
-    "area": _Move.area,
-    "polygons": _Move.polygons,
-    "keypoints": _Move.keypoints,
-    "rle": _Move.rle,
-    "rotation": _Move.rotation,
+_TRANSFORMS: dict[str, Callable[[_BoxMap, Any], Any]] = {
+    "area": _BoxMap.area,
+    "polygons": _BoxMap.polygons,
+    "keypoints": _BoxMap.keypoints,
+    "rle": _BoxMap.rle,
+    "rotation": _BoxMap.rotation,
 }
 
 
 def moved_columns(annotations: pa.Table, old: Floats, new: Floats) -> dict[str, list[Any]]:
     """The shape and area columns that change when the xyxy boxes go from `old` to `new`."""
-    changed, columns = ~same_box(old, new, FLOAT_NOISE), {}
-    for name, move in _MOVERS.items():
+    changed = ~same_box(old, new, FLOAT_NOISE)
+    columns = {}
+    for name, move in _TRANSFORMS.items():
         rows = np.flatnonzero(changed & np.asarray(annotations[name].is_valid())).tolist()
         if rows:
             values = columns[name] = annotations[name].to_pylist()
             for row in rows:
-                values[row] = move(_Move(old[row], new[row]), values[row])
+                values[row] = move(_BoxMap(old[row], new[row]), values[row])
     return columns
 
 
@@ -97,8 +101,9 @@ def moved_to(annotation: Annotation, box: Box) -> Annotation:
     """
     if same_box(annotation.box.xyxy, box.xyxy, FLOAT_NOISE):
         return replace(annotation, box=box)
-    move, fields = _Move(annotation.box.xyxy, box.xyxy), dict[str, Any]()
-    for name, mover in _MOVERS.items():
+    move = _BoxMap(annotation.box.xyxy, box.xyxy)
+    fields: dict[str, Any] = {}
+    for name, mover in _TRANSFORMS.items():
         value = getattr(annotation, name)
         if isinstance(value, Rle | Rotation):
             fields[name] = type(value)(**mover(move, asdict(value)))

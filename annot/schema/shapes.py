@@ -13,6 +13,8 @@ from annot.arrays import Floats, Ints
 from annot.schema.rules import DECIMALS
 
 Xyxy = tuple[float, float, float, float]
+# Pixels by which four corners, rounded as files have them, may be off a true rectangle.
+_RECTANGLE_TOLERANCE = 0.05
 
 
 def extent(points: ArrayLike) -> Xyxy:
@@ -39,11 +41,10 @@ def vertices(polygons: pa.Array) -> tuple[Floats, Ints]:
 
 def polygon_extents(polygons: pa.Array) -> Floats:
     """The xyxy extent of each row of a `polygons` column; NaN where it has none."""
-    rings, extents = polygons.flatten(), np.full((4, len(polygons)), np.nan)
-    rows, counts = (
-        pc.list_parent_indices(polygons).to_numpy(),
-        pc.list_value_length(rings).to_numpy() // 2,
-    )
+    extents = np.full((4, len(polygons)), np.nan)
+    rings = polygons.flatten()
+    rows = pc.list_parent_indices(polygons).to_numpy()
+    counts = pc.list_value_length(rings).to_numpy() // 2
     first = np.flatnonzero(np.diff(rows, prepend=-1))
     starts = (counts.cumsum() - counts)[first]
     for axis, values in enumerate(rings.flatten().to_numpy().reshape(-1, 2).T):
@@ -54,12 +55,12 @@ def polygon_extents(polygons: pa.Array) -> Floats:
 
 def polygon_areas(polygons: pa.Array) -> Floats:
     """The area of each row of a `polygons` column; 0 where it has none."""
-    (x, y), lengths = (
-        vertices(polygons)[0].T,
-        pc.list_value_length(polygons.flatten()).to_numpy() // 2,
-    )
-    starts, following = lengths.cumsum() - lengths, np.arange(1, len(x) + 1)
+    x, y = vertices(polygons)[0].T
+    lengths = pc.list_value_length(polygons.flatten()).to_numpy() // 2
+    starts = lengths.cumsum() - lengths
+    following = np.arange(1, len(x) + 1)
     following[starts + lengths - 1] = starts
+    # The shoelace formula.
     rings = np.abs(np.add.reduceat(x * y[following] - x[following] * y, starts)) / 2
     rows = pc.list_parent_indices(polygons).to_numpy()
     return np.bincount(rows, rings, len(polygons)).round(DECIMALS).astype(np.float64)
@@ -102,7 +103,7 @@ def rotated_box(
 
 
 def rectangle_of(points: ArrayLike) -> tuple[Xyxy, dict[str, Any] | None] | None:
-    """`rotated_box` from four corners; None if they are over 0.05 px from being a rectangle's."""
+    """`rotated_box` from four corners; None if they are not those of a rectangle."""
     corners = np.asarray(points, dtype=np.float64).reshape(4, 2)
     along = (corners[1] - corners[0] + corners[2] - corners[3]) / 2
     across = (corners[3] - corners[0] + corners[2] - corners[1]) / 2
@@ -112,11 +113,15 @@ def rectangle_of(points: ArrayLike) -> tuple[Xyxy, dict[str, Any] | None] | None
     degrees = math.degrees(math.atan2(dy, dx))
     xyxy, rotation = rotated_box(corners.mean(axis=0).tolist(), width, height, degrees)
     gaps = np.abs(corners_of(xyxy, rotation)[:, None] - corners[None]).max(axis=2)
-    return (xyxy, rotation) if max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) <= 0.05 else None
+    worst_gap = max(gaps.min(axis=0).max(), gaps.min(axis=1).max())
+    return (xyxy, rotation) if worst_gap <= _RECTANGLE_TOLERANCE else None
 
 
 def clipped_ring(points: Floats, size_wh: tuple[int, int]) -> list[float]:
-    """The part of a polygon, shape (N, 2), that lies within an image; flat, and empty if none."""
+    """The part of a polygon, shape (N, 2), that lies within an image; flat, and empty if none.
+
+    This is Sutherland and Hodgman's clipping, against one edge of the image after another.
+    """
     ring = list(points)
     for axis, limit, sign in ((0, 0, 1), (1, 0, 1), (0, size_wh[0], -1), (1, size_wh[1], -1)):
         kept = []
@@ -137,8 +142,7 @@ def tile_windows(
     spans = []
     for length in size_wh:
         spare = max(length - side, 0)
-        starts = (
-            np.linspace(0, spare, math.ceil(spare / (side * (1 - overlap))) + 1).round().astype(int)
-        )
+        count = math.ceil(spare / (side * (1 - overlap))) + 1
+        starts = np.linspace(0, spare, count).round().astype(int)
         spans.append([(start, min(start + side, length)) for start in starts.tolist()])
     return [(left, top, right, bottom) for top, bottom in spans[1] for left, right in spans[0]]

@@ -20,12 +20,12 @@ _ORDER = ("train", "val", "test")
 
 
 def known_split(word: str) -> str | None:
-    """ "Valid" and "val2017" are "val"; a word that names no usual split gives None."""
+    """ "Valid" and "val2017" are "val"; a word that names no standard split gives None."""
     return _SPELLINGS.get(re.sub(r"(?<=[a-z])[_-]?(19|20)\d\d$", "", word.strip().lower()))
 
 
 def split_name(name: str | None) -> str | None:
-    """The name of something that is known to be a split. Unusual names are kept."""
+    """The name of something that is known to be a split. Other names are kept."""
     if name is None or name.strip().lower() in ("", NO_SPLIT):
         return None
     return known_split(name) or name.strip()

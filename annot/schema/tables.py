@@ -101,7 +101,8 @@ def _column(field: pa.Field, values: Any, length: int) -> pa.Array:
 
 def nulls(length: int, kind: pa.DataType) -> pa.Array:
     """Like `pa.nulls`, but all share one run of zeros."""
-    zeros = _zeros(max(length.bit_length(), 16) + 3)
+    # Eight bytes a row, rounded up to a power of two so that few sizes are ever made.
+    zeros = _zeros(8 * 2 ** max(length.bit_length(), 16))
     inner = length if pa.types.is_struct(kind) else 0
     children = [nulls(inner, kind.field(index).type) for index in range(kind.num_fields)]
     return pa.Array.from_buffers(
@@ -110,8 +111,8 @@ def nulls(length: int, kind: pa.DataType) -> pa.Array:
 
 
 @cache
-def _zeros(bits: int) -> pa.Buffer:
-    return pa.py_buffer(bytes(2**bits))
+def _zeros(size: int) -> pa.Buffer:
+    return pa.py_buffer(bytes(size))
 
 
 def _compact(array: pa.Array) -> pa.Array:
@@ -126,7 +127,8 @@ def _compact(array: pa.Array) -> pa.Array:
 def taken(table: pa.Table, rows: NDArray[np.int64] | slice) -> pa.Table:
     """Some rows, numbered anew."""
     if isinstance(rows, slice):
-        return with_columns(part := table[rows], id=np.arange(len(part)))
+        part = table[rows]
+        return with_columns(part, id=np.arange(len(part)))
     used = [name for name in table.column_names[1:] if table[name].null_count < len(table)]
     return build_table(table.schema, table.select(used).take(rows))
 
@@ -163,7 +165,7 @@ def _row_of(table: pa.Table) -> rules.Rule:
     return rules.Rule(f"a row number below {len(table)}", lambda v: (v >= 0) & (v < len(table)))
 
 
-def _stated(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _without_nulls(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column[:0] if column.null_count == len(column) else column.drop_null()
 
 
@@ -173,21 +175,21 @@ def _validate_geometry(annotations: pa.Table) -> None:
         rules.COORDINATE.check_column(name, values)
     rules.EXTENT.check_column("x2 - x1", x2 - x1)
     rules.EXTENT.check_column("y2 - y1", y2 - y1)
-    rules.SCORE.check_column("score", _stated(annotations["score"]).to_numpy())
-    rules.EXTENT.check_column("area", _stated(annotations["area"]).to_numpy())
+    rules.SCORE.check_column("score", _without_nulls(annotations["score"]).to_numpy())
+    rules.EXTENT.check_column("area", _without_nulls(annotations["area"]).to_numpy())
     for name, lists, length in (
-        ("polygons", pc.list_flatten(_stated(annotations["polygons"])), rules.RING_LENGTH),
-        ("keypoints", _stated(annotations["keypoints"]), rules.KEYPOINTS_LENGTH),
+        ("polygons", pc.list_flatten(_without_nulls(annotations["polygons"])), rules.RING_LENGTH),
+        ("keypoints", _without_nulls(annotations["keypoints"]), rules.KEYPOINTS_LENGTH),
     ):
         length.check_column(
             f"length of {name}", pc.list_value_length(lists).fill_null(1).to_numpy()
         )
         for numbers in pc.list_flatten(lists).chunks:
             rules.COORDINATE.check_column(name, numbers.to_numpy(zero_copy_only=False))
-    turned = _stated(annotations["rotation"])
+    rotations = _without_nulls(annotations["rotation"])
     for part, rule in (
         ("width", rules.EXTENT),
         ("height", rules.EXTENT),
         ("degrees", rules.COORDINATE),
     ):
-        rule.check_column(f"rotation {part}", pc.struct_field(turned, part).to_numpy())
+        rule.check_column(f"rotation {part}", pc.struct_field(rotations, part).to_numpy())
