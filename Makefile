@@ -4,13 +4,34 @@ BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test bench gpu-check lint types stubs install database
+.PHONY: demo test test-versions test-lowest test-newest bench gpu-check lint types stubs install database
 
 demo: database
 	$(BIN)/annot demo
 
 test: lint types database
 	$(BIN)/pytest -q
+
+# The core's tests, without the extras, at both ends of the versions that annot accepts.
+test-versions:
+	$(MAKE) --jobs 2 test-lowest test-newest
+
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	$(PYTHON) tests/lowest_versions.py > build/lowest/constraints.txt
+	$(call test_core,build/lowest,--constraint build/lowest/constraints.txt)
+
+test-newest:
+	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda."; exit 1; }
+	rm -rf build/newest
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/build/newest" --override-channels --channel conda-forge python pip
+	$(call test_core,build/newest)
+
+define test_core
+	$(1)/bin/python -m pip install --quiet $(2) --editable . hypothesis pytest pytest-timeout
+	$(1)/bin/python --version
+	$(1)/bin/python -m pytest -q -p tests.core_only -p no:cacheprovider --ignore tests/test_install.py
+endef
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(SUITES)

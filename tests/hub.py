@@ -9,15 +9,17 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from huggingface_hub import HfApi
 
-from annot.sharing import publishing
 from tests.support import put
 
 
 @pytest.fixture
 def hub(monkeypatch):
     """The repositories by name, each with its `private` flag. Their files land under hub/."""
+    from huggingface_hub import HfApi
+
+    from annot.sharing import publishing
+
     repos = {}
 
     class Hub(BaseHTTPRequestHandler):

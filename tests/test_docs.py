@@ -18,11 +18,19 @@ from annot.converters.spec import Feature
 from annot.runtime.ports import free_port
 from tests.support import REPOSITORY, cli, text
 
+RELEASE = "722d9a6"
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"(?s)```(sh|python)\n(.*?)```", text(page))
+def examples(markdown):
+    return re.findall(r"(?s)```(sh|python)\n(.*?)```", markdown)
+
+
+def released_page(page):
+    """As release 0.1.0 had it, if it had that page and this is a clone with its history."""
+    name = page.relative_to(REPOSITORY).as_posix()
+    command = ["git", "-C", REPOSITORY, "show", f"{RELEASE}:{name}"]
+    return subprocess.run(command, capture_output=True, encoding="utf-8").stdout
 
 
 def format_table():
@@ -75,16 +83,24 @@ def run_line(line):
     elif program == "annot":
         cli(*arguments)
     elif program in ("torchrun", "accelerate"):
-        port = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())] * (
-            program == "torchrun"
-        )
+        port = []
+        if program == "torchrun":
+            port = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
         subprocess.run([Path(sys.executable).with_name(program), *port, *arguments], check=True)
     else:  # these are how the tests themselves get installed and run
         assert program in ("pip", "make")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_the_examples_run(page, workspace, tiny_detr, fiftyone, hub, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "markdown"),
+    [
+        pytest.param(page, markdown, id=f"{version} {page.name}")
+        for page in PAGES
+        for version, markdown in (("today's", text(page)), ("released", released_page(page)))
+        if examples(markdown)
+    ],
+)
+def test_the_examples_run(page, markdown, workspace, tiny_detr, fiftyone, hub, monkeypatch):
     monkeypatch.setenv("ANNOT_MODEL", str(tiny_detr))
     for module in (review, share):
         monkeypatch.setattr(module, "wait_for_interrupt", lambda close: close())
@@ -93,7 +109,7 @@ def test_the_examples_run(page, workspace, tiny_detr, fiftyone, hub, monkeypatch
     elif page.name != "tutorial.md":
         shutil.copytree(workspace, ".", dirs_exist_ok=True)
     names = {}
-    for language, example in examples(page):
+    for language, example in examples(markdown):
         if language == "python":
             exec(quick(example), names)
         else:

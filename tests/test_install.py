@@ -1,39 +1,96 @@
-"""The built wheel, in an environment that has nothing else."""
+"""Building and installing the package."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import venv
+import zipfile
+from pathlib import Path
 
 import pytest
 
 import annot
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, put
 
-SOURCES = ("annot", "converters", "trainers", "pyproject.toml", "README.md", "LICENSE")
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+PACKAGES = ("annot", "converters", "trainers")
+LINKS = ("annot/converters", "annot/trainers")
+
+
+def checkout(folder, links=True):
+    """A copy of the sources. Without `links`, they are the plain files that git makes of them."""
+    for name in PACKAGES:
+        ignore = shutil.ignore_patterns("__pycache__", *PACKAGES)
+        shutil.copytree(REPOSITORY / name, folder / name, ignore=ignore)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(REPOSITORY / name, folder)
+    for link in LINKS:
+        target = link.replace("annot", "..")
+        if links:
+            (folder / link).symlink_to(target, target_is_directory=True)
+        else:
+            put(folder / link, target)
+    return folder
+
+
+@pytest.mark.parametrize("links", [True, False], ids=["links", "plain files"])
+@pytest.mark.parametrize("route", ["git", "sdist"])
+def test_every_source_file_is_in_the_wheel_once(route, links, tmp_path):
+    source = checkout(tmp_path / "source", links)
+    put(source / "my-data/a.txt", "not for the package")
+    if route == "git":
+        git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for arguments in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            subprocess.run([*git, *arguments], check=True, capture_output=True)
+        origin = f"git+{source.as_uri()}"
+    else:
+        subprocess.run(
+            [sys.executable, "-m", "hatchling", "build", "-t", "sdist"], cwd=source, check=True
+        )
+        (origin,) = source.glob("dist/*.tar.gz")
+        with tarfile.open(origin) as sdist:
+            assert all(each.isfile() and "my-data" not in each.name for each in sdist)
+    subprocess.run(
+        [*PIP, "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", origin], check=True
+    )
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        packed = [name for name in wheel.namelist() if name.startswith("annot/")]
+    files = (file for name in PACKAGES for file in (source / name).rglob("*") if file.is_file())
+    names = {file.relative_to(source).as_posix() for file in files} - set(LINKS)
+    assert sorted(packed) == sorted(f"annot/{name.removeprefix('annot/')}" for name in names)
+
+
+@pytest.mark.parametrize("links", [True, False], ids=["links", "plain files"])
+def test_a_second_checkout_runs_its_own_code(links, tmp_path):
+    script = "import annot.converters.spec as a, annot.trainers.settings as b; print(a.__file__, b.__file__)"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=checkout(tmp_path, links), text=True
+    )
+    assert [Path(file).resolve().parents[1] for file in printed.split()] == [tmp_path] * 2
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """Runs a program of that environment."""
+    """Runs a program of an environment that has the wheel and nothing else."""
     folder = tmp_path_factory.mktemp("install")
-    (folder / "source").mkdir()
-    for name in SOURCES:
-        copy = shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy
-        copy(REPOSITORY / name, folder / "source" / name)
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, folder / "source"], check=True)
+    subprocess.run(
+        [*PIP, "wheel", "--no-deps", "-w", folder, checkout(folder / "source")], check=True
+    )
     venv.create(folder / "env")
     programs = folder / "env" / ("Scripts" if sys.platform == "win32" else "bin")
     python = shutil.which("python", path=programs)
     subprocess.run(
-        [*pip, "--python", python, "install", "--no-compile", *folder.glob("*.whl")], check=True
+        [*PIP, "--python", python, "install", "--no-compile", *folder.glob("*.whl")], check=True
     )
+
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
     def run(program, *arguments, status=0):
         command = [shutil.which(program, path=programs), *arguments]
-        result = subprocess.run(command, capture_output=True, encoding="utf-8")
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
         assert result.returncode == status, result.stderr
         return result
 
@@ -56,6 +113,13 @@ def test_the_core_works_without_the_extras(installed, small):
     # The folder called annot that was just written must not stand in for the package.
     rows = installed("python", "-c", "import annot; print(len(annot.read('annot').to_pandas()))")
     assert rows.stdout == "3\n"
+    outputs = "[[[20, 30, 80, 70, 0.9, 0]], [], []]"
+    script = f"import annot; print(annot.from_predictions('voc', {outputs}, class_names=['fox']))"
+    assert "1 box" in installed("python", "-c", script).stdout
+    assert (
+        "annot-toolkit[torch]"
+        in installed("python", "-c", "from annot import to_torch", status=1).stderr
+    )
     assert installed("annot", "--version").stdout == f"annot {annot.__version__}\n"
 
 

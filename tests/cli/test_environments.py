@@ -23,7 +23,8 @@ def test_names_survive_a_locale_that_is_not_utf8():
         "    annot.convert('coco', f'out/{each.name}', each.name)\n"
         "    assert annot.read(f'out/{each.name}').class_names == ('\\u732b',), each.name"
     )
-    subprocess.run([sys.executable, "-c", script], env=ASCII, check=True)
+    result = subprocess.run([sys.executable, "-c", script], env=ASCII, capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()
     assert sorted(os.listdir("out")) == sorted(FORMATS)
     for arguments in (
         "inspect coco -o a.png --html a.html",
