@@ -1,6 +1,7 @@
 """Altered copies of photographs, and the frames of a fixed camera, which are not copies."""
 
 import random
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from annot import Annotation, Box, Sample
 from annot.images.decoding import load_upright
 
 
-def _resized(image, rng):
+def _resize(image, rng):
     scale = rng.uniform(0.35, 1.5)
     return image.resize(
         [round(side * scale) for side in image.size],
@@ -20,20 +21,20 @@ def _resized(image, rng):
 
 ALTERATIONS = {
     "recompressed": lambda image, rng: image,
-    "resized": _resized,
+    "resized": _resize,
     "stretched": lambda image, rng: image.resize((416, 416)),
     "flipped": lambda image, rng: image.transpose(rng.choice(list(Image.Transpose))),
     "brightened": lambda image, rng: ImageEnhance.Brightness(image).enhance(rng.uniform(0.75, 1.1)),
-    "all": lambda image, rng: _resized(image.transpose(Image.FLIP_LEFT_RIGHT).convert("L"), rng),
+    "all": lambda image, rng: _resize(image.transpose(Image.FLIP_LEFT_RIGHT).convert("L"), rng),
 }
 
 
 def planted_copies(files, count, seed, folder):
     """(row of the original, kind of alteration, file) for each copy."""
     rng = random.Random(seed)
-    for turn, row in enumerate(rng.sample(range(len(files)), count)):
-        kind = list(ALTERATIONS)[turn % len(ALTERATIONS)]
-        file = f"{folder}/copy{turn}.jpg"
+    for number, row in enumerate(rng.sample(range(len(files)), count)):
+        kind = list(ALTERATIONS)[number % len(ALTERATIONS)]
+        file = f"{folder}/copy{number}.jpg"
         ALTERATIONS[kind](load_upright(files[row], 640), rng).save(
             file, quality=rng.randint(30, 90)
         )
@@ -68,7 +69,8 @@ PIECES = {
 
 def frame(background, file, pieces, rng, noise=3.0, split=None):
     """One exposure, with sensor noise and flicker. `pieces` has (class, x, y, side) of each object."""
-    image, objects = background.copy(), []
+    image = background.copy()
+    objects = []
     for name, x, y, side in pieces:
         shape, color = PIECES[name]
         corners = (x, y, x + side - 1, y + side - 1)
@@ -85,22 +87,20 @@ def frame(background, file, pieces, rng, noise=3.0, split=None):
 
 def fixed_camera(background, folder, count, share_of_width, seed=0, noise=3.0):
     """Frames with one object each. In every four, the four classes take turns on one spot."""
-    rng, side = np.random.default_rng(seed), round(share_of_width * background.width)
+    rng = np.random.default_rng(seed)
+    side = round(share_of_width * background.width)
+    # The spots lie on a grid with a step of 3 pixels.
     columns, rows = ((length - side) // 3 for length in background.size)
     spots = rng.choice(columns * rows, count, replace=False).tolist()
-    return [
-        frame(
-            background,
-            f"{folder}/{number:05}.jpg",
-            [(name, spots[number // 4] % columns * 3, spots[number // 4] // columns * 3, side)],
-            rng,
-            noise,
-        )
-        for number, name in zip(range(count), list(PIECES) * count)
-    ]
+    frames = []
+    for number, name in zip(range(count), cycle(PIECES)):
+        row, column = divmod(spots[number // len(PIECES)], columns)
+        piece = (name, column * 3, row * 3, side)
+        frames.append(frame(background, f"{folder}/{number:05}.jpg", [piece], rng, noise))
+    return frames
 
 
-def _flip_of(original, copy):
+def _flip_between(original, copy):
     """The one of Pillow's flips that makes the original into the copy."""
     first, second = (image.convert("L").resize((24, 24)) for image in (original, copy))
     return min(
@@ -114,14 +114,15 @@ def with_planted_copies(samples, count, seed, folder):
 
     A copy's box follows its object. Every fifth copy is labelled with a wrong class.
     """
-    copies, pairs = [], set()
+    copies = []
+    pairs = set()
     for row, kind, file in planted_copies([each.file for each in samples], count, seed, folder):
         original, copy = load_upright(samples[row].file), load_upright(file)
         (annotation,) = samples[row].annotations
         mask = Image.new("1", original.size)
         mask.paste(1, [round(value) for value in annotation.box.xyxy])
         if kind in ("flipped", "all"):
-            mask = mask.transpose(_flip_of(original, copy))
+            mask = mask.transpose(_flip_between(original, copy))
         box = Box(*(mask.getbbox() * np.tile(np.divide(copy.size, mask.size), 2)).tolist())
         label = "wrong" if len(copies) % 5 == 4 else annotation.label
         pairs.add((row, len(samples) + len(copies)))

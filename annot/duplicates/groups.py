@@ -12,6 +12,7 @@ def connected(count: int, firsts: Ints, seconds: Ints) -> Ints:
     groups = np.arange(count)
     while (apart := groups[firsts] != groups[seconds]).any():
         firsts, seconds = firsts[apart], seconds[apart]
+        # Point the higher group of each pair at the lower, then follow the pointers to their ends.
         ends = groups[firsts], groups[seconds]
         np.minimum.at(groups, np.maximum(*ends), np.minimum(*ends))
         while not np.array_equal(groups[groups], groups):
@@ -28,7 +29,7 @@ def members(groups: Ints) -> Iterator[Ints]:
 
 
 class Groups:
-    """Rows that are joined one pair at a time. A group is known by its lowest row."""
+    """Union-find: rows that are joined one pair at a time. A group is known by its lowest row."""
 
     def __init__(self, count: int) -> None:
         self._parents = list(range(count))

@@ -9,25 +9,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annot.duplicates.search import Duplicates, Labels
-from annot.duplicates.thumbnails import standardized, turned_boxes
+from annot.duplicates.image_set import ImageSet, Labels
+from annot.duplicates.search import Duplicates
+from annot.duplicates.thumbnails import PAIRS_PER_BATCH, standardize
+from annot.duplicates.transforms import IDENTITY
 from annot.files.names import split_suffix
 from annot.runtime.parallel import batched
 from annot.schema.dataset import Dataset
 
-_ROBOFLOW = re.compile(r"(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]{20,32}$", re.IGNORECASE)
-_TILE = re.compile(r"_x\d+_y\d+$")
-_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
+_ROBOFLOW_ENDING = re.compile(
+    r"(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]{20,32}$", re.IGNORECASE
+)
+_TILE_ENDING = re.compile(r"_x\d+_y\d+$")
+_AROUND_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
+
 # Neighbouring frames' thumbnails are at most this far apart, in standard deviations of the image.
-_FRAME_RMS = 0.4
+_MAX_FRAME_DISTANCE = 0.4
 # Objects jump about in a series of separate photographs, and stay put now and then by chance.
-# A series is a video if they stay put in this share of its steps between like images.
-_STEADY_STEPS = 0.3
+# A series is a video if they stay put in this share of its steps between similar images.
+_MIN_STEADY_SHARE = 0.3
+# Where objects are large or many, one is always near by chance. So an object that stays put moves by
+# no more than this share of the spacing that the objects would have if they were spread evenly.
+_MAX_MOVE_OF_SPACING = 0.1
 
-TILES, VERSIONS = OF_ONE_PHOTO = "are tiles of one photograph", "are versions of one photograph"
+# Each completes a sentence that starts with the names of the two images.
+_TILES = "are tiles of one photograph"
+_VERSIONS = "are versions of one photograph"
+_NEAR_COPIES = "are nearly the same"
+_FRAMES = "are neighbouring frames"
+OF_ONE_PHOTO = (_TILES, _VERSIONS)
 
 
-class Tie(NamedTuple):
+class RelatedPair(NamedTuple):
     """Two rows, and what they are to each other."""
 
     first: int
@@ -43,77 +56,97 @@ def tile_name(stem: str, x: int, y: int) -> str:
 def origin(path: str) -> str:
     """The name of the photograph that a tile or one of Roboflow's versions was made from."""
     stem = split_suffix(path)[0]
-    while (shorter := _TILE.sub("", _ROBOFLOW.sub("", stem))) != stem:
+    while (shorter := _TILE_ENDING.sub("", _ROBOFLOW_ENDING.sub("", stem))) != stem:
         stem = shorter
     return stem
 
 
-def ties(dataset: Dataset, duplicates: Duplicates) -> list[Tie]:
-    """The firmest first. A chain of them joins each group."""
+def ties(dataset: Dataset, duplicates: Duplicates) -> list[RelatedPair]:
+    """Pairs whose chains join each group of related images. The surest relations come first."""
     paths = dataset.images["path"].to_pylist()
-    origins = list(map(origin, paths))
-    edited = (
-        Tie(first, copy, "are nearly the same")
-        for first, copy, turn, _ in duplicates.near_copies
-        if _stay_put(duplicates.labels, first, copy, turn) is not False
-    )
     splits = dataset.images["split"].to_pylist()
-    return [*_of_one_photo(paths, origins, splits), *edited, *_frames(origins, duplicates)]
+    originals = list(map(origin, paths))
+    return [
+        *_tiles_and_versions(paths, originals, splits),
+        *_near_copies(duplicates),
+        *_neighbouring_frames(originals, duplicates.images),
+    ]
 
 
-def _of_one_photo(
-    paths: Sequence[str], origins: Sequence[str], splits: Sequence[str | None]
-) -> Iterator[Tie]:
+def _tiles_and_versions(
+    paths: Sequence[str], originals: Sequence[str], splits: Sequence[str | None]
+) -> Iterator[RelatedPair]:
+    """Each tile or version, with the first image that comes from the same photograph."""
     stems = [split_suffix(path)[0] for path in paths]
-    derived = {name for name, stem in zip(origins, stems) if name != stem}
-    # Where splits number their photographs apart, one name stands for several.
-    uses = Counter(stem for stem, _ in set(zip(stems, splits)))
-    reused = {name for name, stem in zip(origins, stems) if uses[stem] > 1}
-    firsts: dict[tuple[str, str | None], int] = {}
-    for row, name in enumerate(origins):
-        if name in derived:
-            first = firsts.setdefault((name, splits[row] if name in reused else None), row)
-            if first != row:
-                versions = _ROBOFLOW.search(stems[row]) or _ROBOFLOW.search(stems[first])
-                yield Tie(first, row, VERSIONS if versions else TILES)
+    with_derivatives = {name for name, stem in zip(originals, stems) if name != stem}
+    # Where each split numbers its photographs anew, one name stands for several.
+    split_counts = Counter(stem for stem, _ in set(zip(stems, splits)))
+    reused = {name for name, stem in zip(originals, stems) if split_counts[stem] > 1}
+    first_rows: dict[tuple[str, str | None], int] = {}
+    for row, name in enumerate(originals):
+        if name not in with_derivatives:
+            continue
+        first = first_rows.setdefault((name, splits[row] if name in reused else None), row)
+        if first != row:
+            is_version = any(_ROBOFLOW_ENDING.search(stems[each]) for each in (row, first))
+            yield RelatedPair(first, row, _VERSIONS if is_version else _TILES)
 
 
-def _frames(origins: Sequence[str], duplicates: Duplicates) -> Iterator[Tie]:
+def _near_copies(duplicates: Duplicates) -> Iterator[RelatedPair]:
+    """Those whose objects have not moved, or that have none."""
+    labels = duplicates.images.labels
+    for pair in duplicates.near_copies:
+        if _objects_stay_put(labels, pair.first, pair.copy, pair.turn) is not False:
+            yield RelatedPair(pair.first, pair.copy, _NEAR_COPIES)
+
+
+def _neighbouring_frames(names: Sequence[str], images: ImageSet) -> Iterator[RelatedPair]:
     """Images that follow each other by the numbers in their names, and show nearly the same."""
-    series: dict[tuple[str, ...], list[tuple[int, int]]] = {}
-    for row, name in enumerate(origins):
-        folder, base = posixpath.split(name)
-        if found := _LAST_NUMBER.fullmatch(base):
-            series.setdefault((folder, found[1], found[3]), []).append((int(found[2]), row))
-    for numbered in series.values():
-        steps = [
-            (a, b) for (before, a), (after, b) in pairwise(sorted(numbered)) if before != after
+    for series in _numbered_series(names):
+        consecutive = [
+            (row, next_row)
+            for (number, row), (next_number, next_row) in pairwise(series)
+            if number != next_number
         ]
-        steps = list(_looking_alike(steps, duplicates.thumbnails))
-        verdicts = Counter(_stay_put(duplicates.labels, *step) for step in steps)
-        if verdicts[True] >= _STEADY_STEPS * (verdicts[True] + verdicts[False]):
-            yield from (Tie(*step, "are neighbouring frames") for step in steps)
+        steps = list(_with_similar_thumbnails(consecutive, images.thumbnails))
+        steady = Counter(_objects_stay_put(images.labels, *step) for step in steps)
+        if steady[True] >= _MIN_STEADY_SHARE * (steady[True] + steady[False]):
+            yield from (RelatedPair(*step, _FRAMES) for step in steps)
 
 
-def _looking_alike(
+def _numbered_series(names: Sequence[str]) -> Iterator[list[tuple[int, int]]]:
+    """For each set of names that differ only in their last number: (number, row), in order."""
+    series: dict[tuple[str, str, str], list[tuple[int, int]]] = {}
+    for row, name in enumerate(names):
+        folder, base = posixpath.split(name)
+        if match := _AROUND_LAST_NUMBER.fullmatch(base):
+            prefix, number, suffix = match.groups()
+            series.setdefault((folder, prefix, suffix), []).append((int(number), row))
+    return map(sorted, series.values())
+
+
+def _with_similar_thumbnails(
     pairs: list[tuple[int, int]], thumbnails: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    for batch in batched(pairs, 2000):
-        firsts, seconds = map(standardized, thumbnails[np.array(batch).T])
-        close = (firsts - seconds).std(axis=(1, 2)) <= _FRAME_RMS
-        shown = np.minimum(firsts.std(axis=(1, 2)), seconds.std(axis=(1, 2))) > 0.5
-        yield from (batch[at] for at in np.flatnonzero(close & shown))
+    for batch in batched(pairs, PAIRS_PER_BATCH):
+        firsts, seconds = map(standardize, thumbnails[np.array(batch).T])
+        close = (firsts - seconds).std(axis=(1, 2)) <= _MAX_FRAME_DISTANCE
+        # The standard deviation is now 0 for a blank thumbnail, and 1 for any other.
+        not_blank = np.minimum(firsts.std(axis=(1, 2)), seconds.std(axis=(1, 2))) > 0.5
+        yield from (batch[index] for index in np.flatnonzero(close & not_blank))
 
 
-def _stay_put(labels: Labels, first: int, second: int, turn: int = 0) -> bool | None:
+def _objects_stay_put(
+    labels: Labels, first: int, second: int, transform: int = IDENTITY
+) -> bool | None:
     """Whether most objects are within their own length of where they were. None without objects."""
-    (ours, our_classes), (theirs, their_classes) = labels.on(first), labels.on(second)
-    if not len(ours) or not len(theirs):
+    before, classes_before = labels.on_image(first, transform)
+    after, classes_after = labels.on_image(second)
+    if not len(before) or not len(after):
         return None
-    ours = turned_boxes(ours, np.full(len(ours), turn))
-    # Where objects are large or many, one is always that near by chance.
-    reach = np.minimum((ours[:, 2:] - ours[:, :2]).max(axis=1), 0.1 / np.sqrt(len(theirs)))
-    near = our_classes[:, None] == their_classes
+    lengths = (before[:, 2:] - before[:, :2]).max(axis=1)
+    max_moves = np.minimum(lengths, _MAX_MOVE_OF_SPACING / np.sqrt(len(after)))
+    near = classes_before[:, None] == classes_after
     for edge in range(4):
-        near &= np.abs(ours[:, None, edge] - theirs[:, edge]) <= reach[:, None]
-    return bool(2 * near.any(axis=1).sum() >= max(len(ours), len(theirs)))
+        near &= np.abs(before[:, None, edge] - after[:, edge]) <= max_moves[:, None]
+    return bool(2 * near.any(axis=1).sum() >= max(len(before), len(after)))

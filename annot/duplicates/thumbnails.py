@@ -1,7 +1,9 @@
-"""Finding the thumbnails that are alike under some flip or turn, without comparing all pairs.
+"""Comparing thumbnails, and finding the similar ones without comparing all pairs.
 
-Signs of a thumbnail's low frequencies key several hash tables, and only those that share a key are
-compared.
+The search is locality-sensitive hashing. Each of several hash tables keys a thumbnail by the signs
+of some of its low frequencies, and only thumbnails that share a key are compared.
+
+Distances are root mean squares, in standard deviations of the image.
 """
 
 from typing import NamedTuple
@@ -9,101 +11,140 @@ from typing import NamedTuple
 import numpy as np
 
 from annot.arrays import Floats, Ints, Mask
+from annot.duplicates.transforms import MIRROR_X, MIRROR_Y, SWAP_AXES, TRANSFORMS, transform_pixels
+from annot.duplicates.transforms import turned_boxes as turned_boxes
 
-SIDE, _FREQUENCIES = 32, 8
-_TABLES, _KEY_BITS, _NEIGHBOURS = 24, 20, 12
+THUMBNAIL_SIDE = 32
 # How far a copy's thumbnail may be from its original's, overall and in its worst pixel.
-# Distances are in standard deviations of the image.
-MOST_RMS, _MOST_PEAK = 0.12, 0.55
+MAX_COPY_DISTANCE = 0.12
+_MAX_COPY_PIXEL_ERROR = 0.55
 # Up to this distance two images show one scene, although the objects in it may have moved.
-_SCENE_RMS = 0.3
-TURNS = range(8)
-"""The flips and quarter turns: bit 0 mirrors x, bit 1 mirrors y, and bit 2 then swaps the axes."""
+_MAX_SCENE_DISTANCE = 0.3
+
+# The cosine frequencies that are kept along each axis.
+_FREQUENCIES = 8
+# More tables miss fewer pairs, and longer keys bring fewer unlike thumbnails together.
+_HASH_TABLES = 24
+_KEY_BITS = 20
+# A thumbnail is paired with no more than this many under one key, so that the frames of one camera
+# do not all get paired with each other.
+_MAX_BUCKET_PARTNERS = 12
+
+# These bound the memory that is used at once.
+THUMBNAILS_PER_BATCH = 5000
+PAIRS_PER_BATCH = 2000
+_SPECTRUM_PAIRS_PER_BATCH = 20_000
 
 
-def turned(pixels: np.ndarray, turn: int) -> np.ndarray:
-    flipped = pixels[..., :: -1 if turn & 2 else 1, :: -1 if turn & 1 else 1]
-    return flipped.swapaxes(-1, -2) if turn & 4 else flipped
-
-
-def turned_boxes(xyxy_normalized: Floats, turns: Ints) -> Floats:
-    """Each box under its own turn."""
-    points, bits = xyxy_normalized.reshape(-1, 2, 2), turns[:, None, None]
-    points = np.where(bits & np.array([1, 2]), 1 - points, points)
-    return np.sort(np.where(bits & 4, points[..., ::-1], points), axis=1).reshape(-1, 4)
-
-
-def standardized(thumbnails: np.ndarray) -> np.ndarray:
+def standardize(thumbnails: np.ndarray) -> np.ndarray:
+    """Each with mean 0 and standard deviation 1. A blank one becomes all zeros."""
     centred = thumbnails - thumbnails.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
     return np.asarray(centred / centred.std(axis=(1, 2), keepdims=True).clip(min=1e-3))
 
 
-def best_turns(firsts: np.ndarray, seconds: np.ndarray) -> Ints:
-    """The turn that brings each of the first thumbnails closest to its second."""
-    ours, theirs = standardized(firsts), standardized(seconds)
-    fits = [np.einsum("...ij,...ij->...", turned(ours, turn), theirs) for turn in TURNS]
-    return np.asarray(np.argmax(np.round(fits, 2), axis=0))
+def best_transforms(firsts: np.ndarray, seconds: np.ndarray) -> Ints:
+    """The transform that brings each of the first thumbnails closest to its second."""
+    firsts, seconds = standardize(firsts), standardize(seconds)
+    correlations = [
+        np.einsum("...ij,...ij->...", transform_pixels(firsts, transform), seconds)
+        for transform in TRANSFORMS
+    ]
+    # Rounded, so that for a symmetric picture the first transform wins, which is the identity.
+    return np.asarray(np.argmax(np.round(correlations, 2), axis=0))
 
 
-def could_be_copies(firsts: np.ndarray, seconds: np.ndarray, turns: Ints) -> Mask:
+def could_be_copies(firsts: np.ndarray, seconds: np.ndarray, transforms: Ints) -> Mask:
     """Whether each pair of thumbnails is as close as those of one photograph are."""
-    ours = standardized(firsts)
-    for turn in TURNS[1:]:
-        ours[turns == turn] = turned(ours[turns == turn], turn)
-    residuals = np.abs(ours - standardized(seconds))
-    close = (residuals**2).mean(axis=(1, 2)) <= MOST_RMS**2
-    return np.asarray(close & (residuals.max(axis=(1, 2)) <= _MOST_PEAK))
+    aligned = standardize(firsts)
+    for transform in TRANSFORMS[1:]:
+        chosen = transforms == transform
+        aligned[chosen] = transform_pixels(aligned[chosen], transform)
+    errors = np.abs(aligned - standardize(seconds))
+    close = (errors**2).mean(axis=(1, 2)) <= MAX_COPY_DISTANCE**2
+    return np.asarray(close & (errors.max(axis=(1, 2)) <= _MAX_COPY_PIXEL_ERROR))
 
 
-class Similar(NamedTuple):
-    """Pairs of rows, and the distance of their low frequencies under the turn that was tried."""
+class SimilarPairs(NamedTuple):
+    """Pairs of rows, and the distance of their low frequencies under the transform that was tried."""
 
     firsts: Ints
     seconds: Ints
     distances: Floats
 
 
-def similar(thumbnails: np.ndarray) -> Similar:
+def similar(thumbnails: np.ndarray) -> SimilarPairs:
     """Pairs of grey thumbnails that show one scene. Chains of them join those that are not listed."""
     count = len(thumbnails)
     if count < 2:
-        return Similar(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
-    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(
-        np.float32
-    )
-    batches = [thumbnails[at : at + 5000] for at in range(0, count, 5000)]
-    spectra = np.concatenate([waves @ standardized(batch) @ waves.T for batch in batches])
-    lengths = (waves**2).sum(axis=1)
-    spectra /= np.sqrt(np.outer(lengths, lengths)) * SIDE  # so that their distance bounds the RMS
-    rng, mirror = np.random.default_rng(0), (-1) ** np.arange(_FREQUENCIES)
-    tables = [1 + rng.permutation(_FREQUENCIES**2 - 1)[:_KEY_BITS] for _ in range(_TABLES)]
-    plain, place_values = spectra.reshape(count, -1), 1 << np.arange(_KEY_BITS)
-    indexes = [
-        np.sort((plain[:, bits] > 0) @ place_values * count + np.arange(count)) for bits in tables
-    ]
-    found = []
-    for turn in TURNS:
-        moved = spectra * (mirror if turn & 1 else 1) * (mirror[:, None] if turn & 2 else 1)
-        moved = (moved.swapaxes(1, 2) if turn & 4 else moved).reshape(count, -1).astype(np.float32)
-        keys = [(moved[:, bits] > 0) @ place_values for bits in tables]
-        pairs = np.sort(np.concatenate(list(map(_sharing_a_key, keys, indexes))))
-        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-        for batch in np.array_split(pairs, 1 + len(pairs) // 20_000):
+        return SimilarPairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+    spectra = _low_frequencies(thumbnails)
+    vectors = spectra.reshape(count, -1)
+    rng = np.random.default_rng(0)
+    tables = [_HashTable(vectors, rng) for _ in range(_HASH_TABLES)]
+    parts = []
+    for transform in TRANSFORMS:
+        queries = _transform_spectra(spectra, transform).reshape(count, -1)
+        pairs = np.sort(np.concatenate([table.collisions(queries) for table in tables]))
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # each once
+        for batch in np.array_split(pairs, 1 + len(pairs) // _SPECTRUM_PAIRS_PER_BATCH):
             firsts, seconds = np.divmod(batch, count)
-            distances = np.linalg.norm(moved[firsts] - plain[seconds], axis=1)
-            close = distances <= _SCENE_RMS
-            found.append((firsts[close], seconds[close], distances[close]))
-    return Similar(*map(np.concatenate, zip(*found)))
+            distances = np.linalg.norm(queries[firsts] - vectors[seconds], axis=1)
+            close = distances <= _MAX_SCENE_DISTANCE
+            parts.append((firsts[close], seconds[close], distances[close]))
+    return SimilarPairs(*map(np.concatenate, zip(*parts)))
 
 
-def _sharing_a_key(keys: Ints, index: Ints) -> Ints:
-    """Each row with the next few later rows that the index has under its key, as one number."""
-    count, found = len(keys), []
-    firsts = np.arange(count)
-    starts = np.searchsorted(index, keys * count + firsts, "right")
-    for _ in range(_NEIGHBOURS):
-        alive = (starts < count) & (index[starts.clip(max=count - 1)] // count == keys[firsts])
-        firsts, starts = firsts[alive], starts[alive]
-        found.append(firsts * count + index[starts] % count)
-        starts = starts + 1
-    return np.concatenate(found)
+def _low_frequencies(thumbnails: np.ndarray) -> np.ndarray:
+    """The low corner of each thumbnail's cosine transform, shape (N, frequencies, frequencies).
+
+    It is scaled so that the Euclidean distance of two is at most the distance of their thumbnails.
+    """
+    phases = np.outer(np.arange(_FREQUENCIES), np.arange(THUMBNAIL_SIDE) + 0.5)
+    cosines = np.cos(np.pi * phases / THUMBNAIL_SIDE).astype(np.float32)
+    starts = range(0, len(thumbnails), THUMBNAILS_PER_BATCH)
+    batches = (thumbnails[start : start + THUMBNAILS_PER_BATCH] for start in starts)
+    spectra = np.concatenate([cosines @ standardize(batch) @ cosines.T for batch in batches])
+    squared_norms = (cosines**2).sum(axis=1)
+    spectra /= np.sqrt(np.outer(squared_norms, squared_norms)) * THUMBNAIL_SIDE
+    return np.asarray(spectra)
+
+
+def _transform_spectra(spectra: np.ndarray, transform: int) -> np.ndarray:
+    """The spectra of the transformed thumbnails. Mirroring negates the odd frequencies."""
+    spectra = spectra.copy()
+    if transform & MIRROR_X:
+        spectra[:, :, 1::2] *= -1
+    if transform & MIRROR_Y:
+        spectra[:, 1::2, :] *= -1
+    if transform & SWAP_AXES:
+        spectra = spectra.swapaxes(1, 2)
+    return spectra
+
+
+class _HashTable:
+    """The rows of `vectors`, keyed by the signs of a random choice of their columns."""
+
+    def __init__(self, vectors: np.ndarray, rng: np.random.Generator) -> None:
+        count, width = vectors.shape
+        # Column 0 is the mean, which is 0 in every standardized thumbnail.
+        self._columns = 1 + rng.permutation(width - 1)[:_KEY_BITS]
+        # Key and row in one number, so that one sort orders by both.
+        self._entries = np.sort(self._keys(vectors) * count + np.arange(count))
+
+    def _keys(self, vectors: np.ndarray) -> Ints:
+        return np.asarray((vectors[:, self._columns] > 0) @ (1 << np.arange(_KEY_BITS)))
+
+    def collisions(self, queries: np.ndarray) -> Ints:
+        """Each row with the next few later rows under its query's key, as `first * count + second`."""
+        entries, count = self._entries, len(self._entries)
+        keys = self._keys(queries)
+        firsts = np.arange(count)
+        positions = np.searchsorted(entries, keys * count + firsts, "right")
+        pairs = []
+        for _ in range(_MAX_BUCKET_PARTNERS):
+            same_key = entries[positions.clip(max=count - 1)] // count == keys[firsts]
+            in_bucket = (positions < count) & same_key
+            firsts, positions = firsts[in_bucket], positions[in_bucket]
+            pairs.append(firsts * count + entries[positions] % count)
+            positions = positions + 1
+        return np.concatenate(pairs)

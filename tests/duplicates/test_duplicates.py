@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 import annot
 from annot import Annotation, Box, Dataset, Sample
 from annot.duplicates.search import Duplicates
+from annot.duplicates.transforms import IDENTITY
 from tests.copies import planted_copies
 from tests.support import cli, codes, load, picture
 
@@ -20,15 +21,16 @@ def test_planted_copies_are_found_and_look_alikes_are_not(shared):
     )
     files = sorted(str(file) for folder in folders for file in (shared / "data" / folder).iterdir())
     copies = list(planted_copies(files, 120, 1, "."))
-    every = [*files, *(file for _, _, file in copies)]
-    linked = {(link.first, link.copy) for link in Duplicates(every).links}
-    planted = {(row, len(files) + turn) for turn, (row, _, _) in enumerate(copies)}
-    assert len(linked & planted) >= 0.95 * len(planted)
-    assert len(linked & planted) >= 0.99 * len(linked)
+    all_files = [*files, *(file for _, _, file in copies)]
+    pairs = {(pair.first, pair.copy) for pair in Duplicates(all_files).links}
+    planted = {(row, len(files) + number) for number, (row, _, _) in enumerate(copies)}
+    assert len(pairs & planted) >= 0.95 * len(planted)
+    assert len(pairs & planted) >= 0.99 * len(pairs)
 
 
 def test_small_objects_on_one_plain_background_are_not_copies():
-    rng, files = random.Random(0), []
+    rng = random.Random(0)
+    files = []
     for row in range(40):
         image = Image.linear_gradient("L").resize((320, 240)).point(lambda value: 170 + value // 5)
         x, y = 10 + row % 8 * 37, 10 + row // 8 * 45
@@ -36,7 +38,7 @@ def test_small_objects_on_one_plain_background_are_not_copies():
         image.save(f"{row}.jpg")
         files += [f"{row}.jpg", str(picture(f"blank{row}.png", color=(row, 6 * row, 0)))]
     # The background is symmetric, so a spot at the mirrored place does make a flipped copy.
-    assert [link for link in Duplicates(files).links if link.turn == 0] == []
+    assert [pair for pair in Duplicates(files).links if pair.turn == IDENTITY] == []
 
 
 def noise(seed):
@@ -45,7 +47,7 @@ def noise(seed):
     ).resize((200, 100), Image.BICUBIC)
 
 
-def test_leakage_is_an_error_that_split_mends_and_train_leaves_out(tiny_detr):
+def test_leakage_is_an_error_that_split_fixes_and_train_leaves_out(tiny_detr):
     fox = Annotation("fox", Box(20, 30, 80, 70))
     images = {f"{i}.jpg": noise(i) for i in range(10)}
     images |= {"flip.jpg": noise(0).transpose(Image.FLIP_LEFT_RIGHT), "again.png": noise(1)}

@@ -8,7 +8,7 @@ from PIL import Image
 
 import annot
 from annot import Dataset
-from annot.duplicates import closeup
+from annot.duplicates.confirmation import pixels_differ
 from tests.copies import (
     background_from,
     drawn_background,
@@ -21,16 +21,17 @@ from tests.support import codes
 PAIR_CODES = "leakage,related-across-splits,duplicate-image,duplicate-labels-differ"
 
 
-def reported(samples, code="duplicate-image"):
+def reported_pairs(samples, code="duplicate-image"):
     groups = annot.check(Dataset.from_samples(samples), select=code).groups
-    return {tuple(sorted((c.image, c.other_image))) for group in groups for c in group.cases}
+    cases = [case for group in groups for case in group.cases]
+    return {tuple(sorted((case.image, case.other_image))) for case in cases}
 
 
 @pytest.mark.parametrize("share_of_width", [0.01, 0.04, 0.12])
 def test_on_a_drawn_background(share_of_width):
     frames = fixed_camera(drawn_background(1, (600, 300)), "frames", 24, share_of_width)
     samples, planted = with_planted_copies(frames, 6, 0, ".")
-    assert reported(samples) == planted
+    assert reported_pairs(samples) == planted
 
 
 @pytest.mark.parametrize(
@@ -47,13 +48,13 @@ def test_on_real_backgrounds(shared, folder, share_of_width):
     background = background_from(sorted((shared / folder).glob("*.jpg"))[7])
     frames = fixed_camera(background, "frames", 40, share_of_width, seed=7)
     samples, planted = with_planted_copies(frames, 12, 7, ".")
-    found = reported(samples)
-    assert found <= planted
-    assert len(found) >= len(planted) - 1
+    pairs = reported_pairs(samples)
+    assert pairs <= planted
+    assert len(pairs) >= len(planted) - 1
 
 
 @pytest.mark.parametrize("folder", ["data/bccd", "training/aerial", "training/aquarium"])
-def test_real_datasets_stay_quiet(shared, folder):
+def test_real_datasets_have_no_copies(shared, folder):
     assert annot.check(shared / folder, select=PAIR_CODES).findings == []
 
 
@@ -73,7 +74,7 @@ def test_empty_frames_are_told_apart_by_their_noise():
     empty = [frame(scene, f"empty{number}.jpg", [], rng) for number in range(16)]
     Image.open(empty[5].file).save("again.jpg", quality=70)
     again = replace(empty[5], path="again.jpg", file="again.jpg")
-    assert reported([*empty, again, *fixed_camera(scene, "frames", 8, 0.05)]) == {(5, 16)}
+    assert reported_pairs([*empty, again, *fixed_camera(scene, "frames", 8, 0.05)]) == {(5, 16)}
 
 
 def test_parts_that_always_lie_on_one_spot_are_not_copies():
@@ -81,7 +82,7 @@ def test_parts_that_always_lie_on_one_spot_are_not_copies():
     names = ["disc", "block"] * 8
     parts = [frame(belt, f"{n}.jpg", [(name, 99, 99, 9)], rng) for n, name in enumerate(names)]
     samples, planted = with_planted_copies(parts, 3, 0, ".")
-    assert reported(samples) == planted
+    assert reported_pairs(samples) == planted
 
 
 def test_a_frame_that_was_labelled_twice_is_leakage_with_a_conflict():
@@ -89,7 +90,11 @@ def test_a_frame_that_was_labelled_twice_is_leakage_with_a_conflict():
     Image.open(frames[2].file).resize((240, 180)).resize((320, 240)).save("again.jpg")
     again = replace(frames[9], path="again.jpg", file="again.jpg", split="val")
     samples = [*(replace(each, split="train") for each in frames), again]
-    assert reported(samples, "leakage") == reported(samples, "duplicate-labels-differ") == {(2, 12)}
+    assert (
+        reported_pairs(samples, "leakage")
+        == reported_pairs(samples, "duplicate-labels-differ")
+        == {(2, 12)}
+    )
 
 
 def test_many_copies_of_one_photograph_are_all_found_beside_other_frames():
@@ -99,19 +104,23 @@ def test_many_copies_of_one_photograph_are_all_found_beside_other_frames():
         Image.open(frames[0].file).save(name := f"q{quality}.jpg", quality=quality)
         copies.append(replace(frames[0], path=name, file=name, split="val"))
     samples = [*(replace(each, split="train") for each in frames), *copies]
-    assert reported(samples, "leakage") == {(0, row) for row in range(6, len(samples))}
+    assert reported_pairs(samples, "leakage") == {(0, row) for row in range(6, len(samples))}
 
 
-def test_a_large_scene_is_searched_in_windows_with_few_close_looks(monkeypatch):
+def test_a_large_scene_is_searched_in_windows_with_few_close_comparisons(monkeypatch):
     frames = fixed_camera(drawn_background(6), "frames", 200, 0.03)
     samples, planted = with_planted_copies(frames, 3, 0, ".")
-    looks, differ = [], closeup.differ
+    compared = []
+
+    def compare(images, pair):
+        compared.append(pair)
+        return pixels_differ(images, pair)
+
     monkeypatch.setattr("annot.duplicates.scenes._WINDOW", 32)
-    monkeypatch.setattr(
-        "annot.duplicates.closeup.differ", lambda *pair: looks.append(1) or differ(*pair)
-    )
-    assert reported(samples) == planted
-    assert len(looks) < len(frames) / 4
+    for module in ("confirmation", "search"):
+        monkeypatch.setattr(f"annot.duplicates.{module}.pixels_differ", compare)
+    assert reported_pairs(samples) == planted
+    assert len(compared) < len(frames) / 4
 
 
 def test_a_watermarked_picture_is_related_but_no_copy():
