@@ -13,7 +13,7 @@ from annot.arrays import Floats, Ints
 from annot.duplicates.filters import box_mask, local_max, local_mean, local_min
 from annot.duplicates.image_set import ImageSet, Labels, Link
 from annot.duplicates.transforms import IDENTITY, SWAP_AXES, transform_pixels
-from annot.images.decoding import load_upright, opened, read_header
+from annot.images.decoding import load_upright, open_image, read_header
 from annot.schema.box_formats import same_box
 
 # The longer side at which images are compared. It rises until each box spans enough pixels.
@@ -132,7 +132,7 @@ def pixels_differ(images: ImageSet, pair: Link) -> bool:
 
 def compression_key(file: str) -> int:
     """Equal for JPEGs of one quality, and for all other files."""
-    with opened(file) as image:
+    with open_image(file) as image:
         return hash(str(getattr(image, "quantization", None)))
 
 

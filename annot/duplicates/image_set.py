@@ -25,7 +25,7 @@ from annot.schema.dataset import Dataset
 IMAGES_PER_TASK = 32
 """How many images a thread decodes at a time."""
 # A JPEG decodes faster at a fraction of its size. It keeps this many times the size that is wanted,
-# so that its last reduction is the same as for any other file.
+# so that the result depends little on the size of the file.
 _OVERSAMPLING = 3
 
 

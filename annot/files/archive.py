@@ -14,7 +14,16 @@ MAX_BYTES = 500 * 1024**3
 MAX_FILES = 5_000_000
 # Labels alone shrink about 50-fold at most. Below 1 GiB the ratio does no harm.
 MAX_RATIO = 200
-_UTF8_NAME = 0x800
+_HARMLESS_BYTES = 1024**3
+_UTF8_NAME_FLAG = 0x800
+_BAD_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+)
 
 
 def unpack(archive: Path) -> Path:
@@ -26,39 +35,34 @@ def unpack(archive: Path) -> Path:
             members = packed.infolist()
             _check_size(archive, members, shutil.disk_usage(folder).free)
             for member in members:
-                member.filename = _name(member)
+                member.filename = _member_name(member)
                 if member.filename.strip("/."):
                     packed.extract(member, folder)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        lzma.LZMAError,
-        EOFError,
-        RuntimeError,
-        ValueError,
-    ) as error:
+    except _BAD_ZIP_ERRORS as error:
         raise DataError(f"{archive} cannot be unpacked: {error}") from None
-    # A zip of one folder is that folder, even if annot wrote it and so would pass it over.
+    # A zip of one folder is that folder, even if annot wrote it and so would skip it.
     inner = [each for each in folder.iterdir() if each.name != "__MACOSX" and each.name[0] != "."]
-    return inner[0] if len(inner) == 1 and (inner[0] / MARKER).is_file() else folder
+    if len(inner) == 1 and (inner[0] / MARKER).is_file():
+        return inner[0]
+    return folder
 
 
-def _name(member: zipfile.ZipInfo) -> str:
+def _member_name(member: zipfile.ZipInfo) -> str:
     """macOS and many tools write UTF-8 names without setting the flag that says so."""
     name = member.filename
-    if not member.flag_bits & _UTF8_NAME:
+    if not member.flag_bits & _UTF8_NAME_FLAG:
         name = name.encode("cp437").decode(errors="backslashreplace").replace("\\x", "%")
     return name.replace("\\", "/")
 
 
-def _check_size(archive: Path, members: list[zipfile.ZipInfo], free: int) -> None:
+def _check_size(archive: Path, members: list[zipfile.ZipInfo], free_bytes: int) -> None:
     size = sum(member.file_size for member in members)
     if len(members) > MAX_FILES:
         raise DataError(f"{archive} holds more than the limit of {MAX_FILES:,} files.")
-    if size > min(MAX_BYTES, max(1024**3, MAX_RATIO * archive.stat().st_size)):
+    if size > min(MAX_BYTES, max(_HARMLESS_BYTES, MAX_RATIO * archive.stat().st_size)):
         raise DataError(
             f"{archive} unpacks to {size:,} bytes, over the limit of {MAX_RATIO} times its size "
             f"or {MAX_BYTES // 1024**3} GiB. If you trust it, unpack it and give the folder."
         )
-    if size > free:
-        raise DataError(f"{archive} unpacks to {size:,} bytes; temporary space has {free:,}.")
+    if size > free_bytes:
+        raise DataError(f"{archive} unpacks to {size:,} bytes; temporary space has {free_bytes:,}.")

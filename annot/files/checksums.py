@@ -7,7 +7,10 @@ from typing import IO
 
 import xxhash
 
-_CHUNK = 1024**2
+_CHUNK_BYTES = 1024**2
+# What must stay last in the file: PNG's IEND chunk, and JPEG's end-of-image marker.
+_PNG_TRAILER_BYTES = 12
+_JPEG_TRAILER_BYTES = 2
 
 
 def checksum(content: bytes) -> str:
@@ -17,7 +20,7 @@ def checksum(content: bytes) -> str:
 def stream_checksum(source: IO[bytes], copy: IO[bytes] | None = None) -> str:
     """The checksum of the rest of `source`, which is written to `copy` on the way."""
     digest = xxhash.xxh3_64()
-    while chunk := source.read(_CHUNK):
+    while chunk := source.read(_CHUNK_BYTES):
         digest.update(chunk)
         if copy is not None:
             copy.write(chunk)
@@ -38,26 +41,28 @@ def file_checksum(path: str | os.PathLike[str]) -> str:
         return stream_checksum(file)
 
 
-def sealed(content: bytes) -> bytes:
+def embed_checksum(content: bytes) -> bytes:
     """A PNG, JPEG or HTML file with its own checksum added as a comment."""
-    comment, trailer = _seal(content)
-    end = len(content) - trailer
-    return content[:end] + comment + content[end:]
+    comment, position = _checksum_comment(content)
+    return content[:position] + comment + content[position:]
 
 
-def is_sealed(content: bytes) -> bool:
-    """Whether `sealed` made this, and nothing has changed it since."""
-    comment, trailer = _seal(content)
-    end = len(content) - trailer
-    return sealed(content[: end - len(comment)] + content[end:]) == content
+def matches_embedded_checksum(content: bytes) -> bool:
+    """Whether `embed_checksum` made this, and nothing has changed it since."""
+    comment, end = _checksum_comment(content)  # all comments of one file type are equally long
+    without_comment = content[: end - len(comment)] + content[end:]
+    return embed_checksum(without_comment) == content
 
 
-def _seal(content: bytes) -> tuple[bytes, int]:
-    """The comment, and how many of the file's last bytes must stay behind it."""
+def _checksum_comment(content: bytes) -> tuple[bytes, int]:
+    """The comment in the syntax of this file type, and the position at which to insert it."""
     text = f"annot {checksum(content)}".encode()
     if content.startswith(b"\x89PNG"):
-        chunk = b"tEXtchecksum\0" + text
-        return struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)), 12
+        data = b"checksum\0" + text
+        chunk = b"tEXt" + data
+        comment = struct.pack(">I", len(data)) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        return comment, len(content) - _PNG_TRAILER_BYTES
     if content.startswith(b"\xff\xd8"):
-        return b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text, 2
-    return b"\n<!-- " + text + b" -->\n", 0
+        comment = b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text  # the length counts itself
+        return comment, len(content) - _JPEG_TRAILER_BYTES
+    return b"\n<!-- " + text + b" -->\n", len(content)

@@ -19,7 +19,8 @@ def fingerprint(path: str) -> Fingerprint | None:
     """None if the file cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:
-            size, checksum = file.seek(0, os.SEEK_END), 0
+            size = file.seek(0, os.SEEK_END)
+            checksum = 0
             for start in (0, size // 2, max(size - _SAMPLE_BYTES, 0)):
                 file.seek(start)
                 checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
@@ -40,8 +41,9 @@ def still_matches(path: str, known: Fingerprint, taken_ns: int) -> bool:
 
 def files_with(wanted: Collection[Fingerprint], paths: Iterable[str]) -> dict[Fingerprint, str]:
     """The first of these files that has each fingerprint."""
-    sizes, found = {each.size for each in wanted}, dict[Fingerprint, str]()
+    sizes = {each.size for each in wanted}
+    files: dict[Fingerprint, str] = {}
     for path in paths:
-        if os.path.isfile(path) and os.path.getsize(path) in sizes and (own := fingerprint(path)):
-            found.setdefault(own, path)
-    return found
+        if os.path.isfile(path) and os.path.getsize(path) in sizes and (key := fingerprint(path)):
+            files.setdefault(key, path)
+    return files

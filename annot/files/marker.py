@@ -12,7 +12,7 @@ RUN = "run"
 
 
 class Marker(msgspec.Struct):
-    """`kind` is a format's name, or what else the folder is."""
+    """`kind` is a format's name, or what else the folder is. `splits` are its split folders."""
 
     kind: str
     splits: list[str] = []
@@ -44,6 +44,6 @@ def read_checksums(folder: Path) -> dict[str, str] | None:
     return None if contents is None else contents.checksums
 
 
-def marker_content(marker: Marker, checksums: Mapping[str, str]) -> bytes:
+def encode_marker(marker: Marker, checksums: Mapping[str, str]) -> bytes:
     document = {**msgspec.structs.asdict(marker), "checksums": dict(sorted(checksums.items()))}
     return msgspec.json.encode(document)

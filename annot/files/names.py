@@ -1,4 +1,8 @@
-"""File names as data gives them, made safe to use under an output folder."""
+"""What the names of files and folders say, and making them safe to use under an output folder.
+
+A dataset's layout is the folders that its format prescribes, such as `images/train`. Those are no
+part of an image's name.
+"""
 
 import re
 import sys
@@ -17,24 +21,27 @@ LABEL_FOLDERS = frozenset(
     | {"json", "jsons", "txt"}
 )
 _LAYOUT_WORDS = IMAGE_FOLDERS | LABEL_FOLDERS | {"data", "set", "obj", "split"}
-_UNPORTABLE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*\\\u2028\u2029\ud800-\udfff\ufffe\uffff]')
-_DEVICE = re.compile(
-    r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)"
-)  # Windows takes these for devices
+_UNPORTABLE_CHARACTER = re.compile(
+    r'[\x00-\x1f\x7f-\x9f<>:"|?*\\\u2028\u2029\ud800-\udfff\ufffe\uffff]'
+)
+_WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
+_WORD_SEPARATOR = re.compile(r"[\s_.-]+")
 _ENCODING = sys.getfilesystemencoding()
-_LONGEST = 240  # bytes: file systems stop at 255, and a suffix or a number may be added
+_MAX_NAME_BYTES = 240  # file systems stop at 255, and a suffix or a number may be added
 
 
 @lru_cache(maxsize=4096)
-def folder_split(name: str) -> str | None:
+def split_in_folder_name(name: str) -> str | None:
     """The split that a folder's name states: `valid`, `train_images`, but not `test_tubes`."""
-    words = [word for word in re.split(r"[\s_.-]+", name.lower()) if word not in _LAYOUT_WORDS]
+    words = [word for word in _WORD_SEPARATOR.split(name.lower()) if word not in _LAYOUT_WORDS]
     return known_split("".join(words))
 
 
-def file_split(stem: str) -> str | None:
+def split_in_file_name(stem: str) -> str | None:
     """The split that a label file's name states: `test_labels`, `pascal_train2007`."""
-    words = [word for word in re.split(r"[\s_.-]+", stem) if word.lower() != "dev" or word == stem]
+    words = _WORD_SEPARATOR.split(stem)
+    if len(words) > 1:  # "dev" alone is the validation split, but not in `test-dev`
+        words = [word for word in words if word.lower() != "dev"]
     splits = set(map(known_split, words)) - {None}
     return splits.pop() if len(splits) == 1 else None
 
@@ -46,30 +53,35 @@ def is_layout(folder: str, splits: Collection[str] = ()) -> bool:
         lowered in IMAGE_FOLDERS
         or lowered in LABEL_FOLDERS
         or folder in splits
-        or folder_split(folder) is not None
+        or split_in_folder_name(folder) is not None
     )
 
 
 def dataset_path(name: str, splits: frozenset[str]) -> str:
     """An image's name within a dataset: relative, and without the folders of the layout."""
     folder, slash, base = name.replace("\\", "/").replace("\0", "_").rpartition("/")
-    return (slash and _below_layout(folder, splits)) + (base if base.strip(". ") else "image")
+    if not base.strip(". "):
+        base = "image"
+    return _below_layout(folder, splits) + base if slash else base
 
 
 @lru_cache(maxsize=4096)
 def _below_layout(folder: str, splits: frozenset[str]) -> str:
+    """The folders after the last one of the layout, each followed by a slash."""
     parts = folder.split("/")
     if not parts[0] or parts[0].endswith(":"):
         return ""  # the folders of an absolute path describe someone's machine
     folders = [part for part in parts if part not in ("", ".", "..")]
     layout = [i for i, part in enumerate(folders) if is_layout(part, splits)]
-    return "".join(f"{part}/" for part in folders[layout[-1] + 1 if layout else 0 :])
+    if layout:
+        folders = folders[layout[-1] + 1 :]
+    return "".join(f"{part}/" for part in folders)
 
 
 def folders_above_layout(relative: str, splits: frozenset[str]) -> str:
     """The folders that `dataset_path` leaves out, other than those of the layout."""
-    parts = relative.split("/")
-    left_out = parts[: -1 - dataset_path(relative, splits).count("/")]
+    kept_parts = dataset_path(relative, splits).count("/") + 1
+    left_out = relative.split("/")[:-kept_parts]
     return "/".join(
         part
         for part in left_out
@@ -77,17 +89,18 @@ def folders_above_layout(relative: str, splits: frozenset[str]) -> str:
     )
 
 
-def portable(part: str) -> str:
+def portable_name(part: str) -> str:
     """A file or folder name that every system accepts, and that discovery does not take as hidden."""
-    part = _UNPORTABLE.sub("_", part).replace("/", "_").strip()
+    part = _UNPORTABLE_CHARACTER.sub("_", part).replace("/", "_").strip()
     if not part.isascii():  # under a locale that is not UTF-8
         part = part.encode(_ENCODING, "xmlcharrefreplace").decode(_ENCODING)
-    if not part or part[0] == "." or _DEVICE.match(part):
+    if not part or part[0] == "." or _WINDOWS_DEVICE.match(part):
         part = "_" + part.removeprefix(".")
-    part = f"{part[:-1]}_" if part[-1] == "." else part
-    if len(part.encode()) > _LONGEST:
+    if part.endswith("."):
+        part = f"{part[:-1]}_"
+    if len(part.encode()) > _MAX_NAME_BYTES:
         stem, suffix = split_suffix(part)
-        part = stem.encode()[: _LONGEST - len(suffix)].decode(errors="ignore") + suffix
+        part = stem.encode()[: _MAX_NAME_BYTES - len(suffix)].decode(errors="ignore") + suffix
     return part
 
 
@@ -104,4 +117,6 @@ def split_suffix(name: str) -> tuple[str, str]:
     """Stem and image suffix. The dots in `clip.v1.001` start no suffix."""
     dot = name.rfind(".")
     suffix = name[dot:]
-    return (name[:dot], suffix) if dot > 0 and suffix.lower() in SUFFIXES else (name, "")
+    if dot > 0 and suffix.lower() in SUFFIXES:
+        return name[:dot], suffix
+    return name, ""

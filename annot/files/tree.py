@@ -9,40 +9,45 @@ from pathlib import Path
 
 from annot.errors import DataError
 from annot.files.marker import MARKER, Marker, read_marker
-from annot.files.names import IMAGE_FOLDERS, LABEL_FOLDERS, file_split, folder_split
+from annot.files.names import IMAGE_FOLDERS, LABEL_FOLDERS, split_in_file_name, split_in_folder_name
 from annot.images.decoding import SUFFIXES
 from annot.schema.splits import NO_SPLIT, split_name
 
 MAX_DEPTH = 64
-_PASSED_OVER = frozenset({"__MACOSX", "__pycache__", "node_modules"})
+_SKIPPED_FOLDERS = frozenset({"__MACOSX", "__pycache__", "node_modules"})
+# This many files of each folder are enough to tell which formats it holds.
+_SAMPLE_PER_FOLDER = 20
 
 
-def walk(root: str, *, recursive: bool = True, dead: set[str] | None = None) -> Iterator[str]:
+def walk(root: str, *, recursive: bool = True, dead_links: set[str] | None = None) -> Iterator[str]:
     """Files below `root` as relative paths with /.
 
-    Passes over hidden entries, Python environments, and sub-folders that annot wrote. A dead
-    link is listed, so that reading it is reported, and is added to `dead`.
+    Skips hidden entries, Python environments, and sub-folders that annot wrote. A dead
+    link is listed, so that reading it is reported, and is added to `dead_links`.
     """
+    # Each folder with the real paths that lead to it, by which a loop of links is noticed.
     pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
     while pending:
-        prefix, chain = pending.pop()
-        if len(chain) > MAX_DEPTH:
+        prefix, ancestors = pending.pop()
+        if len(ancestors) > MAX_DEPTH:
             raise DataError(f"{root} has folders nested past the limit of {MAX_DEPTH}.")
         with os.scandir(os.path.join(root, prefix)) as listing:
             entries = {entry.name: entry for entry in listing}
         if prefix and not {MARKER, "pyvenv.cfg"}.isdisjoint(entries):
             continue
         for name, entry in entries.items():
-            if name[0] == "." or name in _PASSED_OVER:
+            if name[0] == "." or name in _SKIPPED_FOLDERS:
                 continue
             if entry.is_file():
                 yield prefix + name
             elif not os.path.exists(entry.path):
-                if dead is not None:
-                    dead.add(prefix + name)
+                if dead_links is not None:
+                    dead_links.add(prefix + name)
                 yield prefix + name
-            elif recursive and entry.is_dir() and (real := os.path.realpath(entry)) not in chain:
-                pending.append((f"{prefix}{name}/", (*chain, real)))
+            elif (
+                recursive and entry.is_dir() and (real := os.path.realpath(entry)) not in ancestors
+            ):
+                pending.append((f"{prefix}{name}/", (*ancestors, real)))
 
 
 class Tree:
@@ -62,29 +67,29 @@ class Tree:
             self.files = sorted(
                 {f"{each}/{file}" for each in only for file in walk(self.path(each))}
             )
+        elif self.is_file:
+            self.files = [source.name]
         else:
-            self.files = (
-                [source.name] if self.is_file else sorted(walk(self.root, dead=self.dead_links))
-            )
+            self.files = sorted(walk(self.root, dead_links=self.dead_links))
         self._by_suffix: dict[str, list[str]] = {}
         for file in self.files:
             self._by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)
         self._folder_splits: dict[str, str | None] = {}
 
     def __contains__(self, file: str) -> bool:
-        at = bisect_left(self.files, file)
-        return self.files[at : at + 1] == [file]
+        index = bisect_left(self.files, file)
+        return index < len(self.files) and self.files[index] == file
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return sorted(file for suffix in suffixes for file in self._by_suffix.get(suffix, ()))
 
     def sample(self, *suffixes: str) -> Iterator[str]:
-        """The first 20 such files of each folder: enough to tell which formats it holds."""
+        """The first few such files of each folder."""
         seen: Counter[str] = Counter()
         for file in self.with_suffix(*suffixes):
             folder = file.rpartition("/")[0]
             seen[folder] += 1
-            if seen[folder] <= 20:
+            if seen[folder] <= _SAMPLE_PER_FOLDER:
                 yield file
 
     @cached_property
@@ -101,8 +106,12 @@ class Tree:
     @cached_property
     def marker(self) -> Marker | None:
         """The marker of the output of annot that this source is, or is a part of."""
-        folders = (Path(self.root), *Path(self.root).parents[:2])
-        return next((each for each in map(read_marker, folders) if each and each.splits), None)
+        root = Path(self.root)
+        for folder in (root, *root.parents[:2]):  # as far up as from `images/train`
+            marker = read_marker(folder)
+            if marker and marker.splits:
+                return marker
+        return None
 
     @cached_property
     def own_splits(self) -> frozenset[str]:
@@ -113,6 +122,7 @@ class Tree:
         """The split that the folders above a file state, the source folder included."""
         folder = file.rpartition("/")[0]
         if folder not in self._folder_splits:
+            # The source's parent counts only for a source such as `train/labels`.
             above = Path(self.root).parts[-2:]
             if above[-1].lower() not in IMAGE_FOLDERS | LABEL_FOLDERS:
                 above = above[-1:]
@@ -120,10 +130,11 @@ class Tree:
         return self._folder_splits[folder]
 
     def split_among(self, *folders: str) -> str | None:
+        """The split of the first of these folder names that states one."""
         for name in folders:
             if name in self.own_splits:
                 return split_name(name)
-            if split := folder_split(name):
+            if split := split_in_folder_name(name):
                 return split
         return None
 
@@ -132,4 +143,4 @@ class Tree:
         stem = Path(file).stem
         if stem in self.own_splits:
             return split_name(stem)
-        return file_split(stem) or self.split_of_folder(file)
+        return split_in_file_name(stem) or self.split_of_folder(file)

@@ -7,10 +7,14 @@ from annot.errors import DataError
 from annot.files.scratch import scratch_file
 
 MAX_BYTES = 1024**3
+_TIMEOUT_SECONDS = 30
+# The last is the start of Label Studio's `azure-blob://`.
+_URL_STARTS = ("http://", "https://", "s3://", "gs://", "azure-bl")
+_MAX_START_LENGTH = max(map(len, _URL_STARTS))
 
 
 def is_url(text: str) -> bool:
-    return text[:8].lower().startswith(("http://", "https://", "s3://", "gs://", "azure-bl"))
+    return text[:_MAX_START_LENGTH].lower().startswith(_URL_STARTS)
 
 
 def url_file_name(url: str) -> str:
@@ -18,6 +22,7 @@ def url_file_name(url: str) -> str:
 
 
 def public_part(url: str) -> str:
+    """Without a user name, a password or a query string."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -30,7 +35,7 @@ def download(url: str) -> str:
     if urlsplit(url).scheme not in ("http", "https"):
         raise DataError(f"{public_part(url)} could not be downloaded: only http and https are")
     try:
-        with urllib.request.urlopen(url, timeout=30) as response:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             content = response.read(MAX_BYTES + 1)
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", type(error).__name__)

@@ -1,15 +1,19 @@
-"""Image headers and pixels, always in the upright frame that EXIF orientation defines."""
+"""Image headers and pixels, always in the upright frame that EXIF orientation defines.
+
+Worker processes import this module to read headers, so it imports numpy only where that is needed.
+"""
 
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from annot.errors import DataError
-from annot.images.pixel_limit import check_pixel_limit, own_pixel_limit
+from annot.schema.rules import MAX_PIXELS
 
 if TYPE_CHECKING:
     from annot.images.rasters import Raster
@@ -21,9 +25,11 @@ SUFFIXES = frozenset(
 # The decoder is picked by content. Naming them keeps Pillow from running Ghostscript on an EPS.
 _DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_BIT_DEPTH_OFFSET = 24
+_SUFFIX_OF_FORMAT = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}
 _SIGNATURE = "Drawn by annot"
 
-TURNS = {
+_TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -33,6 +39,7 @@ TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 """What makes an image upright, by its EXIF orientation."""
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 
 ImageSource = str | Path | IO[bytes]
 
@@ -48,7 +55,7 @@ class ImageTooLargeError(ImageError):
 class Header(NamedTuple):
     """Upright size. `sideways` is the EXIF orientation if it swaps width and height, else 0.
 
-    An image is `plain` if 8-bit RGB can hold it: it has no more depth, bands or transparency.
+    `plain` says that 8-bit RGB can hold the image: it has no more depth, bands or transparency.
     """
 
     width: int
@@ -59,19 +66,48 @@ class Header(NamedTuple):
     plain: bool
 
 
+# Aerial images exceed Pillow's limit on pixels, which is one number for the whole process and is
+# checked in several places. Changing it would take the protection away from the caller's own threads.
+# So the check is wrapped, and stays Pillow's everywhere but inside `_own_pixel_limit`.
+_PILLOW_CHECK_NAME = "_decompression_bomb_check"
+_pillow_check: Any = vars(Image).get(_PILLOW_CHECK_NAME)
+_uses_own_limit = ContextVar("uses_own_pixel_limit", default=False)
+
+
+def _check_pixel_limit(size_wh: tuple[int, int]) -> None:
+    if size_wh[0] * size_wh[1] > MAX_PIXELS:
+        raise Image.DecompressionBombError(f"over the limit of {MAX_PIXELS:,} pixels")
+
+
+def _check_either_limit(size: tuple[int, int], **keywords: bool) -> None:
+    if _uses_own_limit.get():
+        _check_pixel_limit(size)
+    else:
+        _pillow_check(size, **keywords)
+
+
+setattr(Image, _PILLOW_CHECK_NAME, _check_either_limit)
+
+
 @contextmanager
-def opened(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
+def _own_pixel_limit() -> Iterator[None]:
+    token = _uses_own_limit.set(True)
+    try:
+        yield
+    finally:
+        _uses_own_limit.reset(token)
+
+
+@contextmanager
+def open_image(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
     """The image, not yet decoded: a `Raster` where Pillow would lose its depth or bands."""
     name = source if isinstance(source, str | Path) else "the embedded image"
     try:
-        with own_pixel_limit(), ExitStack() as stack:
-            file = (
-                stack.enter_context(open(source, "rb"))
-                if isinstance(source, str | Path)
-                else source
-            )
-            image = _identified(file)
-            check_pixel_limit(image.size)
+        with _own_pixel_limit(), ExitStack() as stack:
+            if isinstance(source, str | Path):
+                source = stack.enter_context(open(source, "rb"))
+            image = _identify(source)
+            _check_pixel_limit(image.size)
             yield image
     except Image.DecompressionBombError as error:
         raise ImageTooLargeError(f"{name} is {error}") from None
@@ -82,16 +118,16 @@ def opened(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
         raise ImageError(f"{name} is not a readable image{detail}") from None
 
 
-def _identified(file: IO[bytes]) -> "ImageFile.ImageFile | Raster":
+def _identify(file: IO[bytes]) -> "ImageFile.ImageFile | Raster":
     file.seek(0)
-    start = file.read(32)
+    start = file.read(_PNG_BIT_DEPTH_OFFSET + 1)
     if start.startswith(_TIFF_STARTS):
         from annot.images.rasters import tiff_raster
 
         if raster := tiff_raster(file):
             return raster
     image = Image.open(file, formats=_DECODERS)
-    if image.format == "PNG" and start[24] == 16:  # the bit depth
+    if image.format == "PNG" and start[_PNG_BIT_DEPTH_OFFSET] == 16:
         from annot.images.rasters import png_raster
 
         return png_raster(file, image.size, orientation_of(image))
@@ -106,63 +142,68 @@ def orientation_of(image: "Image.Image | Raster") -> int:
         stated = image.getexif().get(ExifTags.Base.Orientation, 1)
     else:  # a PNG would be decoded in the search for a tag
         stated = 1
-    return int(stated) if stated in TURNS else 1
+    return int(stated) if stated in _TO_UPRIGHT else 1
 
 
 def read_header(source: ImageSource) -> Header:
-    with opened(source) as image:
-        orientation, kind = orientation_of(image), (image.format or "").lower()
-        sideways = orientation if orientation >= 5 else 0
+    with open_image(source) as image:
+        orientation = orientation_of(image)
+        sideways = orientation if orientation in _SIDEWAYS_ORIENTATIONS else 0
         if isinstance(image, Image.Image):
-            sideways = 0 if kind == "tiff" else sideways  # Pillow gives its size upright
+            if image.format == "TIFF":  # Pillow gives its size upright
+                sideways = 0
             drawn = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
-            plain = not (_is_deep(image) or image.has_transparency_data)
+            plain = not (_has_over_8_bits(image) or image.has_transparency_data)
         else:
             drawn = plain = False
         width, height = image.size[::-1] if sideways else image.size
-    suffix = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}.get(kind, kind)
-    return Header(width, height, sideways, f".{suffix}", drawn, plain)
+        kind = image.format or ""
+    suffix = _SUFFIX_OF_FORMAT.get(kind, f".{kind.lower()}")
+    return Header(width, height, sideways, suffix, drawn, plain)
 
 
-def _is_deep(image: Image.Image) -> bool:
+def _has_over_8_bits(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
 def encoded_drawing(image: Image.Image, kind: str) -> bytes:
     """A PNG or JPEG, signed so that one saved inside a dataset is not taken for one of its images."""
-    info, content = PngImagePlugin.PngInfo(), io.BytesIO()
+    info = PngImagePlugin.PngInfo()
     info.add_text("comment", _SIGNATURE)
+    content = io.BytesIO()
     image.save(content, kind, pnginfo=info, comment=_SIGNATURE, quality=90, compress_level=3)
     return content.getvalue()
 
 
-def decoded_upright(image: ImageFile.ImageFile) -> Image.Image:
+def decode_upright(image: ImageFile.ImageFile) -> Image.Image:
     """The pixels in the file's own mode."""
     orientation = orientation_of(image)
     if image.format == "TIFF":  # Pillow turns these itself
         orientation = 1
     image.load()
-    return image.transpose(TURNS[orientation]) if orientation in TURNS else image
+    return image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image
 
 
 def load_upright(
-    source: ImageSource, at_least: int | None = None, mode: str = "RGB", background: str = "white"
+    source: ImageSource, min_side: int | None = None, mode: str = "RGB", background: str = "white"
 ) -> Image.Image:
     """The pixels in 8 bits, with `background` showing through the transparent ones.
 
-    With `at_least`, a JPEG may be decoded smaller, down to that many a side.
+    With `min_side`, a JPEG may be decoded smaller, down to that many pixels a side.
     """
-    from annot.images.contrast import stretched_image
+    import numpy as np
 
-    with opened(source) as image:
+    from annot.images.contrast import stretch_to_uint8
+
+    with open_image(source) as image:
         if isinstance(image, Image.Image):
-            if at_least:
-                image.draft(mode, (at_least, at_least))
-            upright = decoded_upright(image)
-            if _is_deep(upright):
-                upright = stretched_image(upright)
+            if min_side:
+                image.draft(mode, (min_side, min_side))
+            upright = decode_upright(image)
+            if _has_over_8_bits(upright):
+                upright = Image.fromarray(stretch_to_uint8(np.asarray(upright)))
         else:
-            upright = image.picture()
+            upright = image.to_image()
         if upright.has_transparency_data:
             layer = upright.convert("RGBA")
             upright = Image.new("RGB", layer.size, background)

@@ -1,4 +1,7 @@
-"""The headers of many images, read ahead on all cores."""
+"""The headers of many images, read ahead on all cores.
+
+Each worker process imports this module, which therefore must not load numpy or pyarrow.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -6,7 +9,7 @@ from contextlib import ExitStack, closing
 from annot.images.decoding import Header, ImageError, read_header
 from annot.runtime.parallel import batched, in_processes
 
-_BATCH = 500
+_FILES_PER_BATCH = 500
 
 
 def _header_or_error(path: str) -> Header | ImageError:
@@ -18,7 +21,7 @@ def _header_or_error(path: str) -> Header | ImageError:
 
 def _read_batch(paths: list[str]) -> list[Header | ImageError]:
     seen: dict[Header | ImageError, Header | ImageError] = {}  # equal ones are pickled once
-    return [seen.setdefault(found, found) for found in map(_header_or_error, paths)]
+    return [seen.setdefault(result, result) for result in map(_header_or_error, paths)]
 
 
 class Headers:
@@ -32,13 +35,14 @@ class Headers:
         """These will be asked for, roughly in this order."""
         self.close()
         self._known = dict.fromkeys(paths)
-        batches = list(batched(paths, _BATCH))
+        batches = list(batched(paths, _FILES_PER_BATCH))
         results = self._workers.enter_context(closing(in_processes(_read_batch, batches)))
         self._arriving = zip(batches, results)
 
     def read(self, path: str) -> Header | ImageError:
-        while self._known.get(path, True) is None:
-            self._known.update(zip(*next(self._arriving)))
+        while path in self._known and self._known[path] is None:
+            paths, results = next(self._arriving)
+            self._known.update(zip(paths, results))
         return self._known.get(path) or _header_or_error(path)
 
     def close(self) -> None:

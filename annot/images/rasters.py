@@ -13,10 +13,10 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from annot.images.contrast import stretched
+from annot.images.contrast import stretch_to_uint8
 from annot.schema.rules import MAX_PIXELS
 
-_MOST_BYTES = 8 * MAX_PIXELS
+_MAX_BYTES = 8 * MAX_PIXELS  # room for four 16-bit bands of the largest image
 _NO_DATA_TAG = 42113  # GDAL's
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _COLOR_BANDS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
@@ -48,22 +48,23 @@ class Raster:
             pixels = pixels[::-1]
         return pixels
 
-    def picture(self) -> Image.Image:
+    def to_image(self) -> Image.Image:
         """The first three bands, or the first of fewer, upright and in 8 bits."""
-        pixels, alpha = self.upright_pixels(), None
+        pixels = self.upright_pixels()
+        alpha = None
         if self.ends_in_alpha and pixels.shape[2] in (2, 4):
             alpha = _opacity(pixels[..., -1])
-        shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-        if shown.dtype != np.uint8:
-            shown = stretched(shown, self.no_data)
-        picture = Image.fromarray(255 - shown if self.inverted else shown)
+        visible = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+        if visible.dtype != np.uint8:
+            visible = stretch_to_uint8(visible, self.no_data)
+        picture = Image.fromarray(255 - visible if self.inverted else visible)
         if alpha is not None:
             picture.putalpha(alpha)
         return picture
 
 
 def _opacity(band: np.ndarray) -> Image.Image | None:
-    """None unless it looks like alpha: writers often declare a fourth band, such as infrared, so."""
+    """None unless most of it is fully opaque or clear: an infrared band is often declared as alpha."""
     full = np.iinfo(band.dtype).max if band.dtype.kind in "iu" else 1
     opaque, clear = np.count_nonzero(band == full), np.count_nonzero(band == 0)
     if not opaque or opaque + clear < band.size / 2:
@@ -99,20 +100,21 @@ def tiff_raster(file: IO[bytes]) -> Raster | None:
     no_data = _no_data(page)
 
     def decode() -> np.ndarray:
-        if page.nbytes > _MOST_BYTES:
-            raise ValueError(f"its bands are over the limit of {_MOST_BYTES:,} bytes")
+        if page.nbytes > _MAX_BYTES:
+            raise ValueError(f"its bands are over the limit of {_MAX_BYTES:,} bytes")
         # Bands lie either in planes of their own, on the first axis, or together on the last.
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         return np.asarray(planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))
 
     def encode(pixels: np.ndarray) -> bytes:
-        content, several = io.BytesIO(), pixels.shape[2] > 1
+        content = io.BytesIO()
+        multiband = pixels.shape[2] > 1
         tags: list[Any] = [] if no_data is None else [(_NO_DATA_TAG, "s", 0, str(no_data), True)]
         tifffile.imwrite(
             content,
-            pixels if several else pixels[..., 0],
+            pixels if multiband else pixels[..., 0],
             photometric=page.photometric,
-            planarconfig="contig" if several else None,
+            planarconfig="contig" if multiband else None,
             extrasamples=page.extrasamples or None,
             compression="zlib",
             extratags=tags,
@@ -133,8 +135,9 @@ def tiff_raster(file: IO[bytes]) -> Raster | None:
 
 
 def _first_page(file: IO[bytes]) -> tifffile.TiffPage | None:
-    """Without tifffile's remarks on odd tags, of which ordinary GeoTIFFs draw one each."""
-    logger, thread = logging.getLogger("tifffile"), threading.get_ident()
+    """Without tifffile's warnings about odd tags, which even ordinary GeoTIFFs cause."""
+    logger = logging.getLogger("tifffile")
+    thread = threading.get_ident()
 
     def is_of_another_thread(record: logging.LogRecord) -> bool:
         return record.thread != thread

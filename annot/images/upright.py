@@ -7,10 +7,13 @@ from typing import IO, Any
 
 from PIL import ExifTags, Image, ImageFile
 
-from annot.images.decoding import ImageError, decoded_upright, opened, orientation_of
+from annot.images.decoding import ImageError, decode_upright, open_image, orientation_of
 
 _QUALITY = 95
-_APP1, _START_OF_SCAN = 0xE1, 0xDA
+# JPEG markers. EXIF is in an APP1 segment, which comes before the scan.
+_MARKER_PREFIX = 0xFF
+_APP1 = 0xE1
+_START_OF_SCAN = 0xDA
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation="\d"|<tiff:Orientation>\d</tiff:Orientation>')
 _ENCODINGS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": _QUALITY, "subsampling": 0},
@@ -28,11 +31,11 @@ def upright_content(file: IO[bytes]) -> bytes | None:
     try:
         if _is_jpeg_without_exif(file):
             return None
-        with opened(file) as image:
+        with open_image(file) as image:
             if orientation_of(image) == 1:
                 return None
             if isinstance(image, Image.Image):
-                return _encoded_upright(image)
+                return _encode_upright(image)
             return image.encode(image.upright_pixels())
     except ImageError:
         return None
@@ -45,19 +48,20 @@ def _is_jpeg_without_exif(file: IO[bytes]) -> bool:
     file.seek(0)
     if file.read(2) != b"\xff\xd8":
         return False
-    while len(segment := file.read(4)) == 4 and segment[0] == 0xFF:
-        length = int.from_bytes(segment[2:])
-        if segment[1] == _START_OF_SCAN:
+    while len(segment := file.read(4)) == 4 and segment[0] == _MARKER_PREFIX:
+        marker = segment[1]
+        length = int.from_bytes(segment[2:])  # which counts its own two bytes
+        if marker == _START_OF_SCAN:
             return True
-        if segment[1] in (_APP1, 0xFF) or length < 2:
+        if marker in (_APP1, _MARKER_PREFIX) or length < 2:
             break
         file.seek(length - 2, os.SEEK_CUR)
     return False
 
 
-def _encoded_upright(image: ImageFile.ImageFile) -> bytes:
+def _encode_upright(image: ImageFile.ImageFile) -> bytes:
     kind = "JPEG" if image.format == "MPO" else str(image.format)
-    upright, content = decoded_upright(image), io.BytesIO()
+    upright = decode_upright(image)
     options: dict[str, Any] = {
         key: image.info[key] for key in ("icc_profile", "dpi", "transparency") if key in image.info
     }
@@ -67,6 +71,7 @@ def _encoded_upright(image: ImageFile.ImageFile) -> bytes:
     else:
         options["exif"] = _exif_without_orientation(image)
         options["xmp"] = _XMP_ORIENTATION.sub(b"", image.info.get("xmp") or b"")
+    content = io.BytesIO()
     upright.save(content, kind, **options, **_ENCODINGS.get(kind, {}))
     return content.getvalue()
 

@@ -1,8 +1,10 @@
-"""Whether a folder may be replaced: only if annot wrote all of it, and nothing else needs it."""
+"""Reserving a folder for output. It is replaced only if annot wrote all of it, and no input needs it."""
 
 import os
 import time
 from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -11,93 +13,96 @@ from annot.files.checksums import file_checksum
 from annot.files.marker import MARKER, RUN, read_checksums, read_marker
 from annot.files.tree import walk
 from annot.findings import counted, listed
-from annot.output.workspace import is_working_name, working_folder
+from annot.output.workspace import file_lock, is_working_name, lock_path, working_folder
 from annot.runtime.progress import track
 
-_LITTER = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
-_MOST_NAMED = 10
-_MOST_LINKS = 40
+_FILE_MANAGER_FILES = frozenset({".DS_Store", "Thumbs.db", "desktop.ini"})
+_MAX_FILES_NAMED = 10
+_MAX_LINK_CHAIN = 40  # as in Linux
 # Some file systems keep times only to two seconds, and would not show an edit within them.
-_SETTLED_SECONDS = 2
-_ELSEWHERE = "Choose another folder with -o."
+_TIMESTAMP_RESOLUTION_SECONDS = 2
+_CHOOSE_ANOTHER = "Choose another folder with -o."
+
+_locked: ContextVar[tuple["Destination", ...]] = ContextVar("locked_outputs", default=())
 
 
 class Destination:
     """An output folder, and the terms on which it may be replaced. `out` is as the user gave it."""
 
     def __init__(self, out: Path) -> None:
-        self.out, self.path = out, out.resolve()
+        self.out = out
+        self.path = out.resolve()
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"{out} is a file. Give a folder for the output.")
         self.working_folder = working_folder(self.path)
         self.force = False
         self.replaces_run = False
-        self._other_inputs: set[str] = set()
-        self._unchanged: dict[str, int] = {}
+        self._checked_inputs: set[str] = set()
+        self._unchanged_states: dict[str, int] = {}
 
     @property
     def is_filled_in_place(self) -> bool:
+        """A mount point cannot be renamed, so its contents are replaced instead."""
         return self.working_folder == self.path
 
     @property
-    def fixtures(self) -> set[str]:
+    def volume_entries(self) -> set[str]:
         """What a volume has of its own, which stays in it."""
         return {"lost+found"} if self.is_filled_in_place else set()
 
-    def is_free(self) -> bool:
+    def _is_empty(self) -> bool:
         names = os.listdir(self.path) if self.path.exists() else []
-        return all(name in self.fixtures or _is_litter(name) for name in names)
+        return all(name in self.volume_entries or _is_ignorable(name) for name in names)
 
     def check_inputs(self, inputs: Iterable[str]) -> None:
         """Raise if one of these files or folders lies in the output, or has a link that leads there."""
-        if self.is_free():
+        if self._is_empty():
             return
         # By identity, as links, mounts and letter case give one folder many names.
-        own, identity = {_identity(folder) for folder, _, _ in os.walk(self.path)}, cache(_identity)
+        output_folders = {_identity(folder) for folder, _, _ in os.walk(self.path)}
+        identity = cache(_identity)
         for path in self._new_inputs(inputs):
-            if any(identity(folder) in own for folder in _folders_on_the_way(path)):
+            if any(identity(folder) in output_folders for folder in _folders_on_the_way(path)):
                 raise OutputError(
                     f"{self.out} holds the source or its images, which are never changed. "
-                    + _ELSEWHERE
+                    + _CHOOSE_ANOTHER
                 )
 
     def _new_inputs(self, inputs: Iterable[str]) -> Iterator[str]:
         """Each path and the files below it. One that has passed is not given again."""
         for given in map(os.path.expanduser, inputs):
-            if given in self._other_inputs:
+            if given in self._checked_inputs:
                 continue
             yield given
             if os.path.isdir(given):
                 folder = os.path.abspath(given)
-                below = {os.path.join(folder, file) for file in walk(folder)} - self._other_inputs
+                below = {os.path.join(folder, file) for file in walk(folder)} - self._checked_inputs
                 yield from below
-                self._other_inputs |= below
-            self._other_inputs.add(given)
+                self._checked_inputs |= below
+            self._checked_inputs.add(given)
 
     def check_contents(self) -> None:
         """Raise unless the folder is absent, empty, or earlier output that may be replaced."""
-        if self.is_free():
+        if self._is_empty():
             return
-        out, marker, checksums = self.out, read_marker(self.path), read_checksums(self.path)
-        if marker and marker.kind == RUN and not self.replaces_run:
-            raise OutputError(f"{out} is a training run, with its model. {_ELSEWHERE}")
+        out = self.out
+        marker = read_marker(self.path)
+        checksums = read_checksums(self.path)
+        is_run = marker is not None and marker.kind == RUN
+        if is_run and not self.replaces_run:
+            raise OutputError(f"{out} is a training run, with its model. {_CHOOSE_ANOTHER}")
         if marker and checksums is None:
             raise OutputError(
                 f"{out} was written by annot 0.1.0, which kept no checksums, so edits in it would "
                 "go unnoticed. Delete it yourself, or choose another folder with -o."
             )
         checksums = checksums or {}
-        files = sorted(files_below(self.path, without=self.fixtures))
+        files = sorted(files_below(self.path, without=self.volume_entries))
         if marker:
             files.remove(MARKER)
-        self._refuse_foreign([file for file in files if file not in checksums])
-        checked = track(files, f"Checking {out}")
-        if edited := [file for file in checked if self._differs(file, checksums[file])]:
-            raise OutputError(
-                f"{out} holds {counted(len(edited), 'file')} changed since annot wrote it "
-                f"({listed(edited, _MOST_NAMED)}), so it is not replaced. {_ELSEWHERE}"
-            )
-        if not self.force and marker and marker.kind == RUN:
+        self._refuse_foreign_files([file for file in files if file not in checksums])
+        self._refuse_edited_files(files, checksums)
+        if is_run and not self.force:
             raise OutputError(
                 f"{out} is a training run. Continue it with --resume, or choose another folder "
                 "with -o. Training with --force deletes its model."
@@ -105,35 +110,87 @@ class Destination:
         if not self.force:
             raise OutputError(f"{out} holds earlier output. Pass --force to replace it.")
 
-    def _refuse_foreign(self, files: list[str]) -> None:
+    def _refuse_foreign_files(self, files: list[str]) -> None:
         ending = f"/{MARKER}"
         if outputs := [file.removesuffix(ending) for file in files if file.endswith(ending)]:
             raise OutputError(
-                f"{self.out} holds the output of other commands ({listed(outputs, _MOST_NAMED)}), "
-                f"so it is not replaced. {_ELSEWHERE}"
+                f"{self.out} holds the output of other commands ({listed(outputs, _MAX_FILES_NAMED)}), "
+                f"so it is not replaced. {_CHOOSE_ANOTHER}"
             )
         if files:
             raise OutputError(
-                f"{self.out} holds files that annot did not write ({listed(files, _MOST_NAMED)}), "
-                f"so it is not replaced. {_ELSEWHERE}"
+                f"{self.out} holds files that annot did not write ({listed(files, _MAX_FILES_NAMED)}), "
+                f"so it is not replaced. {_CHOOSE_ANOTHER}"
             )
 
-    def _differs(self, file: str, checksum: str) -> bool:
+    def _refuse_edited_files(self, files: list[str], checksums: dict[str, str]) -> None:
+        checked = track(files, f"Checking {self.out}")
+        if edited := [file for file in checked if self._was_edited(file, checksums[file])]:
+            raise OutputError(
+                f"{self.out} holds {counted(len(edited), 'file')} changed since annot wrote it "
+                f"({listed(edited, _MAX_FILES_NAMED)}), so it is not replaced. {_CHOOSE_ANOTHER}"
+            )
+
+    def _was_edited(self, file: str, checksum: str) -> bool:
         """A file is read once, unless its size or times have changed by the next check."""
         path = f"{self.path}{os.sep}{file}"
         status = os.lstat(path)
         state = hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        if self._unchanged.get(file) == state:
+        if self._unchanged_states.get(file) == state:
             return False
-        settled = time.time() - max(status.st_mtime, status.st_ctime) > _SETTLED_SECONDS
+        age = time.time() - max(status.st_mtime, status.st_ctime)
         if file_checksum(path) != checksum:
             return True
-        if settled:
-            self._unchanged[file] = state
+        if age > _TIMESTAMP_RESOLUTION_SECONDS:
+            self._unchanged_states[file] = state
         return False
 
 
+@contextmanager
+def held(out: Path) -> Iterator[Destination]:
+    """Keep every other thread and process of annot from writing the folder. This may be nested."""
+    if destination := _locked_destination(out.resolve()):
+        yield destination
+        return
+    destination = Destination(out)
+    with file_lock(lock_path(destination.working_folder, destination.path.name), out):
+        token = _locked.set((*_locked.get(), destination))
+        try:
+            yield destination
+        finally:
+            _locked.reset(token)
+
+
+@contextmanager
+def claimed(
+    out: Path, force: bool, inputs: Iterable[str] = (), *, replaces_run: bool = False
+) -> Iterator[None]:
+    """Lock a folder for a command's output, and raise at once if it may not be replaced.
+
+    `inputs` are the files and folders that the command reads. Reserving a folder that is already
+    reserved only adds these.
+    """
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise OutputError(f"{out} holds the current folder. Give another folder with -o.")
+    nested = _locked_destination(out.resolve()) is not None
+    with held(out) as destination:
+        destination.check_inputs(inputs)
+        if not nested:
+            run = _run_that_owns(destination.path)
+            if run and not _locked_destination(run):
+                raise OutputError(f"{out} is a part of a training run. Choose another with -o.")
+            destination.force = force
+            destination.replaces_run = replaces_run
+            destination.check_contents()
+        yield
+
+
+def _locked_destination(path: Path) -> Destination | None:
+    return next((each for each in _locked.get() if each.path == path), None)
+
+
 def _identity(folder: str) -> object:
+    """Equal for all names of one folder. One that cannot be reached equals nothing."""
     try:
         status = os.stat(folder or os.curdir)
     except (OSError, ValueError):
@@ -146,7 +203,7 @@ def _folders_on_the_way(path: str) -> Iterator[str]:
     if os.path.isdir(path):
         yield path
         return
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINK_CHAIN):
         folder = os.path.dirname(path)
         yield folder
         if not os.path.islink(path):
@@ -154,17 +211,17 @@ def _folders_on_the_way(path: str) -> Iterator[str]:
         path = os.path.join(folder, os.readlink(path))
 
 
-def _is_litter(name: str) -> bool:
+def _is_ignorable(name: str) -> bool:
     """Left by a file manager, or one of annot's working files."""
-    return name in _LITTER or is_working_name(name)
+    return name in _FILE_MANAGER_FILES or is_working_name(name)
 
 
 def files_below(folder: str | Path, prefix: str = "", without: Container[str] = ()) -> list[str]:
-    """Files and links as relative paths with /. Hidden ones count, and litter does not."""
+    """Files and links as relative paths with /. Hidden ones count, and ignorable ones do not."""
     files = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name in without or _is_litter(entry.name):
+            if entry.name in without or _is_ignorable(entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 files += files_below(entry.path, f"{prefix}{entry.name}/")
@@ -173,7 +230,7 @@ def files_below(folder: str | Path, prefix: str = "", without: Container[str] = 
     return files
 
 
-def run_that_owns(folder: Path) -> Path | None:
+def _run_that_owns(folder: Path) -> Path | None:
     """The run whose data or predictions this folder is."""
     for above in folder.parents[:2]:
         marker = read_marker(above)

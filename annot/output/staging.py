@@ -1,70 +1,27 @@
-"""Output that appears whole or not at all, and never in place of someone's own files."""
+"""Building output under a hidden name, and renaming it into place once it is whole."""
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 
 from annot.errors import OutputError
-from annot.files.checksums import file_checksum, is_sealed, sealed
-from annot.files.marker import MARKER, Marker, marker_content, read_checksums, read_marker
+from annot.files.checksums import embed_checksum, file_checksum, matches_embedded_checksum
+from annot.files.marker import MARKER, Marker, encode_marker, read_checksums, read_marker
 from annot.logs import logger
-from annot.output.destination import Destination, files_below, run_that_owns
-from annot.output.workspace import lock_path, locked, working_path
-
-_held: ContextVar[tuple[Destination, ...]] = ContextVar("held", default=())
-
-
-def _holder_of(path: Path) -> Destination | None:
-    return next((each for each in _held.get() if each.path == path), None)
-
-
-@contextmanager
-def held(out: Path) -> Iterator[Destination]:
-    """Keep every other thread and process of annot from writing the folder. This may be nested."""
-    if destination := _holder_of(out.resolve()):
-        yield destination
-        return
-    destination = Destination(out)
-    with locked(lock_path(destination.working_folder, destination.path.name), out):
-        outer = _held.set((*_held.get(), destination))
-        try:
-            yield destination
-        finally:
-            _held.reset(outer)
-
-
-@contextmanager
-def claimed(
-    out: Path, force: bool, inputs: Iterable[str] = (), *, replaces_run: bool = False
-) -> Iterator[None]:
-    """Hold a folder for a command's output, and raise at once if it may not be replaced.
-
-    `inputs` are the files and folders that the command reads. A claim within a claim of the same
-    folder only adds its inputs.
-    """
-    if Path.cwd().is_relative_to(out.resolve()):
-        raise OutputError(f"{out} holds the current folder. Give another folder with -o.")
-    nested = _holder_of(out.resolve()) is not None
-    with held(out) as destination:
-        destination.check_inputs(inputs)
-        if not nested:
-            run = run_that_owns(destination.path)
-            if run and not _holder_of(run):
-                raise OutputError(f"{out} is a part of a training run. Choose another with -o.")
-            destination.force, destination.replaces_run = force, replaces_run
-            destination.check_contents()
-        yield
+from annot.output.destination import Destination, files_below
+from annot.output.destination import claimed as claimed
+from annot.output.destination import held as held
+from annot.output.workspace import lock_path, working_path
 
 
 @contextmanager
 def staged_folder(
     out: Path, marker: Marker, checksums: Mapping[str, str] | None = None
 ) -> Iterator[Path]:
-    """A hidden folder that takes the place of `out` on success, on the terms of its claim.
+    """A hidden folder that takes the place of `out` on success, on the terms on which it is reserved.
 
     A writer that notes `checksums` as it goes spares those files a second reading.
     """
@@ -74,7 +31,7 @@ def staged_folder(
         written = {
             file: known.get(file) or file_checksum(staging / file) for file in files_below(staging)
         }
-        (staging / MARKER).write_bytes(marker_content(marker, written))
+        (staging / MARKER).write_bytes(encode_marker(marker, written))
         destination.check_contents()
         _swap(destination, staging)
 
@@ -90,13 +47,14 @@ def _hidden_folder(folder: Path, out: Path) -> Iterator[Path]:
 
 
 def _swap(destination: Destination, staging: Path) -> None:
+    """Put the staged folder in the destination's place, and delete what was there."""
     out = destination.path
     old = working_path(destination.working_folder, "old", out.name)
     if destination.is_filled_in_place:
-        staying = {staging.name, lock_path(out, out.name).name, *destination.fixtures}
-        moves = [(out / name, old / name) for name in os.listdir(out) if name not in staying]
-        arriving = sorted(os.listdir(staging), key=lambda name: name == MARKER)
-        moves += [(staging / name, out / name) for name in arriving]
+        kept_names = {staging.name, lock_path(out, out.name).name, *destination.volume_entries}
+        moves = [(out / name, old / name) for name in os.listdir(out) if name not in kept_names]
+        marker_last = sorted(os.listdir(staging), key=lambda name: name == MARKER)
+        moves += [(staging / name, out / name) for name in marker_last]
         old.mkdir()
     elif out.exists():
         moves = [(out, old), (staging, out)]
@@ -113,13 +71,13 @@ def _swap(destination: Destination, staging: Path) -> None:
 
 def _rename_all(moves: list[tuple[Path, Path]]) -> None:
     """All of them or none."""
-    begun = []
+    started = []
     try:
         for source, target in moves:
-            begun.append((source, target))
+            started.append((source, target))
             source.rename(target)
     except BaseException:
-        for source, target in reversed(begun):
+        for source, target in reversed(started):
             if not os.path.lexists(source):
                 target.rename(source)
         raise
@@ -141,8 +99,10 @@ def save_sealed(content: bytes, path: Path) -> None:
     """Write a picture or a page. It replaces only a file that was saved so and is unchanged."""
     target = path.resolve()
     with staged_file(target) as file:
-        file.write_bytes(sealed(content))
-        if target.exists() and not (target.is_file() and is_sealed(target.read_bytes())):
+        file.write_bytes(embed_checksum(content))
+        if target.exists() and not (
+            target.is_file() and matches_embedded_checksum(target.read_bytes())
+        ):
             raise OutputError(
                 f"{path} exists, and annot did not write it or cannot tell that it is unchanged. "
                 "Delete it yourself, or choose another name."
@@ -162,7 +122,7 @@ def record(output: Path, *names: str) -> None:
             name = f"{name}/{MARKER}"
         checksums[name] = file_checksum(output / name)
     with staged_file(output / MARKER) as file:
-        file.write_bytes(marker_content(marker, checksums))
+        file.write_bytes(encode_marker(marker, checksums))
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from annot.errors import OutputError
 from annot.files.checksums import checksum
 
 _WORKING_NAME = re.compile(r"\.(partial|old|lock)-[0-9a-f]{8}-.*")
+# Only the end of a long name is kept, so that the working name is not too long for the file system.
+_MAX_NAME_LENGTH = 40
 
 
 def is_working_name(name: str) -> bool:
@@ -23,12 +25,12 @@ def is_working_name(name: str) -> bool:
 
 
 def working_path(folder: Path, purpose: Literal["partial", "old"], name: str) -> Path:
-    return folder / f".{purpose}-{secrets.token_hex(4)}-{name[-40:]}"
+    return folder / f".{purpose}-{secrets.token_hex(4)}-{name[-_MAX_NAME_LENGTH:]}"
 
 
 def lock_path(folder: Path, name: str) -> Path:
     key = checksum(os.fsencode(name))[:8]
-    return folder / f".lock-{key}-{name[-40:]}"
+    return folder / f".lock-{key}-{name[-_MAX_NAME_LENGTH:]}"
 
 
 def working_folder(target: Path) -> Path:
@@ -51,9 +53,9 @@ def _is_mount_point(folder: Path) -> bool:
 
 
 @contextmanager
-def locked(file: Path, out: Path) -> Iterator[None]:
+def file_lock(file: Path, out: Path) -> Iterator[None]:
     """Keep other writers from `out`. The system lifts the lock when its process dies."""
-    made = list(takewhile(lambda folder: not folder.exists(), file.parents))
+    new_folders = list(takewhile(lambda folder: not folder.exists(), file.parents))
     lock = FileLock(file, blocking=False)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -71,5 +73,5 @@ def locked(file: Path, out: Path) -> Iterator[None]:
             file.unlink()
         lock.release()
         with suppress(OSError):
-            for folder in made:
+            for folder in new_folders:
                 folder.rmdir()

@@ -26,15 +26,21 @@ def quadruples(rows: Sequence[Any] | Floats) -> Floats:
     with suppress(TypeError, ValueError, OverflowError):
         if (table := np.asarray(rows, dtype=np.float64)).shape[1:] == (4,):
             return np.asfortranarray(table)
-    whole = (r if isinstance(r, list | tuple) and len(r) == 4 else [None] * 4 for r in rows)
-    return number_column([value for row in whole for value in row]).reshape(-1, 4)
+    flat: list[Any] = []
+    for row in rows:
+        has_four = isinstance(row, list | tuple) and len(row) == 4
+        flat.extend(row if has_four else [None] * 4)
+    return number_column(flat).reshape(-1, 4)
 
 
 def number_texts(values: Floats, decimals: int | None = DECIMALS) -> pa.Array:
     """Numbers as the shortest text that keeps them: 48.0 is "48"."""
-    values = values if decimals is None else values.round(decimals)
+    if decimals is not None:
+        values = values.round(decimals)
     whole = values.astype(np.int64)  # which Arrow prints four times as fast
-    return pa.array(whole if (whole == values).all() else values + 0.0).cast(pa.string())
+    if (whole == values).all():
+        return pa.array(whole).cast(pa.string())
+    return pa.array(values + 0.0).cast(pa.string())  # adding 0.0 turns -0.0 into 0.0
 
 
 def joined(*parts: pa.Array | str) -> pa.Array:

@@ -16,17 +16,25 @@ from annot.runtime.parallel import batched
 
 MAX_JSON_LINE = 256 * 1024**2
 MAX_NESTING = 500
+# A language model's answer may wrap its JSON in a Markdown fence, which opens within this many bytes.
+_MAX_BYTES_BEFORE_FENCE = 500
+# The keys of this many records are enough to tell a list's format.
+_RECORDS_SAMPLED = 20
+# How far after one record of a list the next is looked for.
+_MAX_BYTES_BETWEEN_RECORDS = 4096
+_RECORDS_PER_BATCH = 200
+_NEWLINE = ord("\n")
 
-_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
-_FENCED = re.compile(rb"[^`\[{]*```[A-Za-z]*(.*)```[^`]*", re.DOTALL)
-_Top = dict[str, Raw] | list[Raw]
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')
+_MARKDOWN_FENCE = re.compile(rb"[^`\[{]*```[A-Za-z]*(.*)```[^`]*", re.DOTALL)
+_TopLevel = dict[str, Raw] | list[Raw]
 
 
-def _without_nan(content: bytes) -> bytes:
+def _quote_nan(content: bytes) -> bytes:
     """Python's json module writes NaN, which is no JSON. As text it fails only its own record."""
     if b"NaN" not in content and b"Infinity" not in content:
         return content
-    return _NOT_FINITE.sub(lambda found: found[1] or b'"%s"' % found[2], content)
+    return _STRING_OR_NAN.sub(lambda match: match[1] or b'"%s"' % match[2], content)
 
 
 _decoder = cache(msgspec.json.Decoder)
@@ -42,11 +50,19 @@ def loads(content: bytes | Raw | str, kind: Any = Any) -> Any:
         raise RecordError(f"unexpected JSON: {error}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         text = content.encode() if isinstance(content, str) else bytes(content)
-        decode(text)
-        position = re.search(r" \(byte (\d+)\)", str(error))
-        line = text.count(b"\n", 0, int(position[1]) if position else len(text.rstrip())) + 1
-        reason = str(error).removesuffix(position[0]) if position else "the JSON is cut off"
-        raise RecordError(reason, line) from None
+        raise _syntax_error(text, str(error)) from None
+
+
+def _syntax_error(content: bytes, message: str) -> RecordError:
+    """msgspec's message, with a line in place of its byte position."""
+    decode(content)  # raises a clearer error for text that is not UTF-8
+    if position := re.search(r" \(byte (\d+)\)", message):
+        return RecordError(message.removesuffix(position[0]), _line_at(content, int(position[1])))
+    return RecordError("the JSON is cut off", _line_at(content, len(content.rstrip())))
+
+
+def _line_at(content: bytes, position: int) -> int:
+    return content.count(b"\n", 0, position) + 1
 
 
 class Records(NamedTuple):
@@ -64,15 +80,21 @@ class JsonFile:
 
     def __init__(self, path: str) -> None:
         content = read_bytes(path).removeprefix(BOM_UTF8)
-        if b"```" in content[:500] and (fenced := _FENCED.fullmatch(content)):
-            content = b"\n" * content.count(b"\n", 0, fenced.start(1)) + fenced[1]
+        if b"```" in content[:_MAX_BYTES_BEFORE_FENCE] and (
+            fenced := _MARKDOWN_FENCE.fullmatch(content)
+        ):
+            lines_before = content.count(b"\n", 0, fenced.start(1))
+            content = b"\n" * lines_before + fenced[1]
         try:
-            self.top: _Top = loads(content, _Top)
+            self.top: _TopLevel = loads(content, _TopLevel)
         except RecordError:
-            self.top = loads(content := _without_nan(content), _Top)
-        self._content, self.size = content, len(content)
+            content = _quote_nan(content)
+            self.top = loads(content, _TopLevel)
+        self._content = content
+        self.size = len(content)
 
     def fields(self, *skipped: str) -> dict[str, Any]:
+        """The document's decoded values, other than these. A list has none."""
         top = self.top if isinstance(self.top, dict) else {}
         return {key: loads(raw) for key, raw in top.items() if key not in skipped}
 
@@ -80,12 +102,13 @@ class JsonFile:
         """The keys of the document, or of the first records of a list."""
         if isinstance(self.top, dict):
             return frozenset(self.top)
-        objects = (raw for raw in self.top[:20] if memoryview(raw)[0] == ord("{"))
+        objects = (raw for raw in self.top[:_RECORDS_SAMPLED] if memoryview(raw)[0] == ord("{"))
         return frozenset(key for raw in objects for key in loads(raw, dict[str, Raw]))
 
     def records(self, key: str | None = None) -> Records:
         """The list under `key`, or the list that the document is."""
-        content, start = self._content, 0
+        content = self._content
+        start = 0
         if isinstance(self.top, list):
             raws = self.top
         elif key is None:
@@ -95,34 +118,42 @@ class JsonFile:
             try:
                 raws = loads(self.top.get(key, b"null"), list[Raw] | None) or []
             except RecordError:
-                line = content.count(b"\n", 0, start) + 1
-                raise RecordError(f"{key} must be a list", line) from None
-        line, lines = content.count(b"\n", 0, start) + 1, array("q")
-        if content.find(b"\n", start, len(content) - 2) < 0:
-            return Records(raws, array("q", [line]) * len(raws))
-        cursor, find, count = start, content.find, content.count
-        for raw in raws:
-            if (found := find(raw, cursor, cursor + len(raw) + 4096)) >= 0:
-                line += count(10, start, found)
-                start, cursor = found, found + len(raw)
-            lines.append(line)
-        return Records(raws, lines)
+                raise RecordError(f"{key} must be a list", _line_at(content, start)) from None
+        return Records(raws, _record_start_lines(content, start, raws))
+
+
+def _record_start_lines(content: bytes, start: int, raws: Sequence[Raw]) -> Sequence[int]:
+    """The line of each record of the list that begins at byte `start`."""
+    line = _line_at(content, start)
+    if content.find(b"\n", start, len(content) - len(b"\r\n")) < 0:  # all on the last line
+        return array("q", [line]) * len(raws)
+    lines = array("q")
+    find, count = content.find, content.count
+    end = start
+    for raw in raws:
+        position = find(raw, end, end + len(raw) + _MAX_BYTES_BETWEEN_RECORDS)
+        if position >= 0:
+            line += count(_NEWLINE, start, position)
+            start, end = position, position + len(raw)
+        lines.append(line)
+    return lines
 
 
 def json_lines(path: str) -> Iterator[tuple[bytes, int]]:
     """The lines of a JSONL file that are not blank, undecoded, with their numbers."""
     with open(path, "rb") as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_JSON_LINE + 1), b""), 1):
+        lines = iter(partial(file.readline, MAX_JSON_LINE + 1), b"")
+        for number, line in enumerate(lines, 1):
             if len(line) > MAX_JSON_LINE:
                 raise RecordError(f"the line is over the limit of {MAX_JSON_LINE:,} bytes", number)
             if number == 1 and not line.lstrip().startswith(b"{"):
-                line = decode(line).encode()
+                line = decode(line).encode()  # drops a byte order mark, and refuses UTF-16
             if line.strip() == b"[" or (number == 1 and line.startswith(b"[{")):
                 raise RecordError(
                     "this is one JSON list, not a record a line; name it .json", number
                 )
             if line := line.strip():
-                yield _without_nan(line), number
+                yield _quote_nan(line), number
 
 
 def load_object(content: bytes | Raw) -> dict[str, Any]:
@@ -136,18 +167,24 @@ def load_object(content: bytes | Raw) -> dict[str, Any]:
 
 def dumps(value: Any, indent: int = 0) -> bytes:
     content = msgspec.json.encode(value)
-    return (msgspec.json.format(content, indent=indent) if indent else content) + b"\n"
+    if indent:
+        content = msgspec.json.format(content, indent=indent)
+    return content + b"\n"
 
 
 def record_lines(records: Iterable[Any]) -> Iterator[bytes]:
     """Batches of records for `json_list`."""
-    return (b",\n".join(map(msgspec.json.encode, batch)) for batch in batched(records, 200))
+    return (
+        b",\n".join(map(msgspec.json.encode, batch))
+        for batch in batched(records, _RECORDS_PER_BATCH)
+    )
 
 
 def json_list(batches: Iterable[bytes]) -> Iterator[bytes]:
     """One record a line, so that people and diffs can find their way in it."""
-    opening = b"[\n"
+    is_empty = True
     for lines in filter(None, batches):
-        yield from (opening, lines)
-        opening = b",\n"
-    yield b"[]" if opening == b"[\n" else b"\n]"
+        yield b"[\n" if is_empty else b",\n"
+        yield lines
+        is_empty = False
+    yield b"[]" if is_empty else b"\n]"

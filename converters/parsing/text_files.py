@@ -1,4 +1,7 @@
-"""Reading text files, which are UTF-8 with or without a byte order mark."""
+"""Reading text files, which are UTF-8 with or without a byte order mark.
+
+Each worker process imports this module, which therefore must not load numpy or pyarrow.
+"""
 
 import re
 
@@ -7,9 +10,9 @@ from annot.converters.parsing.values import RecordError
 MAX_LINE = 1_000_000
 
 
-def read_bytes(path: str, most: int = -1) -> bytes:
+def read_bytes(path: str, max_bytes: int = -1) -> bytes:
     with open(path, "rb", buffering=0) as file:
-        return file.read(most)
+        return file.read(max_bytes)
 
 
 def decode(content: bytes) -> str:
@@ -20,13 +23,13 @@ def decode(content: bytes) -> str:
         raise RecordError("this is not UTF-8 text; save the file as UTF-8", line) from None
 
 
-def _with_newlines(text: str) -> str:
+def _normalize_newlines(text: str) -> str:
     return re.sub(r"\r\r\n|\r\n?", "\n", text) if "\r" in text else text
 
 
 def read_text(path: str) -> str:
     """The text, with every line end as \\n."""
-    text = _with_newlines(decode(read_bytes(path)))
+    text = _normalize_newlines(decode(read_bytes(path)))
     if len(text) > MAX_LINE:
         for number, line in enumerate(text.split("\n"), 1):
             if len(line) > MAX_LINE:
@@ -57,4 +60,4 @@ def head(path: str, size: int = 8192) -> str:
         text = read_bytes(path, size).decode("utf-8-sig", "ignore")
     except OSError:
         return ""
-    return _with_newlines(text.replace("\0", ""))
+    return _normalize_newlines(text.replace("\0", ""))

@@ -16,9 +16,9 @@ Kind = TypeVar("Kind")
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_YES = frozenset({"1", "1.0", "true", "yes", "y"})
+_TRUE_WORDS = frozenset({"1", "1.0", "true", "yes", "y"})
 WHOLE = rules.Rule("a whole number from 0", lambda v: 0 <= v <= rules.LARGEST and v % 1 == 0)
-_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
+_JSON_TYPE_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
 class RecordError(DataError):
@@ -41,9 +41,10 @@ def float_or_nan(value: Any) -> float:
 
 
 def complaint(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> str:
+    """The message for a value that breaks a rule."""
     parts = value if isinstance(value, list | tuple) else [value]
-    unclear = any(isinstance(v, str) and _THOUSANDS_OR_DECIMALS.fullmatch(v) for v in parts)
-    note = ", where the comma could mark thousands or decimals" if unclear else ""
+    ambiguous = any(isinstance(v, str) and _THOUSANDS_OR_DECIMALS.fullmatch(v) for v in parts)
+    note = ", where the comma could mark thousands or decimals" if ambiguous else ""
     return rule.complaint(field, value) + note
 
 
@@ -83,13 +84,16 @@ def pairs(flat: Sequence[float]) -> list[list[float]]:
 
 def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
     """None where a label gives no usable size, such as 0x0."""
-    sides = float_or_nan(width), float_or_nan(height)
-    usable = 1 <= sides[0] <= rules.LARGEST and 1 <= sides[1] <= rules.LARGEST
-    return (round(sides[0]), round(sides[1])) if usable else None
+    width, height = float_or_nan(width), float_or_nan(height)
+    if 1 <= width <= rules.LARGEST and 1 <= height <= rules.LARGEST:
+        return round(width), round(height)
+    return None
 
 
 def flag(value: Any) -> bool:
-    return value.strip().lower() in _YES if isinstance(value, str) else value in (1,)
+    if isinstance(value, str):
+        return value.strip().lower() in _TRUE_WORDS
+    return bool(value == 1)
 
 
 def label(value: Any, field: str = "label") -> str:
@@ -113,7 +117,7 @@ def is_integer(text: str | None) -> bool:
 
 def expect(value: Any, kind: type[Kind], field: str) -> Kind:
     if not isinstance(value, kind):
-        raise RecordError(f"{field} must be {_JSON_NAMES[kind]}; got {rules.shown(value)}")
+        raise RecordError(f"{field} must be {_JSON_TYPE_NAMES[kind]}; got {rules.shown(value)}")
     return value
 
 
@@ -133,12 +137,15 @@ def as_json(value: Any) -> Any:
     return msgspec.to_builtins(value, enc_hook=str)
 
 
-def others(record: Mapping[str, Any], *known: str) -> dict[str, Any]:
+def others(record: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     rest = dict(record)
-    for key in known:
+    for key in keys:
         rest.pop(key, None)
     return rest
 
 
 def number_text(value: float) -> str:
-    return repr((round(value, DECIMALS) if value % 1 else value) + 0.0).removesuffix(".0")
+    """The shortest text that keeps the number: 48.0 is "48"."""
+    if value % 1:
+        value = round(value, DECIMALS)
+    return repr(value + 0.0).removesuffix(".0")  # adding 0.0 turns -0.0 into 0.0

@@ -16,35 +16,41 @@ _SETTINGS = {
     "remove_comments": True,
     "remove_pis": True,
 }
-# Past line 65,535 libxml2 knows an element's line only from the text around it.
-_MOST_LINES = 65_535
-_PARSER, _SMALL_PARSER = (etree.XMLParser(**_SETTINGS, remove_blank_text=b) for b in (False, True))
-_ESCAPES = {ord("&"): "&amp;", ord("<"): "&lt;", ord(">"): "&gt;", ord('"'): "&quot;", 13: "&#13;"}
-_IN_ATTRIBUTE = {**_ESCAPES, 9: "&#9;", 10: "&#10;"}
-_SPECIAL = re.compile(f"[{''.join(map(chr, _IN_ATTRIBUTE))}]")
+_PARSER = etree.XMLParser(**_SETTINGS, remove_blank_text=False)
+# Past line 65,535 libxml2 knows an element's line only from the text around it. So blank text is
+# dropped only from a file that has too few bytes for that many lines.
+_SMALL_FILE_BYTES = 65_535
+_SMALL_FILE_PARSER = etree.XMLParser(**_SETTINGS, remove_blank_text=True)
+
+_TEXT_ESCAPES = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"}
+)
+_ATTRIBUTE_ESCAPES = _TEXT_ESCAPES | str.maketrans({"\t": "&#9;", "\n": "&#10;"})
+_NEEDS_ESCAPE = re.compile(f"[{''.join(map(chr, _ATTRIBUTE_ESCAPES))}]")
 
 
 def parse_xml(path: str) -> Element:
     content = read_bytes(path)
     text = content.lstrip()  # a blank line above the declaration is not well-formed, but is clear
+    parser = _SMALL_FILE_PARSER if len(text) < _SMALL_FILE_BYTES else _PARSER
     try:
-        root = etree.fromstring(text, _SMALL_PARSER if len(text) < _MOST_LINES else _PARSER)
+        root = etree.fromstring(text, parser)
     except etree.XMLSyntaxError as error:
         reason = re.sub(r", line \d+, column \d+.*", "", error.msg or "", flags=re.DOTALL).strip()
-        skipped = content.count(b"\n", 0, len(content) - len(text))
-        raise RecordError(
-            f"the XML is malformed: {reason}", (error.lineno or 1) + skipped
-        ) from None
-    subset = root.getroottree().docinfo.internalDTD
-    if subset is not None and (subset.entities() or any(True for _ in root.iter(etree.Entity))):
+        blank_lines = content.count(b"\n", 0, len(content) - len(text))
+        line = (error.lineno or 1) + blank_lines
+        raise RecordError(f"the XML is malformed: {reason}", line) from None
+    dtd = root.getroottree().docinfo.internalDTD
+    if dtd is not None and (dtd.entities() or any(True for _ in root.iter(etree.Entity))):
         raise RecordError("the XML declares entities, which annot does not resolve", 1)
     return root
 
 
 def root_tag(path: str) -> str | None:
     """The name of the first element, from the head of a file that may be broken further on."""
-    found = re.search(r"<(?:\w+:)?([A-Za-z]\w*)", re.sub(r"(?s)<!--.*?-->", "", head(path)))
-    return found[1].lower() if found else None
+    without_comments = re.sub(r"(?s)<!--.*?-->", "", head(path))
+    match = re.search(r"<(?:\w+:)?([A-Za-z]\w*)", without_comments)
+    return match[1].lower() if match else None
 
 
 class _TagNames(dict[str, str]):
@@ -71,22 +77,27 @@ def to_plain(element: Element) -> Any:
 
 
 def add_plain(plain: dict[str, Any], element: Element) -> None:
-    tag, value = element.tag.rpartition("}")[2], to_plain(element)
+    tag = element.tag.rpartition("}")[2]
+    value = to_plain(element)
     plain[tag] = [*as_list(plain[tag]), value] if tag in plain else value
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
-def escape(text: str, escapes: dict[int, str] = _ESCAPES) -> str:
-    return text.translate(escapes) if _SPECIAL.search(text) else text
+def escape(text: str, escapes: dict[int, str] = _TEXT_ESCAPES) -> str:
+    return text.translate(escapes) if _NEEDS_ESCAPE.search(text) else text
 
 
 def attributes_xml(plain: dict[str, Any]) -> str:
-    return "".join(
-        [f' {k[1:]}="{escape(str(v), _IN_ATTRIBUTE)}"' for k, v in plain.items() if k[0] == "@"]
-    )
+    text = ""
+    for key, value in plain.items():
+        if key[0] == "@":
+            text += f' {key[1:]}="{escape(str(value), _ATTRIBUTE_ESCAPES)}"'
+    return text
 
 
 def children_xml(plain: dict[str, Any], depth: int) -> str:
@@ -103,5 +114,7 @@ def to_xml(tag: str, value: Any, depth: int) -> str:
     if not isinstance(value, dict):
         return f"{indent}<{tag}>{escape(str(value))}</{tag}>\n"
     children = children_xml(value, depth + 1)
-    inner = escape(value.get("#text", "")) + (f"\n{children}{indent}" if children else "")
+    inner = escape(value.get("#text", ""))
+    if children:
+        inner += f"\n{children}{indent}"
     return f"{indent}<{tag}{attributes_xml(value)}>{inner}</{tag}>\n"

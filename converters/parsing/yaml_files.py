@@ -21,21 +21,26 @@ def load_yaml(path: str, *, as_text: bool = False) -> dict[Any, Any]:
     try:
         document = yaml.load(text, yaml.BaseLoader if as_text else yaml.SafeLoader)
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
-        raise _malformed(error) from None  # PyYAML does not check what follows a tag such as !!bool
+        # PyYAML does not check what follows a tag such as !!bool, and so fails in all these ways.
+        raise _malformed(error) from None
     return document if isinstance(document, dict) else {}
 
 
 def _malformed(error: Exception) -> RecordError:
-    mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-    return RecordError(f"the YAML is malformed: {problem}", mark and mark.line + 1)
+    problem = getattr(error, "problem", error)
+    mark = getattr(error, "problem_mark", None)
+    return RecordError(f"the YAML is malformed: {problem}", mark.line + 1 if mark else None)
 
 
 def _check_limits(text: str) -> None:
     depth = aliases = 0
     for event in yaml.parse(text, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.AliasEvent):
+            aliases += 1
         if depth > MAX_NESTING or aliases > MAX_ALIASES:
             limits = f"{MAX_NESTING} levels or {MAX_ALIASES} aliases"
             line = event.start_mark.line + 1 if event.start_mark else None

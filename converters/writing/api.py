@@ -12,7 +12,7 @@ from annot.converters.reading.api import read_with
 from annot.converters.reading.inputs import inputs_of
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
-from annot.converters.writing.fit import fit
+from annot.converters.writing.fit import fit_to_format
 from annot.converters.writing.job import Job
 from annot.converters.writing.naming import fit_names
 from annot.errors import DataError, LossError, OutputError, require_extra
@@ -27,7 +27,7 @@ from annot.schema.dataset import Dataset
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The account of a write. `findings` covers the reading of the dataset too."""
+    """What was written, and what was lost. `findings` covers the reading of the dataset too."""
 
     path: Path
     format: str
@@ -43,10 +43,11 @@ class Report:
         return {**vars(self), "path": str(self.path), "findings": findings}
 
     def __repr__(self) -> str:
-        counts = f"{counted(self.images, 'image')}, {counted(self.boxes_in, 'box')} in, {self.boxes_out:,} out"
-        return "\n  ".join(
-            [f"<Report of {self.format} in {self.path}: {counts}>", *map(str, self.findings)]
+        boxes = f"{counted(self.boxes_in, 'box')} in, {self.boxes_out:,} out"
+        title = (
+            f"<Report of {self.format} in {self.path}: {counted(self.images, 'image')}, {boxes}>"
         )
+        return "\n  ".join([title, *map(str, self.findings)])
 
 
 def write(
@@ -71,9 +72,12 @@ def write_with(
     with claimed(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
         job = fitted(dataset, target, options, path)
         written = job.dataset
-        sizes = {split_folder(s): int(written.in_split(s).sum()) for s in written.splits}
+        split_sizes = {
+            split_folder(split): int(written.in_split(split).sum()) for split in written.splits
+        }
+        marker = Marker(target.name, list(split_sizes))
         try:
-            with staged_folder(path, Marker(target.name, list(sizes)), job.checksums) as job.root:
+            with staged_folder(path, marker, job.checksums) as job.root:
                 target.write(job)
                 _refuse_losses(job, dataset)
                 if dataset.all_predictions is not None:
@@ -82,17 +86,16 @@ def write_with(
                     write_low_scores(dataset, job.root)
         except OSError as error:
             raise OutputError(f"Nothing was written to {path}: {error}") from error
-    findings = job.notes.findings()
-    log_findings(findings)
+    log_findings(job.notes.findings())
     return Report(
-        path,
-        target.name,
-        len(written),
-        boxes_read(dataset),
-        len(written.annotations),
-        sizes,
-        tuple(_account(job, dataset)),
-        job.next_step,
+        path=path,
+        format=target.name,
+        images=len(written),
+        boxes_in=boxes_read(dataset),
+        boxes_out=len(written.annotations),
+        splits=split_sizes,
+        findings=tuple(_all_findings(job, dataset)),
+        next_step=job.next_step,
     )
 
 
@@ -106,7 +109,7 @@ def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) 
     job = Job(dataset, target, options, path)
     if target.prepare:
         target.prepare(job)
-    fit(job)
+    fit_to_format(job)
     fit_names(job)
     _refuse_losses(job, dataset)
     if not len(job.dataset):
@@ -114,15 +117,15 @@ def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) 
     return job
 
 
-def _account(job: Job, dataset: Dataset) -> Iterator[Finding]:
-    """Where the labels are written alone, a missing image file is no loss."""
+def _all_findings(job: Job, dataset: Dataset) -> Iterator[Finding]:
+    """Those of reading and writing. Where the labels are written alone, a missing image file is no loss."""
     for finding in (*dataset.findings, *job.notes.findings()):
         not_needed = finding.code == MISSING_IMAGE and job.options.images == "none"
         yield replace(finding, loss=False) if not_needed else finding
 
 
 def _refuse_losses(job: Job, dataset: Dataset) -> None:
-    losses = [each for each in _account(job, dataset) if each.loss]
+    losses = [each for each in _all_findings(job, dataset) if each.loss]
     if job.options.strict and losses:
         raise LossError(
             f"Nothing was written: --strict refuses {counted(len(losses), 'kind')} of loss.", losses

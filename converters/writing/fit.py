@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annot.arrays import Mask
+from annot.arrays import Floats, Mask
 from annot.converters.spec import Feature
+from annot.converters.writing.foreign_fields import report_foreign_fields
 from annot.converters.writing.job import Job
-from annot.converters.writing.left_behind import count_left_behind
 from annot.errors import DataError
 from annot.findings import Finding, counted
 from annot.notes import Note, loss
@@ -17,32 +17,46 @@ from annot.schema.classes import without_parent_class
 from annot.schema.dataset import Dataset
 from annot.schema.rle import mask_extent
 
-UNLABELLED = loss(
+SAME = 0.011
+"""Pixels by which rounding to two decimals can move an edge. Such a change is not reported."""
+NEAR = 1.5
+"""Pixels by which an outline's extent may miss its box, and still be written in its place."""
+# The corners of a box as indices into its xyxy.
+_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
+
+_UNLABELLED_DROPPED = loss(
     "unlabelled-left-out",
     "unlabelled image",
-    "left out, lest they pass for background",
+    "left out, so as not to be taken for background",
     drops_images=True,
 )
-EMPTY = loss(
+_EMPTY_DROPPED = loss(
     "empty-left-out",
     "image",
     "without boxes left out: the format lists only boxes",
     drops_images=True,
 )
-UNSIZED = loss("unsized-left-out", "image", "of unknown size left out", drops_images=True)
-UNSIZED_BOXES = loss("unsized-boxes-dropped", "box", "dropped with them", drops_boxes=True)
+_UNSIZED_DROPPED = loss("unsized-left-out", "image", "of unknown size left out", drops_images=True)
+_UNSIZED_BOXES_DROPPED = loss("unsized-boxes-dropped", "box", "dropped with them", drops_boxes=True)
 CROWD = loss(
-    "crowd-dropped", "crowd region", "dropped, lest they pass for single objects", drops_boxes=True
+    "crowd-dropped",
+    "crowd region",
+    "dropped, so as not to be taken for single objects",
+    drops_boxes=True,
 )
-JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
-MOVED = loss("boxes-moved", "box", "moved by up to 1.5 px to the extent of their outline")
-MERE_BOXES = Note("polygons-are-boxes", "polygon", "that only repeat their box left out", "info")
-PARENT = Note(
+_POLYGONS_JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
+_BOXES_MOVED = loss(
+    "boxes-moved", "box", f"moved by up to {NEAR} px to the extent of their outline"
+)
+_POLYGONS_ARE_BOXES = Note(
+    "polygons-are-boxes", "polygon", "that only repeat their box left out", "info"
+)
+_PARENT_CLASS_DROPPED = Note(
     "parent-class-dropped",
     "unused parent category",
     "left out, so each later class's index is one less",
 )
-_COLUMNS = {
+_COLUMN_AND_NOTE = {
     Feature.SCORES: ("score", loss("scores-dropped", "score", "dropped")),
     Feature.DIFFICULT: ("difficult", loss("difficult-dropped", "difficult flag", "dropped")),
     Feature.TRUNCATED: ("truncated", loss("truncated-dropped", "truncated flag", "dropped")),
@@ -58,62 +72,59 @@ _COLUMNS = {
         loss("rotation-dropped", "rotated box", "reduced to the bounding box"),
     ),
 }
-SAME = 0.011
-NEAR = 1.5
-"""Pixels by which an outline's extent may miss its box: unreported, and at all."""
 
 
-def fit(job: Job) -> None:
+def fit_to_format(job: Job) -> None:
     if "ids" not in job.format.metadata or "supercategories" not in job.format.metadata:
         before = job.dataset.class_names
         job.dataset = without_parent_class(job.dataset)
         for name in set(before) - set(job.dataset.class_names):
-            job.notes.add(PARENT, detail=name)
-    _fit_images(job)
+            job.notes.add(_PARENT_CLASS_DROPPED, detail=name)
+    _drop_unlabelled_images(job)
+    _drop_unsized_images(job)
     if Feature.CROWD not in job.holds:
         drop_boxes(job, CROWD, job.dataset.has("crowd"))
     if Feature.POLYGONS not in job.holds:
-        clear(job, Feature.POLYGONS, mere_boxes(job.dataset), MERE_BOXES)
-    for feature, (column, _) in _COLUMNS.items():
+        clear(job, Feature.POLYGONS, mere_boxes(job.dataset), _POLYGONS_ARE_BOXES)
+    for feature, (column, _) in _COLUMN_AND_NOTE.items():
         if feature not in job.holds:
             clear(job, feature, job.dataset.has(column))
     if job.format.outlines == "instead":
         _fit_outlines(job)
     if Feature.EMPTY not in job.holds:
-        _drop_images(job, EMPTY, np.diff(job.dataset.offsets) == 0)
+        _drop_images(job, _EMPTY_DROPPED, np.diff(job.dataset.offsets) == 0)
     if job.format.family != "annot":
-        count_left_behind(job)
+        report_foreign_fields(job)
 
 
 def mere_boxes(dataset: Dataset) -> Mask:
     """The polygons that only repeat their box's four corners, as those of converted VOC do."""
     column = dataset.annotations["polygons"]
-    owners, lengths = (
-        pc.list_parent_indices(column).to_numpy(),
-        pc.list_value_length(pc.list_flatten(column)).to_numpy(),
-    )
-    rows = owners[(lengths == 8) & (np.bincount(owners)[owners] == 1)]
-    mere = np.zeros(len(column), bool)
+    ring_rows = pc.list_parent_indices(column).to_numpy()
+    ring_lengths = pc.list_value_length(pc.list_flatten(column)).to_numpy()
+    is_only_ring = np.bincount(ring_rows)[ring_rows] == 1
+    rows = ring_rows[is_only_ring & (ring_lengths == _CORNERS.size)]
+    is_box = np.zeros(len(column), bool)
     if not len(rows):
-        return mere
-    corners = pc.list_flatten(column.take(rows), recursive=True).to_numpy().reshape(-1, 4, 2)
-    wanted = dataset.boxes(BoxFormat.XYXY)[rows][:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
-    met = np.abs(corners[:, :, None] - wanted[:, None]).max(axis=3) <= SAME
-    mere[rows] = met.any(axis=1).all(axis=1)
-    return mere
+        return is_box
+    points = pc.list_flatten(column.take(rows), recursive=True).to_numpy().reshape(-1, 4, 2)
+    corners = dataset.boxes(BoxFormat.XYXY)[rows][:, _CORNERS]
+    on_corner = np.abs(points[:, :, None] - corners[:, None]).max(axis=3) <= SAME
+    is_box[rows] = on_corner.any(axis=1).all(axis=1)
+    return is_box
 
 
-def clear(job: Job, feature: Feature, which: Mask, instead: Note | None = None) -> None:
-    """Take a feature from some boxes, and report it."""
-    if which.any():
-        column, note = _COLUMNS[feature]
-        values = job.dataset.annotations[column]
-        job.notes.add_boxes(instead or note, job.dataset, which)
-        rows = pa.array(np.arange(len(which)), mask=which)
-        kept = (
-            values.take(rows).fill_null(False) if values.type == pa.bool_() else values.take(rows)
-        )
-        job.dataset = job.dataset.with_annotations(**{column: kept})
+def clear(job: Job, feature: Feature, which: Mask, note: Note | None = None) -> None:
+    """Take a feature from some boxes, and report it: as a loss, unless a `note` is given."""
+    if not which.any():
+        return
+    column, default_note = _COLUMN_AND_NOTE[feature]
+    job.notes.add_boxes(note or default_note, job.dataset, which)
+    rows_or_null = pa.array(np.arange(len(which)), mask=which)
+    values = job.dataset.annotations[column].take(rows_or_null)
+    if values.type == pa.bool_():
+        values = values.fill_null(False)
+    job.dataset = job.dataset.with_annotations(**{column: values})
 
 
 def drop_boxes(job: Job, note: Note, which: Mask) -> None:
@@ -126,14 +137,17 @@ def _drop_images(job: Job, note: Note, which: Mask) -> None:
     job.dataset = job.dataset.select_images(~which)
 
 
-def _fit_images(job: Job) -> None:
+def _drop_unlabelled_images(job: Job) -> None:
     unlabelled = ~job.dataset.labelled
     if Feature.UNLABELLED not in job.holds:
-        _drop_images(job, UNLABELLED, unlabelled)
+        _drop_images(job, _UNLABELLED_DROPPED, unlabelled)
     elif job.format.label_files != "per split":  # there, such an image is just its file
         absent = np.asarray(job.dataset.images["file"].is_null()) | (job.options.images == "none")
-        _drop_images(job, UNLABELLED, unlabelled & absent)
+        _drop_images(job, _UNLABELLED_DROPPED, unlabelled & absent)
 
+
+def _drop_unsized_images(job: Job) -> None:
+    """Only with `skip_invalid`: otherwise they stop a format that needs sizes."""
     dataset = job.dataset
     unsized = np.isnan(dataset.sizes_wh[:, 0]) & dataset.labelled
     if job.format.needs_sizes == "for boxes":
@@ -141,54 +155,67 @@ def _fit_images(job: Job) -> None:
     if job.format.needs_sizes == "never" or not unsized.any():
         return
     if not job.options.skip_invalid:
+        findings = [
+            Finding(
+                "unknown-size", "error", f"the size of {row['path']} is unknown", row["label_file"]
+            )
+            for row in dataset.images.filter(unsized).to_pylist()
+        ]
         raise DataError(
-            f"{job.format.name} needs image sizes, and {counted(int(unsized.sum()), 'image')} have none. "
+            f"{job.format.name} needs image sizes, and {counted(len(findings), 'image')} have none. "
             "Find them with --image-dir or --download, or leave them out with --skip-invalid.",
-            [
-                Finding(
-                    "unknown-size",
-                    "error",
-                    f"the size of {row['path']} is unknown",
-                    row["label_file"],
-                )
-                for row in dataset.images.filter(unsized).to_pylist()
-            ],
+            findings,
         )
-    job.notes.add_boxes(UNSIZED_BOXES, dataset, unsized[dataset.image_ids])
-    _drop_images(job, UNSIZED, unsized)
+    job.notes.add_boxes(_UNSIZED_BOXES_DROPPED, dataset, unsized[dataset.image_ids])
+    _drop_images(job, _UNSIZED_DROPPED, unsized)
 
 
 def _fit_outlines(job: Job) -> None:
     """Leave each object one outline, whose extent stands for its box. The box matters most."""
     if not (job.dataset.has("polygons") | job.dataset.has("rle")).any():
         return
+    # How far each outline's extent is from its box, and NaN without an outline.
     gaps = job.dataset.polygon_gaps()
-    turned = job.dataset.has("rotation")
-    clear(job, Feature.POLYGONS, (gaps > NEAR) | (turned & ~np.isnan(gaps)))
-    outlined = job.dataset.has("polygons")
-    gaps[~outlined] = np.nan
+    rotated = job.dataset.has("rotation")
+    clear(job, Feature.POLYGONS, (gaps > NEAR) | (rotated & ~np.isnan(gaps)))
+    has_polygon = job.dataset.has("polygons")
+    gaps[~has_polygon] = np.nan
 
-    dataset = job.dataset
-    xyxy, sizes = dataset.boxes(BoxFormat.XYXY), dataset.frames_wh
-    unfit = dataset.has("rle")
-    for row in np.flatnonzero(unfit & ~outlined & ~turned):
+    has_mask = job.dataset.has("rle")
+    mask_gaps = _mask_gaps(job.dataset, has_mask & ~has_polygon & ~rotated)
+    keeps_mask = mask_gaps <= NEAR
+    gaps[keeps_mask] = mask_gaps[keeps_mask]
+    clear(job, Feature.MASKS, has_mask & ~keeps_mask)
+
+    job.notes.add_boxes(_BOXES_MOVED, job.dataset, gaps > SAME)
+    _join_rings(job)
+
+
+def _mask_gaps(dataset: Dataset, which: Mask) -> Floats:
+    """How far the extent of each of these masks is from its box.
+
+    NaN for the other boxes, and for a mask that is empty or not of its image's size.
+    """
+    xyxy = dataset.boxes(BoxFormat.XYXY)
+    sizes_wh = dataset.frames_wh
+    gaps = np.full(len(which), np.nan)
+    for row in np.flatnonzero(which):
         rle = dataset.annotations["rle"][row].as_py()
-        spanned = np.array([mask_extent(rle)], dtype=np.float64)
-        gap = np.abs(spanned - xyxy[row]).max()
-        if (
-            gap <= NEAR
-            and box_areas(spanned)[0]
-            and (rle["width"], rle["height"]) == tuple(sizes[row])
-        ):
-            unfit[row], gaps[row] = False, gap
-    clear(job, Feature.MASKS, unfit)
-    job.notes.add_boxes(MOVED, job.dataset, gaps > SAME)
+        extent = np.array([mask_extent(rle)], dtype=np.float64)
+        if box_areas(extent)[0] and (rle["width"], rle["height"]) == tuple(sizes_wh[row]):
+            gaps[row] = np.abs(extent - xyxy[row]).max()
+    return gaps
 
+
+def _join_rings(job: Job) -> None:
     column = job.dataset.annotations["polygons"]
-    pieces = np.asarray(pc.list_value_length(column).fill_null(0)) > 1
-    if pieces.any():
-        job.notes.add_boxes(JOINED, job.dataset, pieces)
-        joined = [[shapes.joined_ring(rings)] for rings in column.filter(pieces).to_pylist()]
-        both = pa.chunked_array([*column.chunks, pa.array(joined, column.type)])
-        rows = np.where(pieces, len(pieces) + pieces.cumsum() - 1, np.arange(len(pieces)))
-        job.dataset = job.dataset.with_annotations(polygons=both.take(rows))
+    in_pieces = np.asarray(pc.list_value_length(column).fill_null(0)) > 1
+    if not in_pieces.any():
+        return
+    job.notes.add_boxes(_POLYGONS_JOINED, job.dataset, in_pieces)
+    joined = [[shapes.joined_ring(rings)] for rings in column.filter(in_pieces).to_pylist()]
+    # Arrow cannot assign into a list column, so the new values are appended and taken from there.
+    extended = pa.chunked_array([*column.chunks, pa.array(joined, column.type)])
+    rows = np.arange(len(column))
+    rows[in_pieces] = len(column) + np.arange(len(joined))
+    job.dataset = job.dataset.with_annotations(polygons=extended.take(rows))

@@ -1,4 +1,4 @@
-"""One write in progress: the dataset, the folder being built, and the account of losses."""
+"""One write in progress: the dataset, the folder being built, and the list of losses."""
 
 import math
 import os
@@ -26,24 +26,34 @@ from annot.schema.dataset import Dataset
 from annot.schema.extras import extras_for
 from annot.schema.rows import Sample
 
-TURNED = Note(
+_TURNED_UPRIGHT = Note(
     "image-turned-upright",
     "image",
     "that EXIF turns written as an upright copy, which fits the labels in any program",
     "info",
 )
-_MOST_THREADS = 8
+_MAX_THREADS = 8
+# How many a thread writes at a time.
+_LABEL_FILES_PER_TASK = 1000
+_IMAGES_PER_TASK = 64
+# A writer's batch has about this many images and boxes. So many bytes of polygons count as one box.
+_ROWS_PER_BATCH = 4 * BATCH
+_POLYGON_BYTES_PER_ROW = 64
 # Exclusive: two names that the file system takes for one must not overwrite each other.
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
-class _Placed(NamedTuple):
+class _PlacedImage(NamedTuple):
     checksum: str
     turned: bool = False
 
 
 class Job:
-    """Files are named relative to `root`, with /. `destination` is where `root` will end up.
+    """What a format's writer works with.
+
+    `dataset` is what to write, and `holds` the features that the format keeps of it. Files go into
+    the hidden folder `root`, which ends up at `destination`, and are named relative to it, with /.
+    A writer counts what it changes in `notes`, and may leave advice for the user in `next_step`.
 
     Only the thread that runs the writer changes a job.
     """
@@ -53,7 +63,9 @@ class Job:
     def __init__(
         self, dataset: Dataset, format: Format, options: WriteOptions, destination: Path
     ) -> None:
-        self.dataset, self.format, self.options = dataset, format, options
+        self.dataset = dataset
+        self.format = format
+        self.options = options
         self.destination = destination
         self.holds = format.holds
         self.notes = Notes()
@@ -67,6 +79,7 @@ class Job:
             yield split_folder(split), self.dataset.select_images(self.dataset.in_split(split))
 
     def extras(self, table: pa.Table) -> list[dict[str, Any]]:
+        """This format's extras on each row of a table."""
         return extras_for(table["extras"], self.format.family)
 
     def own(self, row: Any) -> dict[str, Any]:
@@ -82,19 +95,20 @@ class Job:
         return f"{self.root}{os.sep}{file}"
 
     def write(self, file: str, content: str | bytes) -> None:
-        (self.checksums[file],) = _create([(self.path(file), content)])
+        self.checksums[file] = _create_file(self.path(file), content)
 
     def write_files(self, files: Iterable[tuple[str, str | bytes]]) -> None:
         """Names and contents. They are created in threads, while the next are made."""
         names = []
 
-        def placed() -> Iterator[tuple[str, str | bytes]]:
+        def with_paths() -> Iterator[tuple[str, str | bytes]]:
             for file, content in files:
                 names.append(file)
                 yield self.path(file), content
 
-        done = list(in_threads(_create, batched(placed(), 1000), _MOST_THREADS))
-        self.checksums.update(zip(names, chain.from_iterable(done)))
+        batches = batched(with_paths(), _LABEL_FILES_PER_TASK)
+        checksums = list(chain.from_iterable(in_threads(_create_files, batches, _MAX_THREADS)))
+        self.checksums.update(zip(names, checksums))
 
     def write_records(self, file: str, records: Iterable[Any]) -> None:
         """A JSON list."""
@@ -115,29 +129,34 @@ class Job:
         """Copy or link the images into a folder, under their paths. Turned ones are made upright."""
         if self.options.images == "none":
             return
-        named = zip(dataset.images["file"].to_pylist(), dataset.images["path"].to_pylist())
-        moves = [(file, self.path(f"{folder}/{path}"), path) for file, path in named if file]
-        batches = list(batched(moves, 64))
-        done = track(
-            in_threads(self._place, batches, _MOST_THREADS), "Copying images", len(batches)
-        )
-        for (_, _, path), placed in zip(moves, chain.from_iterable(done), strict=True):
+        images = dataset.images.select(["file", "path"]).to_pydict()
+        paths = []
+        sources_and_targets = []
+        for file, path in zip(images["file"], images["path"]):
+            if file:
+                paths.append(path)
+                sources_and_targets.append((file, self.path(f"{folder}/{path}")))
+        batches = list(batched(sources_and_targets, _IMAGES_PER_TASK))
+        results = in_threads(self._place_batch, batches, _MAX_THREADS)
+        placed_images = chain.from_iterable(track(results, "Copying images", len(batches)))
+        for path, placed in zip(paths, placed_images, strict=True):
             self.checksums[f"{folder}/{path}"] = placed.checksum
             if placed.turned:
-                self.notes.add(TURNED, detail=path)
+                self.notes.add(_TURNED_UPRIGHT, detail=path)
 
-    def _place(self, moves: list[tuple[str, str, str]]) -> list[_Placed]:
-        return [self._place_image(file, target) for file, target, _ in moves]
+    def _place_batch(self, batch: list[tuple[str, str]]) -> list[_PlacedImage]:
+        return [self._place_image(file, target) for file, target in batch]
 
-    def _place_image(self, file: str, target: str) -> _Placed:
+    def _place_image(self, file: str, target: str) -> _PlacedImage:
         with open(file, "rb") as source:
             if not self.format.keeps_image_bytes and (upright := upright_content(source)):
-                return _Placed(_create([(target, upright)])[0], turned=True)
+                return _PlacedImage(_create_file(target, upright), turned=True)
             if self.options.images == "link" and not is_scratch(file):
-                os.symlink(original := os.path.realpath(file), target)
-                return _Placed(link_checksum(original))
+                original = os.path.realpath(file)
+                os.symlink(original, target)
+                return _PlacedImage(link_checksum(original))
             with open(target, "xb") as copy:
-                return _Placed(stream_checksum(source, copy))
+                return _PlacedImage(stream_checksum(source, copy))
 
     def image_contents(
         self, files: Sequence[str | None], paths: Sequence[str]
@@ -147,15 +166,17 @@ class Job:
         for path, (content, turned) in zip(paths, in_threads(self._image_content, files)):
             contents.append(content)
             if turned:
-                self.notes.add(TURNED, detail=path)
+                self.notes.add(_TURNED_UPRIGHT, detail=path)
         return contents
 
     def _image_content(self, file: str | None) -> tuple[bytes | None, bool]:
+        """The bytes, and whether they were turned upright."""
         if file is None:
             return None, False
         with open(file, "rb") as source:
-            upright = None if self.format.keeps_image_bytes else upright_content(source)
-            return upright or source.read(), upright is not None
+            if not self.format.keeps_image_bytes and (upright := upright_content(source)):
+                return upright, True
+            return source.read(), False
 
 
 def as_lines(lines: Iterable[str]) -> str:
@@ -175,21 +196,24 @@ def per_image(dataset: Dataset, texts: pa.Array) -> list[str]:
 
 def in_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
     """Runs of images, so that a writer's text for all boxes is never in memory at once."""
-    weight = len(dataset) + len(dataset.annotations) + dataset.annotations["polygons"].nbytes // 64
-    size = max(1, 4 * BATCH * len(dataset) // max(weight, 1))
+    polygon_rows = dataset.annotations["polygons"].nbytes // _POLYGON_BYTES_PER_ROW
+    rows = len(dataset) + len(dataset.annotations) + polygon_rows
+    size = max(1, _ROWS_PER_BATCH * len(dataset) // max(rows, 1))
     return track(dataset.batches(size), description, math.ceil(len(dataset) / size))
 
 
-def _create(files: list[tuple[str, str | bytes]]) -> list[str]:
-    """The checksum of each file."""
-    checksums = []
-    for path, content in files:
-        left = content.encode() if isinstance(content, str) else content
-        checksums.append(checksum(left))
-        file = os.open(path, _CREATE, 0o666)  # half the system calls of `open`
-        try:
-            while left:
-                left = left[os.write(file, left) :]
-        finally:
-            os.close(file)
-    return checksums
+def _create_files(files: list[tuple[str, str | bytes]]) -> list[str]:
+    return [_create_file(path, content) for path, content in files]
+
+
+def _create_file(path: str, content: str | bytes) -> str:
+    """Gives its checksum."""
+    data = content.encode() if isinstance(content, str) else content
+    descriptor = os.open(path, _CREATE_FLAGS, 0o666)  # half the system calls of `open`
+    try:
+        written = 0
+        while written < len(data):
+            written += os.write(descriptor, data[written:])
+    finally:
+        os.close(descriptor)
+    return checksum(data)

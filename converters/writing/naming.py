@@ -6,106 +6,117 @@ from functools import cache
 from itertools import count
 
 from annot.converters.reading.class_lists import is_class_list
-from annot.converters.writing.job import Job
-from annot.files.names import folded, is_layout, portable, split_folder, split_suffix
+from annot.converters.writing.job import Job, stems
+from annot.files.names import folded, is_layout, portable_name, split_folder, split_suffix
 from annot.notes import Note, loss
 from annot.schema import tables
 from annot.schema.dataset import Dataset
 from annot.schema.splits import split_name
 
-CLASS_RENAMED = loss("class-renamed", "class", "renamed to suit the format")
-SPLIT_RENAMED = loss("split-renamed", "split", "renamed to suit a file name")
-IMAGE_RENAMED = loss("image-renamed", "image", "renamed, as its name was taken or not portable")
+_CLASS_RENAMED = loss("class-renamed", "class", "renamed to suit the format")
+_SPLIT_RENAMED = loss("split-renamed", "split", "renamed to suit a file name")
+_IMAGE_RENAMED = loss("image-renamed", "image", "renamed, as its name was taken or not portable")
 
 
 def fit_names(job: Job) -> None:
-    dataset = job.dataset
-    classes = _distinct(
-        dataset.class_names,
-        [job.format.class_name(name) for name in dataset.class_names],
-        lambda row, name: name,
-        lambda name, number: f"{name}_{number}",
-    )
-    if _report(job, CLASS_RENAMED, dataset.class_names, classes):
-        dataset = replace(dataset, categories=tables.with_columns(dataset.categories, name=classes))
-
-    old_splits = [name for name in dataset.splits if name is not None]
-    wanted = [
-        split_name(portable(job.format.split_name(name))) or f"{name}_" for name in old_splits
-    ]
-    new_splits = _distinct(old_splits, wanted, lambda row, name: folded(name), "{}_{}".format)
-    splits = dataset.images["split"].to_pylist()
-    if _report(job, SPLIT_RENAMED, old_splits, new_splits):
-        splits = list(map(dict(zip(old_splits, new_splits)).get, splits))
-        dataset = dataset.with_images(split=splits)
-
-    paths = dataset.images["path"].to_pylist()
-    new_paths = _image_paths(job, paths, splits)
-    if _report(job, IMAGE_RENAMED, paths, new_paths):
-        dataset = dataset.with_images(path=new_paths)
-    job.dataset = dataset
+    _rename_classes(job)
+    _rename_splits(job)
+    _rename_images(job)
 
 
-def _image_paths(job: Job, paths: list[str], splits: list[str | None]) -> list[str]:
-    label_files, own_splits = job.format.label_files, set(map(split_folder, {None, *splits}))
+def _rename_classes(job: Job) -> None:
+    old = job.dataset.class_names
+    wanted = list(map(job.format.class_name, old))
+    new = _make_unique(old, wanted, key=lambda row, name: name)
+    if _report_renamed(job, _CLASS_RENAMED, old, new):
+        categories = tables.with_columns(job.dataset.categories, name=new)
+        job.dataset = replace(job.dataset, categories=categories)
+
+
+def _rename_splits(job: Job) -> None:
+    old = [name for name in job.dataset.splits if name is not None]
+    # A name that would be read back as no split at all gains an underscore.
+    wanted = [split_name(portable_name(job.format.split_name(name))) or f"{name}_" for name in old]
+    new = _make_unique(old, wanted, key=lambda row, name: folded(name))
+    if _report_renamed(job, _SPLIT_RENAMED, old, new):
+        renamed = dict(zip(old, new))
+        splits = job.dataset.images["split"].to_pylist()
+        job.dataset = job.dataset.with_images(split=list(map(renamed.get, splits)))
+
+
+def _rename_images(job: Job) -> None:
+    old = job.dataset.images["path"].to_pylist()
+    splits = job.dataset.images["split"].to_pylist()
+    split_folders = set(map(split_folder, {None, *splits}))
+    has_label_file_each = job.format.label_files != "per split"
+    splits_share_names = job.format.label_files == "per image, splits together"
 
     @cache
-    def folder(name: str) -> str:
+    def safe_folder(name: str) -> str:
         # A folder called `images` or `train` would be read back, and by YOLO tools, as layout.
-        parts = map(portable, name.split("/")) if name else ()
-        return "".join(f"{part}_/" if is_layout(part, own_splits) else f"{part}/" for part in parts)
+        parts = map(portable_name, name.split("/")) if name else ()
+        return "".join(
+            f"{part}_/" if is_layout(part, split_folders) else f"{part}/" for part in parts
+        )
 
-    def cleaned(path: str) -> str:
-        above, _, name = path.rpartition("/")
-        name = portable(name)
-        if label_files != "per split" and is_class_list(f"{split_suffix(name)[0]}.txt"):
-            name = _numbered(name, 1)
-        return folder(above) + name
+    def safe_path(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        name = portable_name(name)
+        # The label file of `classes.jpg` would be taken for the list of classes.
+        if has_label_file_each and is_class_list(f"{split_suffix(name)[0]}.txt"):
+            name = _number_before_suffix(name, 1)
+        return safe_folder(folder) + name
 
     def key(row: int, path: str) -> Hashable:
-        split = None if label_files == "per image, splits together" else splits[row]
-        return split, folded(path if label_files == "per split" else split_suffix(path)[0])
+        split = None if splits_share_names else splits[row]
+        return split, folded(split_suffix(path)[0] if has_label_file_each else path)
 
-    return _distinct(paths, list(map(cleaned, paths)), key, _numbered)
+    new = _make_unique(old, list(map(safe_path, old)), key, _number_before_suffix)
+    if _report_renamed(job, _IMAGE_RENAMED, old, new):
+        job.dataset = job.dataset.with_images(path=new)
 
 
 def distinct_stems(dataset: Dataset) -> list[str]:
     """A portable name of its own for each image, without a suffix, whatever its split."""
-    stems = [
-        "/".join(map(portable, split_suffix(p)[0].split("/")))
-        for p in dataset.images["path"].to_pylist()
-    ]
-    return _distinct(stems, stems, lambda row, stem: folded(stem), "{}_{}".format)
+    names = ["/".join(map(portable_name, stem.split("/"))) for stem in stems(dataset)]
+    return _make_unique(names, names, key=lambda row, name: folded(name))
 
 
-def _numbered(path: str, number: int) -> str:
+def _number_at_end(name: str, number: int) -> str:
+    return f"{name}_{number}"
+
+
+def _number_before_suffix(path: str, number: int) -> str:
     stem, suffix = split_suffix(path)
     return f"{stem}_{number}{suffix}"
 
 
-def _distinct(
+def _make_unique(
     old: Sequence[str],
     wanted: list[str],
     key: Callable[[int, str], Hashable],
-    numbered: Callable[[str, int], str],
+    add_number: Callable[[str, int], str] = _number_at_end,
 ) -> list[str]:
-    """Number the names that clash. A name that needed no change has the first call on its key."""
+    """Number the wanted names whose keys clash. Of those, one that equals its old name keeps it."""
     keys = [key(row, name) for row, name in enumerate(wanted)]
     taken = set(keys)
     if len(taken) == len(keys):
         return wanted
-    names, numbers = list(wanted), dict[Hashable, Iterator[int]]()
-    for row in sorted(range(len(old)), key=lambda row: old[row] != wanted[row]):
-        if keys[row] in numbers:
-            free = (numbered(wanted[row], number) for number in numbers[keys[row]])
-            names[row] = next(name for name in free if key(row, name) not in taken)
+    names = list(wanted)
+    next_numbers: dict[Hashable, Iterator[int]] = {}
+    unchanged_first = sorted(range(len(old)), key=lambda row: old[row] != wanted[row])
+    for row in unchanged_first:
+        if keys[row] in next_numbers:
+            numbered = (add_number(wanted[row], number) for number in next_numbers[keys[row]])
+            names[row] = next(name for name in numbered if key(row, name) not in taken)
             taken.add(key(row, names[row]))
         else:
-            numbers[keys[row]] = count(2)
+            next_numbers[keys[row]] = count(2)
     return names
 
 
-def _report(job: Job, note: Note, old: Sequence[str], new: Sequence[str]) -> bool:
-    changes = [(None, None, f"{a!r} -> {b!r}") for a, b in zip(old, new) if a != b]
+def _report_renamed(job: Job, note: Note, old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether any name changed."""
+    changes = [(None, None, f"{was!r} -> {now!r}") for was, now in zip(old, new) if was != now]
     job.notes.add_many(note, len(changes), changes)
     return bool(changes)

@@ -21,12 +21,12 @@ def scene(dtype=np.float32, bands=1):
     return (np.linspace(500, 3480, 200)[:, None] + grain).astype(dtype).squeeze()
 
 
-def marked(pixels, value, rows=30):
+def with_top_rows(pixels, value, rows=30):
     pixels[:rows] = value
     return pixels
 
 
-def hot(pixels, *values):
+def with_hot_pixels(pixels, *values):
     pixels[5, 5 : 5 + len(values)] = values
     return pixels
 
@@ -42,25 +42,27 @@ def png(pixels):
 
 BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
 IMAGES = {
-    "NaN": lambda: tiff(marked(scene(), np.nan)),
-    "infinity": lambda: tiff(hot(scene(), np.inf, -np.inf)),
+    "NaN": lambda: tiff(with_top_rows(scene(), np.nan)),
+    "infinity": lambda: tiff(with_hot_pixels(scene(), np.inf, -np.inf)),
     "float64 from 0 to 1": lambda: tiff(scene(np.float64) / 3500),
-    "-9999": lambda: tiff(marked(scene(np.int16), -9999)),
-    "least float": lambda: tiff(marked(scene(), np.finfo(np.float32).min, rows=60)),
-    "least float, declared": lambda: tiff(
-        marked(scene(), np.finfo(np.float32).min),
+    "-9999": lambda: tiff(with_top_rows(scene(np.int16), -9999)),
+    "lowest float": lambda: tiff(with_top_rows(scene(), np.finfo(np.float32).min, rows=60)),
+    "lowest float, declared": lambda: tiff(
+        with_top_rows(scene(), np.finfo(np.float32).min),
         extratags=[(42113, "s", 0, "-3.4028234663852886e+38")],
     ),
     "declared no-data": lambda: tiff(
-        marked(scene(np.uint16), 9000), extratags=[(42113, "s", 0, "9000")]
+        with_top_rows(scene(np.uint16), 9000), extratags=[(42113, "s", 0, "9000")]
     ),
-    "65535": lambda: png(marked(scene(np.uint16), 65535)),
-    "two markers": lambda: tiff(marked(marked(scene(), 1e6), -1e6, rows=10)),
-    "hot pixel": lambda: png(hot(scene(np.uint16), 65535)),
-    "hot pixels": lambda: tiff(hot(scene(np.uint16), 65535, 50000, 40000, 30000, 20000)),
+    "65535": lambda: png(with_top_rows(scene(np.uint16), 65535)),
+    "two no-data values": lambda: tiff(with_top_rows(with_top_rows(scene(), 1e6), -1e6, rows=10)),
+    "hot pixel": lambda: png(with_hot_pixels(scene(np.uint16), 65535)),
+    "hot pixels": lambda: tiff(
+        with_hot_pixels(scene(np.uint16), 65535, 50000, 40000, 30000, 20000)
+    ),
     "12-bit RGB TIFF": lambda: tiff(scene(np.uint16, 3), photometric="rgb", compression="lzw"),
     "12-bit RGB PNG": lambda: png(scene(np.uint16, 3)),
-    "float RGB": lambda: tiff(marked(scene(bands=3), np.nan), photometric="rgb"),
+    "float RGB": lambda: tiff(with_top_rows(scene(bands=3), np.nan), photometric="rgb"),
     "two bands": lambda: tiff(scene(np.uint16, 2), **BANDS),
     "five bands": lambda: tiff(scene(np.uint16, 5), tile=(64, 64), bigtiff=True, **BANDS),
     "five planes": lambda: tiff(

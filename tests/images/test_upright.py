@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageFilter, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageFilter, ImageOps
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
 from tests.support import FORMATS, boxes, cli, codes
 
-KEEPING = {"annot", "cvat", "labelme", "labelstudio", "labelstudio-min", "prodigy"}
-SIZE, BOX = (203, 101), (20, 10, 70, 40)
+KEEP_IMAGE_BYTES = {"annot", "cvat", "labelme", "labelstudio", "labelstudio-min", "prodigy"}
+SIZE = (203, 101)
+BOX = (20, 10, 70, 40)
 # How a camera stores the upright picture under each tag.
 STORED = {
     1: lambda pixels: pixels,
@@ -37,7 +38,8 @@ def scene():
 
 def photograph(name, orientation, **options):
     exif = Image.Exif()
-    exif[274], exif[271] = orientation, "A camera"
+    exif[ExifTags.Base.Orientation] = orientation
+    exif[ExifTags.Base.Make] = "A camera"
     Image.fromarray(STORED[orientation](scene())).save(name, exif=exif, **options)
     return name
 
@@ -79,7 +81,7 @@ def test_training_formats_get_upright_pixels_and_the_others_the_bytes(format):
     report = annot.write(dataset_of(*files), "out", format)
     turned, upright = (sample.file.read_bytes() for sample in annot.read("out"))
     assert upright == Path("upright.jpg").read_bytes()
-    if format in KEEPING:
+    if format in KEEP_IMAGE_BYTES:
         assert turned == Path("turned.jpg").read_bytes()
         assert "image-turned-upright" not in codes(report)
     else:
@@ -94,7 +96,7 @@ def test_to_hf_embeds_upright_pixels():
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "most_error"),
+    ("name", "options", "max_error"),
     [
         ("a.jpg", {"quality": 50}, 2),
         ("a.jpg", {"quality": 98}, 2),
@@ -106,17 +108,17 @@ def test_to_hf_embeds_upright_pixels():
     ],
 )
 @pytest.mark.parametrize("orientation", [3, 6])
-def test_turning_shows_no_loss_and_keeps_type_and_colours(name, options, most_error, orientation):
+def test_turning_shows_no_loss_and_keeps_type_and_colours(name, options, max_error, orientation):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     photograph(name, orientation, icc_profile=profile, **options)
     annot.write(dataset_of(name), "out", "yolo")
     before = Image.open(io.BytesIO(Path(name).read_bytes()))
     after = Image.open(f"out/images/default/{name}")
     assert (after.format, after.info["icc_profile"]) == (before.format, profile)
-    assert after.getexif().get(274, 1) == 1
-    assert name == "a.tif" or after.getexif()[271] == "A camera"
+    assert after.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    assert name == "a.tif" or after.getexif()[ExifTags.Base.Make] == "A camera"
     errors = np.asarray(after, float) - np.asarray(ImageOps.exif_transpose(before))
-    assert np.sqrt((errors**2).mean()) <= most_error
+    assert np.sqrt((errors**2).mean()) <= max_error
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
@@ -128,7 +130,7 @@ def test_a_deep_tiff_is_turned_with_all_its_bits_and_bands(orientation, bands):
         STORED[orientation](pixels),
         photometric="rgb" if bands == 3 else "minisblack",
         planarconfig="contig" if bands > 1 else None,
-        extratags=[(274, "H", 1, orientation)],
+        extratags=[(ExifTags.Base.Orientation, "H", 1, orientation)],
     )
     annot.write(dataset_of("a.tif"), "out", "yolo")
     assert np.array_equal(tifffile.imread("out/images/default/a.tif"), pixels)

@@ -75,9 +75,8 @@ def test_writing_is_repeatable_and_stands_alone(small, format):
     annot.write(small, "one", format)
     annot.write(small, "two", format)
     if format != "hf-disk":  # `datasets` stamps it with a fingerprint of its own
-        assert list(map(snapshot("one").get, sorted(snapshot("one")))) == [
-            v for _, v in sorted(snapshot("two").items())
-        ]
+        one, two = snapshot("one"), snapshot("two")
+        assert [one[file] for file in sorted(one)] == [two[file] for file in sorted(two)]
     moved = Path("one").rename("moved")
     assert not any(file.is_symlink() or file.stat().st_nlink > 1 for file in moved.rglob("*.jpg"))
     again = annot.read(moved)
@@ -86,21 +85,21 @@ def test_writing_is_repeatable_and_stands_alone(small, format):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-@pytest.mark.parametrize("number", ["SIGKILL", "SIGTERM"])
-def test_a_kill_mid_write_leaves_the_old_output_and_no_lock(voc, number):
+@pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGTERM"])
+def test_a_kill_mid_write_leaves_the_old_output_and_no_lock(voc, signal_name):
     cli("convert", "voc", "coco")
     before = snapshot("coco")
     script = (
         "import os, signal, sys\n"
         "from annot.converters.writing.job import Job\n"
-        f"Job.place_images = lambda *_: os.kill(os.getpid(), signal.{number})\n"
+        f"Job.place_images = lambda *_: os.kill(os.getpid(), signal.{signal_name})\n"
         "from annot.cli.main import main; main()"
     )
     arguments = ["convert", "voc", "yolo", "-o", "coco", "--force"]
     status = subprocess.run([sys.executable, "-c", script, *arguments]).returncode
-    assert status == (-signal.SIGKILL if number == "SIGKILL" else 130)
+    assert status == (-signal.SIGKILL if signal_name == "SIGKILL" else 130)
     assert snapshot("coco") == before
-    assert (sorted(os.listdir()) == ["coco", "voc"]) == (number == "SIGTERM")
+    assert (sorted(os.listdir()) == ["coco", "voc"]) == (signal_name == "SIGTERM")
     cli(*arguments)
 
 

@@ -224,7 +224,8 @@ class TestMounts:
 
 @pytest.mark.parametrize("flags", ["-o grid.png", "-o grid.jpg", "--html report.html"])
 def test_a_single_file_is_replaced_only_while_it_is_as_annot_wrote_it(out, flags):
-    arguments, file = ["inspect", out, *flags.split()], Path(flags.split()[1])
+    arguments = ["inspect", out, *flags.split()]
+    file = Path(arguments[-1])
     for _ in range(2):
         cli(*arguments)
     if file.suffix == ".html":

@@ -40,8 +40,8 @@ def test_the_images_of_a_run_are_an_input_of_what_uses_the_run(training, blocks)
     annot.write(blocks, "other", "voc")
     for command in ("predict run other", "audit run", "train other --model run --epochs 1"):
         arguments = [*command.split(), "-o", "data", "--force"]
-        least = ["--min-score", 0] if "audit" in command else []
-        assert "holds the source" in refused(*arguments, *least)
+        threshold = ["--min-score", 0] if "audit" in command else []
+        assert "holds the source" in refused(*arguments, *threshold)
 
 
 @pytest.mark.parametrize(
@@ -70,25 +70,26 @@ def test_files_saved_while_training_are_kept(training, monkeypatch):
     assert Path("run/metrics.csv").read_bytes().startswith(b"epoch")
 
 
-def test_a_run_is_held_while_it_trains(training, monkeypatch):
-    finish, others = RunFolder.finish, []
+def test_a_run_is_locked_while_it_trains(training, monkeypatch):
+    finish = RunFolder.finish
+    attempts = []
 
     def finish_later(*arguments):
-        others.extend(process(*training, flag) for flag in ("--force", "--resume"))
+        attempts.extend(process(*training, flag) for flag in ("--force", "--resume"))
         finish(*arguments)
 
     monkeypatch.setattr(RunFolder, "finish", finish_later)
     cli(*training)
-    assert ["Another annot command" in each.stderr for each in others] == [True, True]
+    assert ["Another annot command" in each.stderr for each in attempts] == [True, True]
     assert sorted(os.listdir()) == ["data", "run"]
 
 
 def test_drawn_predictions_are_replaced_but_not_a_file_among_them(training):
     cli(*training)
-    predicting = ["predict", "run", "data", "-o", "found", "--draw", "--force"]
+    predicting = ["predict", "run", "data", "-o", "predicted", "--draw", "--force"]
     for _ in range(2):
         cli(*predicting)
-    put("found/drawn/best.txt", "mine")
+    put("predicted/drawn/best.txt", "mine")
     assert "drawn/best.txt" in refused(*predicting)
 
 
