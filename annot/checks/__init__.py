@@ -1,1 +1,1 @@
-"""The dataset linter: its checks, the search for duplicates, and safe repairs."""
+"""The dataset linter: its checks, and the safe repairs."""

@@ -1,6 +1,5 @@
 """Running the checks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,20 +8,21 @@ import pyarrow as pa
 
 from annot.checks import boxes, classes, convention, files
 from annot.checks.options import CheckOptions
-from annot.checks.spec import Case, Check, Subject
+from annot.checks.spec import Check, Subject, Violation
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
 from annot.errors import UsageError
 from annot.findings import Finding, Severity, counted
 from annot.logs import unlogged
 from annot.notebook import titled_table
+from annot.runs import Run
 from annot.schema.dataset import Dataset
 from annot.settings import Names, name_list
+from annot.summary import read_data_or_run
 
 CHECKS = (*convention.CHECKS, *files.CHECKS, *boxes.CHECKS, *classes.CHECKS)
-# What reading finds and repairs, which the dataset itself no longer shows.
+# What reading finds and repairs, which the dataset no longer shows: severity, title and advice.
 FROM_READING: dict[str, tuple[Severity, str, str]] = {
-    "invalid-record": ("error", "record cannot be read", "Mend it by hand."),
+    "invalid-record": ("error", "record cannot be read", "Fix it by hand."),
     "size-changed": (
         "error",
         "declared size is not the image's",
@@ -43,26 +43,26 @@ FROM_READING: dict[str, tuple[Severity, str, str]] = {
     "unlisted-image": ("warning", "image that no label file names", "Label it, or remove it."),
     "listed-not-found": ("warning", "listed name that leads nowhere", "--fix leaves it out."),
 }
-_RANKS = {"error": 0, "warning": 1, "info": 2}
+_SEVERITY_ORDER = {"error": 0, "warning": 1, "info": 2}
 
 
-class Group(NamedTuple):
-    """The findings of one code. `cases` has their rows, where the dataset shows them."""
+class FindingGroup(NamedTuple):
+    """The findings of one code. Those of reading have no rows in the dataset, and so no `cases`."""
 
     code: str
     severity: Severity
     title: str
     advice: str
     findings: list[Finding]
-    cases: list[Case]
+    cases: list[Violation]
 
 
 @dataclass(frozen=True, repr=False)
-class Checked:
-    """The groups, gravest first. Each finding is one case, with its file and line."""
+class CheckResult:
+    """The groups, errors first. Each finding is one violation, with its file and line."""
 
     dataset: Dataset
-    groups: list[Group]
+    groups: list[FindingGroup]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -70,6 +70,11 @@ class Checked:
 
     def count(self, severity: Severity) -> int:
         return sum(len(group.findings) for group in self.groups if group.severity == severity)
+
+    @property
+    def totals(self) -> str:
+        errors, warnings = self.count("error"), self.count("warning")
+        return f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"
 
     def to_dict(self) -> dict[str, Any]:
         findings = [
@@ -84,90 +89,91 @@ class Checked:
         }
 
     def __repr__(self) -> str:
-        return f"<Checked: {counted(self.count('error'), 'error')}, {counted(self.count('warning'), 'warning')}>"
+        return f"<CheckResult: {self.totals}>"
 
     def _repr_html_(self) -> str:
         rows = [
             {
-                "severity": g.severity,
-                "code": g.code,
-                "count": len(g.findings),
-                "first": g.findings[0].message,
-                "advice": g.advice,
+                "severity": group.severity,
+                "code": group.code,
+                "count": len(group.findings),
+                "first": group.findings[0].message,
+                "advice": group.advice,
             }
-            for g in self.groups
+            for group in self.groups
         ]
         return titled_table(repr(self), rows)
 
 
 def check(
-    data: Data,
+    data: Data | Run,
     *,
     settings: CheckOptions = CheckOptions(),
     reading: ReadOptions = ReadOptions(skip_invalid=True),
-) -> Checked:
-    """Check a dataset."""
+) -> CheckResult:
+    """Find faults in files, boxes, classes and splits. Of a run, check the images that it used.
+
+    Records that cannot be read are among the findings.
+    """
     with unlogged():
-        dataset = read_with(data, reading)
+        dataset = read_data_or_run(data, reading)
     return check_subject(Subject(dataset), settings)
 
 
-def check_subject(subject: Subject, options: CheckOptions) -> Checked:
-    dataset, own = subject.dataset, {each.code for each in CHECKS}
-    known = own | set(FROM_READING) | {finding.code for finding in dataset.findings}
-    selected, ignored = _codes(options.select, known) or known, _codes(options.ignore, known)
-    wanted = [
-        each
-        for each in CHECKS
-        if each.code in selected - ignored and not (options.quick and each.decodes)
-    ]
+def check_subject(context: Subject, options: CheckOptions) -> CheckResult:
+    dataset = context.dataset
+    check_codes = {each.code for each in CHECKS}
+    known = check_codes | set(FROM_READING) | {finding.code for finding in dataset.findings}
+    selected = _parse_codes(options.select, known) or known
+    codes = selected - _parse_codes(options.ignore, known)
     groups = [
-        *(_run(each, subject) for each in wanted),
-        *_from_reading(dataset, selected - ignored - own),
+        _run_check(each, context)
+        for each in CHECKS
+        if each.code in codes and not (options.quick and each.decodes)
     ]
-    return Checked(
-        dataset,
-        sorted((each for each in groups if each.findings), key=lambda each: _RANKS[each.severity]),
-    )
+    groups += _reading_groups(dataset, codes - check_codes)
+    groups.sort(key=lambda group: _SEVERITY_ORDER[group.severity])
+    return CheckResult(dataset, [group for group in groups if group.findings])
 
 
-def _codes(names: Names | None, known: set[str]) -> set[str]:
-    codes = set(" ".join(name_list(names)).lower().split())
-    if codes - known:
+def _parse_codes(names: Names | None, known: set[str]) -> set[str]:
+    """Spaces separate codes as commas do."""
+    codes = {code for name in name_list(names) for code in name.lower().split()}
+    if unknown := codes - known:
         raise UsageError(
-            f"There is no check {min(codes - known)!r}. The checks are: {', '.join(sorted(known))}."
+            f"There is no check {min(unknown)!r}. The checks are: {', '.join(sorted(known))}."
         )
     return codes
 
 
-def _run(check: Check, subject: Subject) -> Group:
-    dataset, cases = subject.dataset, list(check.find(subject))
+def _run_check(check: Check, context: Subject) -> FindingGroup:
+    dataset = context.dataset
+    violations = list(check.find(context))
     source = dataset.manifest.sources[0].path if dataset.manifest.sources else None
-    files = dataset.images["label_file"].take(pa.array([each.image for each in cases], pa.int64()))
-    lines = dataset.annotations["line"].take(pa.array([each.box for each in cases], pa.int64()))
+    images = pa.array([each.image for each in violations], pa.int64())
+    box_rows = pa.array([each.box for each in violations], pa.int64())
+    label_files = dataset.images["label_file"].take(images).to_pylist()
+    lines = dataset.annotations["line"].take(box_rows).to_pylist()
     findings = [
-        Finding(check.code, check.severity, f"{check.title}: {case.detail}", file or source, line)
-        for case, file, line in zip(cases, files.to_pylist(), lines.to_pylist())
+        Finding(check.code, check.severity, f"{check.title}: {each.detail}", file or source, line)
+        for each, file, line in zip(violations, label_files, lines)
     ]
-    return Group(check.code, check.severity, check.title, check.advice, findings, cases)
+    return FindingGroup(check.code, check.severity, check.title, check.advice, findings, violations)
 
 
-def _from_reading(dataset: Dataset, codes: set[str]) -> Iterator[Group]:
-    groups: dict[str, Group] = {}
+def _reading_groups(dataset: Dataset, codes: set[str]) -> list[FindingGroup]:
+    """The errors and warnings of reading. Those of `FROM_READING` are listed place by place."""
+    groups: dict[str, FindingGroup] = {}
     for finding in dataset.findings:
-        if finding.code in codes and finding.severity != "info":
-            severity, title, advice = FROM_READING.get(
-                finding.code, (finding.severity, finding.message, "")
-            )
-            group = groups.setdefault(
-                finding.code, Group(finding.code, severity, title, advice, [], [])
-            )
-            each_place = (
-                Finding(
-                    finding.code, severity, f"{title}: {detail}" if detail else title, file, line
-                )
-                for file, line, detail in finding.places
-            )
-            whole = advice and len(finding.places) == finding.count
-            group.findings.extend(each_place if whole else [replace(finding, severity=severity)])
-    return iter(groups.values())
+        code = finding.code
+        if code not in codes or finding.severity == "info":
+            continue
+        severity, title, advice = FROM_READING.get(code, (finding.severity, finding.message, ""))
+        group = groups.setdefault(code, FindingGroup(code, severity, title, advice, [], []))
+        if code in FROM_READING and len(finding.places) == finding.count:
+            for file, line, detail in finding.places:
+                message = f"{title}: {detail}" if detail else title
+                group.findings.append(Finding(code, severity, message, file, line))
+        else:
+            group.findings.append(replace(finding, severity=severity))
+    return list(groups.values())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from annot.arrays import Ints, spans
-from annot.checks.spec import Case, Subject, check
+from annot.checks.spec import Subject, Violation, define_check
 from annot.duplicates.groups import connected
 from annot.duplicates.related import OF_ONE_PHOTO, ties
 from annot.duplicates.thumbnails import turned_boxes
@@ -13,148 +13,179 @@ from annot.matching import Boxes, same_objects
 from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
 
+# Copies can differ in size, so their boxes are compared as if each image were this many pixels square.
+_COMMON_SIDE = 1000
 
-@check(
+
+@define_check(
     "missing-image",
     "error",
     "labelled image not found",
     "Say where the images are with --image-dir, or remove their labels.",
 )
-def missing(subject: Subject) -> Iterator[Case]:
-    images = subject.dataset.images
-    return subject.images(
+def missing_image(context: Subject) -> Iterator[Violation]:
+    images = context.dataset.images
+    return context.at_images(
         np.asarray(images["file"].is_null()) & np.asarray(images["url"].is_null())
     )
 
 
-@check(
+@define_check(
     "unlabelled-image",
     "warning",
     "image without labels",
     "Label it, or give it an empty label file if it shows nothing.",
 )
-def unlabelled(subject: Subject) -> Iterator[Case]:
-    return subject.images(~subject.dataset.labelled)
+def unlabelled_image(context: Subject) -> Iterator[Violation]:
+    return context.at_images(~context.dataset.labelled)
 
 
-@check(
+@define_check(
     "unreadable-image", "error", "image cannot be decoded", "Copy or export it again.", decodes=True
 )
-def unreadable(subject: Subject) -> Iterator[Case]:
-    return (
-        Case(f"{subject.paths[row]} {why}", row)
-        for row, why in sorted(subject.duplicates.faults.items())
-    )
+def unreadable_image(context: Subject) -> Iterator[Violation]:
+    for row, reason in sorted(context.duplicates.faults.items()):
+        yield Violation(f"{context.paths[row]} {reason}", row)
 
 
-def _named(subject: Subject, row: int) -> str:
-    return f"{subject.paths[row]} ({subject.splits[row] or NO_SPLIT})"
+def _describe_pair(context: Subject, first: int, second: int) -> str:
+    paths, splits = context.paths, context.splits
+    return " and ".join(f"{paths[row]} ({splits[row] or NO_SPLIT})" for row in (first, second))
 
 
-@check(
+def _in_two_splits(context: Subject, first: int, second: int) -> bool:
+    return len({context.splits[first], context.splits[second]} - {None}) == 2
+
+
+def _outside_group_split(context: Subject, groups: Ints) -> Iterator[tuple[int, int]]:
+    """Each image that is in another split than its group's anchor, with that anchor.
+
+    The anchor is the group's first image in train, or else its first in any split.
+    """
+    splits = context.splits
+    in_a_split = [(row, group) for row, group in enumerate(groups.tolist()) if splits[row]]
+    anchors: dict[int, int] = {}
+    for row, group in in_a_split:
+        anchor = anchors.setdefault(group, row)
+        if splits[row] == "train" and splits[anchor] != "train":
+            anchors[group] = row
+    for row, group in in_a_split:
+        if splits[row] != splits[anchors[group]]:
+            yield row, anchors[group]
+
+
+@define_check(
     "leakage",
     "error",
     "copies of one image in two splits",
     "Scores on them are too high. `annot split --replace` keeps copies together.",
     decodes=True,
 )
-def leakage(subject: Subject) -> Iterator[Case]:
-    for row, home in _astray(subject, subject.duplicates.groups):
-        yield Case(f"{_named(subject, row)} and {_named(subject, home)}", row, other_image=home)
+def leakage(context: Subject) -> Iterator[Violation]:
+    for row, anchor in _outside_group_split(context, context.duplicates.groups):
+        yield Violation(_describe_pair(context, row, anchor), row, other_image=anchor)
 
 
-def _astray(subject: Subject, groups: Ints) -> Iterator[tuple[int, int]]:
-    """Each image whose group is at home in another split, with an image there. Train comes first."""
-    splits, homes = subject.splits, dict[int, int]()
-    placed = [(row, group) for row, group in enumerate(groups.tolist()) if splits[row] is not None]
-    for row, group in placed:
-        if group not in homes or splits[row] == "train" != splits[homes[group]]:
-            homes[group] = row
-    return ((row, homes[group]) for row, group in placed if splits[row] != splits[homes[group]])
-
-
-@check(
+@define_check(
     "related-across-splits",
     "warning",
     "images that belong together in two splits",
     "Scores on them may be too high. `annot split --replace` keeps them together where it can.",
     decodes=True,
 )
-def related(subject: Subject) -> Iterator[Case]:
+def related_across_splits(context: Subject) -> Iterator[Violation]:
     """Pieces of one photograph that are apart, and each place where a video changes its split."""
-    if len(set(subject.splits) - {None}) < 2:
+    if len(set(context.splits) - {None}) < 2:
         return
-    splits, copies = subject.splits, subject.duplicates.groups
-    found = ties(subject.dataset, subject.duplicates)
-    pieces = {tie.second: tie for tie in found if tie.relation in OF_ONE_PHOTO}
-    pairs = np.array([tie[:2] for tie in pieces.values()], dtype=np.int64).reshape(-1, 2)
-    apart = [
-        (pieces.get(row) or pieces[home])._replace(first=home, second=row)
-        for row, home in _astray(subject, connected(len(splits), *pairs.T))
-    ]
+    copy_groups = context.duplicates.groups
     reported = set()
-    for first, second, relation in (*apart, *(t for t in found if t.relation not in OF_ONE_PHOTO)):
-        home, row = (second, first) if splits[second] == "train" else (first, second)
-        across = len({splits[home], splits[row]} - {None}) == 2
-        if across and copies[home] != copies[row] and row not in reported:
+    for anchor, row, relation in _related_pairs(context):
+        if context.splits[row] == "train":
+            anchor, row = row, anchor
+        are_copies = copy_groups[anchor] == copy_groups[row]  # `leakage` reports those
+        if _in_two_splits(context, anchor, row) and not are_copies and row not in reported:
             reported.add(row)
-            detail = f"{_named(subject, row)} and {_named(subject, home)} {relation}"
-            yield Case(detail, row, other_image=home)
+            detail = f"{_describe_pair(context, row, anchor)} {relation}"
+            yield Violation(detail, row, other_image=anchor)
 
 
-@check(
+def _related_pairs(context: Subject) -> Iterator[tuple[int, int, str]]:
+    """Two rows and their relation. Pieces of one photograph are paired with its anchor."""
+    relations = ties(context.dataset, context.duplicates)
+    pieces = {
+        second: (first, relation)
+        for first, second, relation in relations
+        if relation in OF_ONE_PHOTO
+    }
+    firsts = np.array([first for first, _ in pieces.values()], dtype=np.int64)
+    photographs = connected(len(context.dataset), firsts, np.array(list(pieces), dtype=np.int64))
+    for row, anchor in _outside_group_split(context, photographs):
+        _, relation = pieces.get(row) or pieces[anchor]
+        yield anchor, row, relation
+    for first, second, relation in relations:
+        if relation not in OF_ONE_PHOTO:
+            yield first, second, relation
+
+
+@define_check(
     "duplicate-image",
     "warning",
     "copy of an image in its split",
     "Remove it, unless it is meant as augmentation.",
     decodes=True,
 )
-def duplicates(subject: Subject) -> Iterator[Case]:
-    for first, copy, turn, identical in subject.links:
-        if len({subject.splits[first], subject.splits[copy]} - {None}) < 2:
-            how = (
-                "is identical to"
-                if identical
-                else "is a flipped or turned"
-                if turn
-                else "looks like"
-            )
-            yield Case(
-                f"{subject.paths[copy]} {how} {subject.paths[first]}", copy, other_image=first
-            )
+def duplicate_image(context: Subject) -> Iterator[Violation]:
+    for first, copy, transform, identical in context.duplicates.links:
+        if _in_two_splits(context, first, copy):  # `leakage` reports those
+            continue
+        if identical:
+            relation = "is identical to"
+        elif transform:
+            relation = "is a flipped or turned"
+        else:
+            relation = "looks like"
+        detail = f"{context.paths[copy]} {relation} {context.paths[first]}"
+        yield Violation(detail, copy, other_image=first)
 
 
-@check(
+@define_check(
     "duplicate-labels-differ",
     "warning",
     "copies of one image labelled differently",
     "Keep the one that is right.",
     decodes=True,
 )
-def disagreeing(subject: Subject) -> Iterator[Case]:
-    dataset, labelled = subject.dataset, subject.dataset.labelled
-    boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED)
-    links = [each for each in subject.links if labelled[each.first] and labelled[each.copy]]
-    sides, counts = [], []
-    for images, turns in (
-        ([each.first for each in links], [each.turn for each in links]),
-        ([each.copy for each in links], [0] * len(links)),
-    ):
-        counts.append(np.diff(dataset.offsets)[images])
-        rows = spans(dataset.offsets[images], counts[-1])
-        xyxy = turned_boxes(boxes[rows], np.array(turns, dtype=np.int64).repeat(counts[-1])) * 1000
-        sides.append(
-            Boxes(xyxy, np.arange(len(links)).repeat(counts[-1]), dataset.category_ids[rows])
-        )
-    mine, theirs, _ = same_objects(*sides)
-    alike = mine[sides[0].classes[mine] == sides[1].classes[theirs]]
-    agreed = np.bincount(sides[0].images[alike], minlength=len(links))
-    for at in np.flatnonzero(agreed < np.maximum(*counts)).tolist():
-        first, copy = links[at][:2]
-        detail = f"{agreed[at]} of {counts[0][at]} and {counts[1][at]} boxes agree"
-        yield Case(
-            f"{subject.paths[copy]} and {subject.paths[first]}: {detail}", copy, other_image=first
-        )
+def duplicate_labels_differ(context: Subject) -> Iterator[Violation]:
+    dataset = context.dataset
+    links = np.array([link[:3] for link in context.duplicates.links], dtype=np.int64).reshape(-1, 3)
+    firsts, copies, transforms = links[dataset.labelled[links[:, :2]].all(axis=1)].T
+    normalized = dataset.boxes(BoxFormat.XYXY_NORMALIZED)
+    box_counts = np.diff(dataset.offsets)
+
+    def boxes_by_pair(images: Ints, transforms: Ints) -> Boxes:
+        counts = box_counts[images]
+        rows = spans(dataset.offsets[images], counts)
+        xyxy = turned_boxes(normalized[rows], transforms.repeat(counts)) * _COMMON_SIDE
+        return Boxes(xyxy, np.arange(len(images)).repeat(counts), dataset.category_ids[rows])
+
+    first_boxes = boxes_by_pair(firsts, transforms)
+    copy_boxes = boxes_by_pair(copies, np.zeros_like(transforms))
+    first_rows, copy_rows, _ = same_objects(first_boxes, copy_boxes)
+    same_class = first_boxes.classes[first_rows] == copy_boxes.classes[copy_rows]
+    agreeing = np.bincount(first_boxes.images[first_rows[same_class]], minlength=len(firsts))
+    for first, copy, agreed in zip(firsts.tolist(), copies.tolist(), agreeing.tolist()):
+        if agreed < max(box_counts[first], box_counts[copy]):
+            images = f"{context.paths[copy]} and {context.paths[first]}"
+            detail = f"{agreed} of {box_counts[first]} and {box_counts[copy]} boxes agree"
+            yield Violation(f"{images}: {detail}", copy, other_image=first)
 
 
-CHECKS = (missing, unreadable, unlabelled, leakage, related, duplicates, disagreeing)
+CHECKS = (
+    missing_image,
+    unreadable_image,
+    unlabelled_image,
+    leakage,
+    related_across_splits,
+    duplicate_image,
+    duplicate_labels_differ,
+)

@@ -1,21 +1,24 @@
 """The repairs that need no judgement. Making them twice changes nothing more."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
-from annot.checks.boxes import duplicate
+from annot.arrays import Floats, Mask
+from annot.checks.boxes import duplicate_boxes
 from annot.checks.spec import Subject
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.api import read_with
 from annot.converters.writing.fit import NEAR
 from annot.notes import Note, Notes
-from annot.prepare.outcome import recorded
-from annot.prepare.remapping import renamed
-from annot.prepare.similar_names import plain_name
+from annot.prepare.outcome import record_operation
+from annot.prepare.remapping import rename_classes
+from annot.prepare.similar_names import normalize_name
 from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, box_areas, same_box
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
-from annot.schema.rules import LARGEST
+from annot.schema.rules import LARGEST, RING_LENGTH
 from annot.schema.shapes import clipped_ring, extent
 
 JOINED = Note("fixed-class", "class", "joined to one that differs only in case or spacing")
@@ -30,53 +33,71 @@ REPEATED = Note("fixed-duplicate", "box", "that repeated another removed", drops
 def fix(dataset: Data, *, reading: ReadOptions = ReadOptions()) -> Dataset:
     """A repaired copy. Its `findings` list the repairs, after those that reading made."""
     dataset = read_with(dataset, reading)
-    notes, usual = Notes(), dict[str, str]()
-    for index in np.argsort(-class_counts(dataset), kind="stable").tolist():
-        name = dataset.class_names[index]
-        if (kept := usual.setdefault(plain_name(name), name)) != name:
-            notes.add(JOINED, detail=f"{name!r} -> {kept!r}")
-    dataset = renamed(dataset, {name: usual[plain_name(name)] for name in dataset.class_names})
+    notes = Notes()
+    dataset = _join_spellings(dataset, notes)
 
     had_boxes = np.diff(dataset.offsets) > 0
-    dataset = _clipped(dataset, notes)
+    dataset = _clip_to_images(dataset, notes)
     emptied = had_boxes & (np.diff(dataset.offsets) == 0)
     notes.add_images(UNLABELLED, dataset, emptied)
     dataset = dataset.with_images(labelled=dataset.labelled & ~emptied)
 
-    repeated = np.isin(
-        np.arange(len(dataset.annotations)),
-        [case.box or 0 for case in duplicate.find(Subject(dataset))],
-    )
+    repeated = np.zeros(len(dataset.annotations), bool)
+    repeated[list(duplicate_boxes(Subject(dataset)))] = True
     notes.add_boxes(REPEATED, dataset, repeated)
-    current = [each for each in dataset.findings if each.code not in ("zero-area", "out-of-bounds")]
-    return recorded(dataset.select_annotations(~repeated).with_findings(current), notes, "fix")
+    dataset = dataset.select_annotations(~repeated)
+
+    unfixed = [each for each in dataset.findings if each.code not in ("zero-area", "out-of-bounds")]
+    return record_operation(dataset.with_findings(unfixed), notes, "fix")
 
 
-def _clipped(dataset: Dataset, notes: Notes) -> Dataset:
+def _join_spellings(dataset: Dataset, notes: Notes) -> Dataset:
+    """Classes that differ only in case or spacing all get the commonest spelling."""
+    commonest: dict[str, str] = {}
+    new_names = {}
+    for index in np.argsort(-class_counts(dataset), kind="stable").tolist():
+        name = dataset.class_names[index]
+        spelling = commonest.setdefault(normalize_name(name), name)
+        if spelling != name:
+            new_names[name] = spelling
+            notes.add(JOINED, detail=f"{name!r} -> {spelling!r}")
+    return rename_classes(dataset, new_names)
+
+
+def _clip_to_images(dataset: Dataset, notes: Notes) -> Dataset:
     """Boxes and their polygons cut to the image, without the boxes of which nothing is left."""
-    xyxy, frames = dataset.boxes(BoxFormat.XYXY), dataset.frames_wh
-    inside = np.fmin(xyxy.clip(min=0), np.tile(frames, 2))
+    xyxy = dataset.boxes(BoxFormat.XYXY)
+    inside = np.fmin(xyxy.clip(min=0), np.tile(dataset.frames_wh, 2))
     empty = box_areas(inside) == 0
     # A rotated box would no longer be enclosed by its clipped corners.
     clipped = ~same_box(inside, xyxy, DECIMAL_ROUNDING) & ~empty & ~dataset.has("rotation")
     notes.add_boxes(CLIPPED, dataset, clipped)
     notes.add_boxes(EMPTY, dataset, empty)
+    xyxy[clipped] = inside[clipped]
 
     columns = {}
-    if outlined := np.flatnonzero(clipped & dataset.has("polygons")).tolist():
-        polygons = columns["polygons"] = dataset.annotations["polygons"].to_pylist()
-        spanning = dataset.polygon_gaps() <= NEAR
-        for row in outlined:
-            size_wh = tuple(np.nan_to_num(frames[row], nan=LARGEST))
-            cut = (clipped_ring(np.reshape(ring, (-1, 2)), size_wh) for ring in polygons[row])
-            rings = [ring for ring in cut if len(ring) >= 6]
-            spanned = extent(np.concatenate(rings)) if rings else (0, 0, 0, 0)
-            if box_areas(np.array([spanned]))[0]:
-                polygons[row] = rings
-                if spanning[row]:  # what is left of the object can be smaller than that of its box
-                    inside[row] = spanned
+    if (with_polygons := clipped & dataset.has("polygons")).any():
+        columns["polygons"] = _clip_polygons(dataset, with_polygons, xyxy)
     areas = dataset.annotations["area"].to_numpy()
-    areas = np.where(clipped, np.minimum(areas, box_areas(inside)), areas)
+    areas = np.where(clipped, np.minimum(areas, box_areas(xyxy)), areas)
     columns["area"] = pa.array(areas, mask=np.isnan(areas))
-    xyxy[clipped] = inside[clipped]
     return dataset.with_corners(xyxy, **columns).select_annotations(~empty)
+
+
+def _clip_polygons(dataset: Dataset, which: Mask, xyxy: Floats) -> list[Any]:
+    """The new polygon column. A box in `xyxy` that fitted its polygon shrinks to what is left."""
+    polygons: list[Any] = dataset.annotations["polygons"].to_pylist()
+    fitted_polygon = dataset.polygon_gaps() <= NEAR
+    sizes_wh = np.nan_to_num(dataset.frames_wh, nan=LARGEST)
+    for row in np.flatnonzero(which).tolist():
+        size_wh = tuple(sizes_wh[row])
+        rings = [clipped_ring(np.reshape(ring, (-1, 2)), size_wh) for ring in polygons[row]]
+        rings = [ring for ring in rings if RING_LENGTH.holds(len(ring))]
+        if not rings:
+            continue
+        x1, y1, x2, y2 = extent(np.concatenate(rings))
+        if x1 < x2 and y1 < y2:
+            polygons[row] = rings
+            if fitted_polygon[row]:
+                xyxy[row] = x1, y1, x2, y2
+    return polygons

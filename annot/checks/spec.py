@@ -8,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annot.arrays import Floats
-from annot.duplicates.search import Duplicates, Link
+from annot.arrays import Floats, Ints
+from annot.duplicates.search import Duplicates
 from annot.findings import Severity
-from annot.matching import Overlaps, dataset_overlaps
+from annot.matching import dataset_overlaps
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 
+# Two boxes are taken to be on the same object from this IoU up.
+_SAME_OBJECT_IOU = 0.95
 
-class Case(NamedTuple):
-    """One thing that a check found, at the rows of an image and a box, and perhaps of others."""
+
+class Violation(NamedTuple):
+    """One thing that a check found, with the rows of the images and boxes that it is about."""
 
     detail: str = ""
     image: int | None = None
@@ -37,35 +40,32 @@ class Subject:
         self.splits: list[str | None] = dataset.images["split"].to_pylist()
 
     @cached_property
-    def stacked(self) -> Overlaps:
-        """Pairs of boxes that lie on each other, the later one first. Crowd regions are apart."""
-        mine, theirs, ious = found = dataset_overlaps(self.dataset, self.dataset)
-        single = ~self.dataset.has("crowd")
-        return found.only((mine > theirs) & (ious >= 0.9) & single[mine] & single[theirs])
+    def coinciding_boxes(self) -> tuple[Ints, Ints]:
+        """The later and the earlier row of each pair of boxes on one object, crowd regions aside."""
+        rows, others, ious = dataset_overlaps(self.dataset, self.dataset)
+        crowd = self.dataset.has("crowd")
+        keep = (rows > others) & (ious >= _SAME_OBJECT_IOU) & ~crowd[rows] & ~crowd[others]
+        return rows[keep], others[keep]
 
     @cached_property
     def duplicates(self) -> Duplicates:
         return Duplicates.of(self.dataset)
 
-    @property
-    def links(self) -> list[Link]:
-        return self.duplicates.links
-
-    def boxes(self, which: ArrayLike, detail: Callable[[int], str] | None = None) -> Iterator[Case]:
-        for row in np.flatnonzero(which).tolist():
-            yield self.box(row, detail(row) if detail else "")
-
-    def box(self, row: int, detail: str = "", other: int | None = None) -> Case:
-        image, name = (
-            int(self.dataset.image_ids[row]),
-            self.dataset.class_names[self.dataset.category_ids[row]],
-        )
+    def at_box(self, row: int, detail: str = "", other: int | None = None) -> Violation:
+        image = int(self.dataset.image_ids[row])
+        name = self.dataset.class_names[self.dataset.category_ids[row]]
         corners = ",".join(f"{round(value, 1):g}" for value in self.xyxy[row].tolist())
         where = f"{name} at {corners} in {self.paths[image]}"
-        return Case(f"{where}, {detail}" if detail else where, image, row, other_box=other)
+        return Violation(f"{where}, {detail}" if detail else where, image, row, other_box=other)
 
-    def images(self, which: ArrayLike) -> Iterator[Case]:
-        return (Case(self.paths[row], row) for row in np.flatnonzero(which).tolist())
+    def at_boxes(
+        self, which: ArrayLike, detail: Callable[[int], str] | None = None
+    ) -> Iterator[Violation]:
+        for row in np.flatnonzero(which).tolist():
+            yield self.at_box(row, detail(row) if detail else "")
+
+    def at_images(self, which: ArrayLike) -> Iterator[Violation]:
+        return (Violation(self.paths[row], row) for row in np.flatnonzero(which).tolist())
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,11 @@ class Check:
     severity: Severity
     title: str
     advice: str
-    find: Callable[[Subject], Iterable[Case]]
+    find: Callable[[Subject], Iterable[Violation]]
     decodes: bool = False
 
 
-def check(
+def define_check(
     code: str, severity: Severity, title: str, advice: str, *, decodes: bool = False
-) -> Callable[[Callable[[Subject], Iterable[Case]]], Check]:
+) -> Callable[[Callable[[Subject], Iterable[Violation]]], Check]:
     return lambda find: Check(code, severity, title, advice, find, decodes)

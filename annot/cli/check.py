@@ -1,7 +1,7 @@
 """`annot check`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +14,10 @@ from annot.errors import UsageError
 from annot.findings import counted, place
 from annot.logs import unlogged
 
-_EXAMPLES = 5
+if TYPE_CHECKING:
+    from annot.checks.api import CheckResult, FindingGroup
+
+_MAX_EXAMPLES = 5
 
 
 def check(
@@ -24,7 +27,7 @@ def check(
     ] = False,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="Where --fix writes.")] = None,
     to: To = None,
-    everything: Annotated[
+    list_all: Annotated[
         bool, typer.Option("--all", help="List every finding, not the first few of each kind.")
     ] = False,
     *,
@@ -38,42 +41,45 @@ def check(
     """
     if fix != (out is not None):
         raise UsageError("--fix and -o go together: the source is never changed.")
-    written = None
-    if out is not None:
-        with claimed_output(out, [data], reading, writing), unlogged():
-            written = reported(
-                write_like(annot.fix(annot.read(data, **reading)), [data], out, to, writing)
-            )
-    checked = (
-        annot.check(data, **checks, **reading)
-        if out is None
-        else annot.check(out, image_dir=reading.get("image_dir"), **checks)
-    )
+    if out is None:
+        return _result(annot.check(data, **checks, **reading), list_all)
+    with claimed_output(out, [data], reading, writing), unlogged():
+        report = write_like(annot.fix(data, **reading), [data], out, to, writing)
+    checked = annot.check(out, image_dir=reading.get("image_dir"), **checks)
+    return _result(checked, list_all, fixed=reported(report))
 
+
+def _result(checked: "CheckResult", list_all: bool, fixed: Result | None = None) -> Result:
     def show() -> None:
-        from annot.cli.terminal import STYLES, plain, say
+        from annot.cli.terminal import plain, say
 
-        if written:
-            written.show()
+        if fixed:
+            fixed.show()
             say()
         for group in checked.groups:
-            heading = plain(f"{group.severity} {group.code}", STYLES[group.severity])
-            say(heading, plain(f"  {group.title} ({len(group.findings):,})", "bold"))
-            shown = group.findings if everything else group.findings[:_EXAMPLES]
-            lines = [
-                f"  {place(f.file, f.line)}  {f.message.removeprefix(group.title).removeprefix(': ')}"
-                for f in shown
-            ]
-            more = len(group.findings) - len(shown)
-            if more:
-                lines.append(f"  and {more:,} more; --all lists them")
-            say("\n".join(lines))
-            say(plain(f"  {group.advice}\n" if group.advice else "", "dim"))
-        totals = f"{counted(checked.count('error'), 'error')}, {counted(checked.count('warning'), 'warning')}"
-        say(plain(f"{counted(len(checked.dataset), 'image')} checked: {totals}", "bold"))
+            _show_group(group, list_all)
+        say(plain(f"{counted(len(checked.dataset), 'image')} checked: {checked.totals}", "bold"))
 
     def fail() -> None:
         raise typer.Exit(1)
 
-    document = checked.to_dict() | ({"fixed": written.document} if written else {})
+    document = checked.to_dict()
+    if fixed:
+        document["fixed"] = fixed.document
     return Result(document, show, fail if checked.count("error") else None)
+
+
+def _show_group(group: "FindingGroup", list_all: bool) -> None:
+    from annot.cli.terminal import STYLES, plain, say
+
+    heading = plain(f"{group.severity} {group.code}", STYLES[group.severity])
+    say(heading, plain(f"  {group.title} ({len(group.findings):,})", "bold"))
+    shown = group.findings if list_all else group.findings[:_MAX_EXAMPLES]
+    lines = []
+    for finding in shown:
+        detail = finding.message.removeprefix(group.title).removeprefix(": ")
+        lines.append(f"  {place(finding.file, finding.line)}  {detail}")
+    if more := len(group.findings) - len(shown):
+        lines.append(f"  and {more:,} more; --all lists them")
+    say("\n".join(lines))
+    say(plain(f"  {group.advice}\n" if group.advice else "", "dim"))

@@ -35,8 +35,8 @@ def convert(
 
     Example: annot convert voc coco
     """
-    source = source or (source_format if Path(source_format).is_dir() else ".")
+    if not source:
+        source = source_format if Path(source_format).is_dir() else "."
     with unlogged():
-        return reported(
-            annot.convert(source, out or to, to, format=source_format, **(reading | writing))
-        )
+        report = annot.convert(source, out or to, to, format=source_format, **(reading | writing))
+    return reported(report)

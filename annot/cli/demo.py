@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +13,11 @@ from annot.cli.command import Result
 from annot.errors import AnnotError, OutputError, SetupError, require_extra
 from annot.trainers.settings import FALLBACK_MODEL
 
-_KIND = "demo"
-_FOLDER = "annot-demo"
-_MADE = ("voc", "coco", "run", "grid.png", "predictions.png")
+_MARKER_KIND = "demo"
+_DEFAULT_FOLDER = "annot-demo"
+_OUTPUTS = ("voc", "coco", "run", "grid.png", "predictions.png")
+# The exit status after Ctrl+C.
+_INTERRUPTED = 130
 
 
 def demo(
@@ -36,7 +39,7 @@ def demo(
         require_extra("train")
     with contextlib.ExitStack() as claims:
         folder = _claim(out, claims) if out else _claim_a_free_folder(claims)
-        return _demo(folder, minutes)
+        return _run_demo(folder, minutes)
 
 
 def _claim(out: Path, claims: contextlib.ExitStack) -> Path:
@@ -45,37 +48,37 @@ def _claim(out: Path, claims: contextlib.ExitStack) -> Path:
     from annot.output.staging import claimed
 
     earlier = read_marker(out)
-    if earlier and earlier.kind != _KIND:
+    if earlier and earlier.kind != _MARKER_KIND:
         raise OutputError(f"{out} holds the output of another command. Choose another with -o.")
     claims.enter_context(claimed(out, force=True))
     return out
 
 
 def _claim_a_free_folder(claims: contextlib.ExitStack) -> Path:
-    folder, number = Path(_FOLDER), 1
+    folder = Path(_DEFAULT_FOLDER)
+    number = 1
     while folder.exists():
         with contextlib.suppress(OutputError):
             return _claim(folder, claims)
         number += 1
-        folder = Path(f"{_FOLDER}-{number}")
+        folder = Path(f"{_DEFAULT_FOLDER}-{number}")
     return _claim(folder, claims)
 
 
-def _demo(out: Path, minutes: float) -> Result:
+def _run_demo(out: Path, minutes: float) -> Result:
     from annot.cli.demo_data import FAULTS, SPLITS, draw_dataset
     from annot.cli.terminal import say
     from annot.files.marker import Marker
     from annot.output.staging import staged_folder
 
-    with staged_folder(out, Marker(_KIND)) as root:
+    with staged_folder(out, Marker(_MARKER_KIND)) as root:
         draw_dataset(root / "voc")
-    say(
-        f"Drew {sum(SPLITS.values())} images with VOC labels into {out / 'voc'}, with these faults:"
-    )
+    count = sum(SPLITS.values())
+    say(f"Drew {count} images with VOC labels into {out / 'voc'}, with these faults:")
     say("\n".join(f"  {stem}: {fault}" for stem, fault in FAULTS.items()))
     if not minutes:
         return Result({"voc": str(out / "voc")}, lambda: None)
-    _announce(f"cd {shlex.quote(str(out))}")
+    _show_command(f"cd {shlex.quote(str(out))}")
     for line in (
         "convert voc coco",
         "inspect coco -o grid.png",
@@ -83,42 +86,45 @@ def _demo(out: Path, minutes: float) -> Result:
         "eval run",
         "inspect coco --predictions run -o predictions.png",
     ):
-        _run(line, out)
-    results = {name: str(out / name) for name in _MADE}
+        _run_command(line, out)
+    results = {name: str(out / name) for name in _OUTPUTS}
 
     def show() -> None:
         say(f"\nThe results are in {out}: look at grid.png, predictions.png and run/curves.png.")
-        say(
-            f"To browse the mistakes, the planted ones first: annot view {shlex.quote(results['run'])}"
-        )
+        run = shlex.quote(results["run"])
+        say(f"To browse the mistakes, the planted ones first: annot view {run}")
 
-    def browse() -> None:
-        from annot.viewer.database import connect
-
-        try:
-            require_extra("view")
-            connect()
-        except SetupError as error:
-            say(error.message, stderr=True)
-        else:
-            _run("view run", out)
-
-    return Result(results, show, browse if sys.stdin.isatty() and sys.stderr.isatty() else None)
+    is_interactive = sys.stdin.isatty() and sys.stderr.isatty()
+    return Result(results, show, partial(_open_viewer, out) if is_interactive else None)
 
 
-def _announce(line: str) -> None:
+def _open_viewer(out: Path) -> None:
+    """Without FiftyOne or its database, the demo still ends well."""
+    from annot.cli.terminal import say
+    from annot.viewer.database import connect
+
+    try:
+        require_extra("view")
+        connect()
+    except SetupError as error:
+        say(error.message, stderr=True)
+    else:
+        _run_command("view run", out)
+
+
+def _show_command(line: str) -> None:
     from annot.cli.terminal import plain, say
 
     say(plain(f"\n$ {line}", "bold cyan"))
 
 
-def _run(line: str, folder: Path) -> None:
+def _run_command(line: str, folder: Path) -> None:
     from annot.cli.main import app
 
-    _announce(f"annot {line}")
+    _show_command(f"annot {line}")
     with contextlib.chdir(folder):
         status = app(line.split(), prog_name="annot", standalone_mode=False)
-    if status == 130:
+    if status == _INTERRUPTED:
         raise typer.Exit(status)
     if status:
         raise AnnotError(f"The demo stopped at `annot {line}`.")

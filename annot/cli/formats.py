@@ -9,26 +9,29 @@ def formats() -> Result:
 
     Example: annot formats
     """
-    from annot.cli.terminal import show_table
     from annot.converters.spec import Feature
 
     described = [
         {
-            "name": f.name,
-            "summary": f.summary,
-            "box_format": f.box_format,
-            "holds": [each for each in Feature if each in f.holds],
+            "name": format.name,
+            "summary": format.summary,
+            "box_format": format.box_format,
+            "holds": [feature for feature in Feature if feature in format.holds],
         }
-        for f in annot.formats()
+        for format in annot.formats()
     ]
+    return Result({"formats": described}, _show_formats)
 
-    def show() -> None:
-        show_table(["format", "what it is"], [(f.name, f.summary) for f in annot.formats()], left=2)
-        header = ["holds", *(each.split()[0] for each in Feature)]
-        rows = [
-            (f.name, *("yes" if each in f.holds else "-" for each in Feature))
-            for f in annot.formats()
-        ]
-        show_table(header, rows, left=len(header))
 
-    return Result({"formats": described}, show)
+def _show_formats() -> None:
+    from annot.cli.terminal import show_table
+    from annot.converters.spec import Feature
+
+    summaries = [(format.name, format.summary) for format in annot.formats()]
+    show_table(["format", "what it is"], summaries, left=2)
+    header = ["holds", *(feature.split()[0] for feature in Feature)]
+    rows = []
+    for format in annot.formats():
+        marks = ["yes" if feature in format.holds else "-" for feature in Feature]
+        rows.append((format.name, *marks))
+    show_table(header, rows, left=len(header))

@@ -1,6 +1,6 @@
 """`annot inspect`."""
 
-import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +10,13 @@ import annot
 from annot.cli.arguments import Data, Reading
 from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions
-from annot.errors import OutputError
 from annot.findings import counted
 from annot.logs import unlogged
-from annot.render.options import GridOptions
+from annot.render.options import DEFAULT_SAMPLES, GridOptions
 from annot.trainers.settings import TrainSettings
 
-_MOST_CLASSES = 30
+_MAX_CLASSES = 30
+# The training settings that do not change the images that the model gets.
 _NOT_ABOUT_INPUT = (
     "epochs max_minutes batch_size learning_rate weight_decay warmup clip freeze average patience "
     "precision device compile tensorboard"
@@ -28,7 +28,7 @@ def inspect(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="Draw a grid into this .png or .jpg.")
     ] = None,
-    only: Annotated[
+    class_names: Annotated[
         list[str] | None, typer.Option("--class", help="Draw only this class; may be repeated.")
     ] = None,
     predictions: Annotated[
@@ -49,86 +49,99 @@ def inspect(
 
     Example: annot inspect coco -o grid.png
     """
-    from annot.evaluation.inputs import load_sides
+    from annot.converters.reading.api import read_with
+    from annot.runs import is_run
+    from annot.summary import read_data_or_run
 
+    # The data is read once, for the summary, the grid and the report.
     options = ReadOptions(**{"skip_invalid": True, **reading})
     with unlogged():
-        dataset, predicted = load_sides(data, predictions, options)
-    if options.split:
-        dataset = dataset.select_split(options.split)
+        all_splits = read_data_or_run(data, replace(options, split=None))
+    dataset = read_with(all_splits, options)
     summary = annot.summarize(dataset)
-    if out or only or predictions or augmented or drawing:
+    if out or class_names or predictions or augmented or drawing:
+        if augmented:
+            views = annot.augmented(dataset, drawing.get("samples", DEFAULT_SAMPLES), **training)
+            grid = annot.grid(views, classes=class_names or (), **drawing)
+            grid = replace(grid, source=all_splits)
+        else:
+            if predictions is None and is_run(data):
+                predictions = data
+            class_list = reading.pop("classes", None)
+            grid = annot.grid(
+                all_splits,
+                predictions,
+                classes=class_names or (),
+                class_list=class_list,
+                **drawing,
+                **reading,
+            )
         out = out or Path("grid.png")
-        if out.exists() and os.path.abspath(out) in dataset.images["file"].to_pylist():
-            raise OutputError(f"{out} is one of the dataset's images. Choose another with -o.")
-        shown = (
-            annot.augmented(dataset, drawing.get("samples", 12), **training)
-            if augmented
-            else dataset
-        )
-        grid = annot.grid(shown, None if augmented else predicted, classes=only or (), **drawing)
         grid.save(out)
         summary |= {"grid": str(out), "shown": grid.paths}
     if html:
-        annot.dataset_report(annot.check(dataset)).save(html)
+        annot.dataset_report(dataset).save(html)
         summary["html"] = str(html)
     return Result(summary, lambda: _show(data, dataset, summary))
-
-
-def _size(size_wh: list[int] | None) -> str | None:
-    return "{} x {}".format(*size_wh) if size_wh else None
 
 
 def _show(data: str, dataset: "annot.Dataset", summary: dict[str, Any]) -> None:
     from annot.cli.terminal import plain, say, show_findings, show_table
 
-    classes, splits = summary["classes"], summary["splits"]
     counts = [
         counted(summary["images"], "image"),
         counted(summary["boxes"], "box"),
-        counted(len(classes), "class"),
+        counted(len(summary["classes"]), "class"),
     ]
     say(plain(f"{data}: ", "bold"), ", ".join(counts))
-    show_table(
-        ["split", "images", "boxes", "empty", "unlabelled"],
-        [(n, *s.values()) for n, s in splits.items()],
-    )
-    by_split = list(splits) if len(splits) > 1 else []
-    common = sorted(classes, key=lambda each: -each["boxes"])[:_MOST_CLASSES]
-    show_table(
-        ["class", "boxes", "images", *by_split, "median size"],
-        [
-            (
-                c["name"],
-                c["boxes"],
-                c["images"],
-                *(c["splits"][s] for s in by_split),
-                _size(c["median_size_wh"]),
-            )
-            for c in common
-        ],
-    )
-    if len(classes) > len(common):
-        say(f"and {len(classes) - len(common):,} more; --json lists them all")
-    lines = {
-        "Box sizes": ", ".join(f"{count:,} {name}" for name, count in summary["box_sizes"].items()),
-        "Boxes with": ", ".join(
-            f"{name} {count:,}" for name, count in summary["boxes_with"].items()
-        ),
-        "Median image": _size(summary["median_image_size_wh"]),
-        "Source": "; ".join(
-            f"{s.path} ({', '.join(filter(None, (s.format, s.box_format, s.convention)))})"
-            for s in dataset.manifest.sources
-        ),
-        "Since then": "; ".join(
-            " ".join([each.name, *(f"{k}={v}" for k, v in each.settings.items())])
-            for each in dataset.manifest.operations
-        ),
-        "Grid": summary.get("grid"),
-        "Report": summary.get("html"),
-    }
+    columns = ["images", "boxes", "empty", "unlabelled"]
+    rows = [(name, *map(split.get, columns)) for name, split in summary["splits"].items()]
+    show_table(["split", *columns], rows)
+    _show_classes(summary["classes"], list(summary["splits"]))
     say()
-    for title, text in lines.items():
+    for title, text in _details(summary).items():
         if text:
             say(plain(f"{title:<14}", "bold"), text)
     show_findings(dataset.findings)
+
+
+def _show_classes(classes: list[dict[str, Any]], splits: list[str]) -> None:
+    from annot.cli.terminal import say, show_table
+
+    split_columns = splits if len(splits) > 1 else []
+    rows = []
+    for each in sorted(classes, key=lambda each: -each["boxes"])[:_MAX_CLASSES]:
+        by_split = [each["splits"][split] for split in split_columns]
+        size = _format_size(each["median_size_wh"])
+        rows.append((each["name"], each["boxes"], each["images"], *by_split, size))
+    show_table(["class", "boxes", "images", *split_columns, "median size"], rows)
+    if more := len(classes) - len(rows):
+        say(f"and {more:,} more; --json lists them all")
+
+
+def _details(summary: dict[str, Any]) -> dict[str, str | None]:
+    box_sizes = (f"{count:,} {name}" for name, count in summary["box_sizes"].items())
+    boxes_with = (f"{name} {count:,}" for name, count in summary["boxes_with"].items())
+    return {
+        "Box sizes": ", ".join(box_sizes),
+        "Boxes with": ", ".join(boxes_with),
+        "Median image": _format_size(summary["median_image_size_wh"]),
+        "Source": "; ".join(map(_format_source, summary["sources"])),
+        "Since then": "; ".join(map(_format_operation, summary["operations"])),
+        "Grid": summary.get("grid"),
+        "Report": summary.get("html"),
+    }
+
+
+def _format_size(size_wh: list[int] | None) -> str | None:
+    return f"{size_wh[0]} x {size_wh[1]}" if size_wh else None
+
+
+def _format_source(source: dict[str, Any]) -> str:
+    facts = [source[key] for key in ("format", "box_format", "convention") if source[key]]
+    return f"{source['path']} ({', '.join(facts)})"
+
+
+def _format_operation(operation: dict[str, Any]) -> str:
+    settings = (f"{key}={value}" for key, value in operation["settings"].items())
+    return " ".join([operation["name"], *settings])

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -17,6 +18,9 @@ from annot.errors import UsageError
 from annot.logs import unlogged
 from annot.prepare.options import FilterOptions, SplitOptions, TileOptions
 
+_PER_INPUT = ("image_dir", "classes")
+_NO_PATH = "-"
+
 Several = Annotated[
     list[str], typer.Argument(help="Datasets in any formats. Several are merged first.")
 ]
@@ -27,7 +31,7 @@ class _PerInputFlags(Flags):
 
     def parameters(self) -> Iterator[inspect.Parameter]:
         for parameter in super().parameters():
-            if parameter.name in ("image_dir", "classes"):
+            if parameter.name in _PER_INPUT:
                 option = get_args(parameter.annotation)[1]
                 option.metavar = "PATH"
                 option.help += " Repeat it to give each dataset its own, with - for none."
@@ -39,28 +43,47 @@ class _PerInputFlags(Flags):
 Reading = Annotated[Given, _PerInputFlags(ReadOptions, "Reading")]
 
 
-def _apply(
+def _as_keywords(reading: Given) -> Given:
+    """The reading flags as `annot.merge` takes them, with None in the place of -."""
+    keywords = dict(reading)
+    for name in _PER_INPUT:
+        keywords[name] = [None if path == _NO_PATH else path for path in reading.get(name, ())]
+    return keywords
+
+
+def _input_paths(data: list[str], reading: Given) -> list[str]:
+    """Every path that the command reads, none of which its output may replace."""
+    keywords = _as_keywords(reading)
+    paths = [*data, *keywords["image_dir"], *keywords["classes"], keywords.get("reference")]
+    return [path for path in paths if path is not None]
+
+
+def _read_as_one(data: list[str], reading: Given) -> "annot.Dataset":
+    from annot.prepare.inputs import read_inputs
+
+    keywords = _as_keywords(reading)
+    if len(data) > 1:
+        return annot.merge(*data, **keywords)
+    per_input = {name: keywords.pop(name) for name in _PER_INPUT}
+    return read_inputs(data, ReadOptions(**keywords), **per_input)[0]
+
+
+def _run_operation(
     operation: Callable[["annot.Dataset"], "annot.Dataset"],
     data: list[str],
     out: Path,
     to: str | None,
     reading: Given,
     writing: Given,
-    update: bool = False,
-    accept_from: float | None = None,
 ) -> Result:
     from annot.converters.writing.api import boxes_read
-    from annot.prepare.inputs import OWN, read_inputs
 
-    image_dirs, classes = reading.pop("image_dir", []), reading.pop("classes", [])
-    named = (*image_dirs, *classes, reading.get("reference", OWN))
-    sources = [*data, *(path for path in named if path != OWN)]
-    with claimed_output(out, sources, {}, writing), unlogged():
-        dataset, *others = parts = read_inputs(data, ReadOptions(**reading), image_dirs, classes)
-        if others or accept_from is not None:
-            dataset = annot.merge(*parts, update=update, accept_from=accept_from)
-        report = write_like(operation(dataset), sources, out, to, writing)
-    return reported(replace(report, boxes_in=sum(map(boxes_read, parts))))
+    inputs = _input_paths(data, reading)
+    with claimed_output(out, inputs, {}, writing), unlogged():
+        dataset = _read_as_one(data, reading)
+        report = write_like(operation(dataset), inputs, out, to, writing)
+    # Tiles repeat the boxes where they overlap, so the result does not tell how many came in.
+    return reported(replace(report, boxes_in=boxes_read(dataset)))
 
 
 def split(
@@ -68,7 +91,7 @@ def split(
     out: Out,
     to: To = None,
     *,
-    shares: Annotated[Given, Flags(SplitOptions, "Splitting")],
+    splitting: Annotated[Given, Flags(SplitOptions, "Splitting")],
     reading: Reading,
     writing: Writing,
 ) -> Result:
@@ -76,7 +99,7 @@ def split(
 
     Example: annot split photos -o dataset --group-by '(.*)_frame' --to yolo
     """
-    return _apply(lambda dataset: annot.split(dataset, **shares), data, out, to, reading, writing)
+    return _run_operation(partial(annot.split, **splitting), data, out, to, reading, writing)
 
 
 def merge(
@@ -97,18 +120,21 @@ def merge(
 
     Example: annot merge coco answers.jsonl --update -o fixed
     """
-    return _apply(lambda dataset: dataset, data, out, to, reading, writing, update, accept_from)
+    inputs = _input_paths(data, reading)
+    with claimed_output(out, inputs, {}, writing), unlogged():
+        merged = annot.merge(*data, update=update, accept_from=accept_from, **_as_keywords(reading))
+        return reported(write_like(merged, inputs, out, to, writing))
 
 
 def filter(
     data: Several,
     out: Out,
     to: To = None,
-    only: Annotated[
+    class_names: Annotated[
         list[str] | None, typer.Option("--class", help="Keep this class; may be repeated.")
     ] = None,
     *,
-    limits: Annotated[Given, Flags(FilterOptions, "Filtering")],
+    filtering: Annotated[Given, Flags(FilterOptions, "Filtering")],
     reading: Reading,
     writing: Writing,
 ) -> Result:
@@ -116,22 +142,20 @@ def filter(
 
     Example: annot filter coco --class dog --min-size 16 --min-boxes 1 -o dogs
     """
-    chosen = reading.pop("split", None)
-    return _apply(
-        lambda dataset: annot.filter(dataset, classes=only or (), split=chosen, **limits),
-        data,
-        out,
-        to,
-        reading,
-        writing,
-    )
+    # The filter selects the split, not the reader, so that the report counts what is left out.
+    filtering["split"] = reading.pop("split", None)
+    operation = partial(annot.filter, classes=class_names or (), **filtering)
+    return _run_operation(operation, data, out, to, reading, writing)
 
 
-def _pairs(given: list[str] | None, flag: str) -> dict[str, str]:
-    parts = [each.rpartition("=") for each in given or ()]
-    if not all(name and value for name, _, value in parts):
-        raise UsageError(f"{flag} takes NAME=VALUE.")
-    return {name: value for name, _, value in parts}
+def _parse_pairs(given: list[str] | None, flag: str) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        name, _, value = text.rpartition("=")
+        if not (name and value):
+            raise UsageError(f"{flag} takes NAME=VALUE.")
+        pairs[name] = value
+    return pairs
 
 
 def remap(
@@ -142,7 +166,9 @@ def remap(
         list[str] | None, typer.Option(help="OLD=NEW. Classes that get one name are joined.")
     ] = None,
     drop: Annotated[list[str] | None, typer.Option(help="Remove this class and its boxes.")] = None,
-    order: Annotated[str | None, typer.Option(help="New names, with commas, to put first.")] = None,
+    order: Annotated[
+        list[str] | None, typer.Option(help="New names, with commas, to put first.")
+    ] = None,
     ids: Annotated[
         list[str] | None, typer.Option("--id", help="NAME=NUMBER, its COCO category id.")
     ] = None,
@@ -153,21 +179,22 @@ def remap(
     reading: Reading,
     writing: Writing,
 ) -> Result:
-    """Rename, join, drop, order and number classes. --rename, --drop and --id may be repeated.
+    """Rename, join, drop, order and number classes. All but --first-id may be repeated.
 
-    Example: annot remap voc --rename car=vehicle --rename bus=vehicle --drop sofa -o mine
+    Example: annot remap voc --rename car=vehicle --rename bus=vehicle --drop sofa -o remapped
     """
-    numbers = _pairs(ids, "--id")
+    numbers = _parse_pairs(ids, "--id")
     if not all(value.isdecimal() for value in numbers.values()):
         raise UsageError("--id takes NAME=NUMBER.")
-    changes: Given = {
-        "rename": _pairs(rename, "--rename"),
-        "drop": drop or (),
-        "first_id": first_id,
-    }
-    changes["ids"] = {name: int(value) for name, value in numbers.items()}
-    changes["order"] = [name.strip() for name in (order or "").split(",") if name.strip()]
-    return _apply(lambda dataset: annot.remap(dataset, **changes), data, out, to, reading, writing)
+    operation = partial(
+        annot.remap,
+        rename=_parse_pairs(rename, "--rename"),
+        drop=drop or (),
+        order=",".join(order or ()),
+        ids={name: int(value) for name, value in numbers.items()},
+        first_id=first_id,
+    )
+    return _run_operation(operation, data, out, to, reading, writing)
 
 
 def tile(
@@ -175,7 +202,7 @@ def tile(
     out: Out,
     to: To = None,
     *,
-    cutting: Annotated[Given, Flags(TileOptions, "Tiling")],
+    tiling: Annotated[Given, Flags(TileOptions, "Tiling")],
     reading: Reading,
     writing: Writing,
 ) -> Result:
@@ -183,4 +210,4 @@ def tile(
 
     Example: annot tile aerial --size 1024 -o tiles
     """
-    return _apply(lambda dataset: annot.tile(dataset, **cutting), data, out, to, reading, writing)
+    return _run_operation(partial(annot.tile, **tiling), data, out, to, reading, writing)

@@ -1,4 +1,4 @@
-"""Writing a command's dataset, and showing the account of that."""
+"""Writing a command's dataset, and showing the report of that."""
 
 import shlex
 from contextlib import AbstractContextManager
@@ -35,30 +35,25 @@ def write_like(
 
 
 def reported(report: "Report") -> Result:
-    def show() -> None:
-        from annot.cli.terminal import plain, say, show_findings
+    return Result(report.to_dict(), lambda: _show_report(report))
 
-        splits = ", ".join(
-            f"{name} {count:,}"
-            for name, count in report.splits.items()
-            if name != "default" or len(report.splits) > 1
-        )
-        say(
-            plain(f"Wrote {report.format} to {report.path}: ", "bold"),
-            counted(report.images, "image"),
-            f" ({splits})" if splits else "",
-        )
-        whole = report.boxes_in == report.boxes_out and not any(
-            each.loss or each.images_dropped for each in report.findings
-        )
-        say(
-            f"{counted(report.boxes_in, 'box')} in, {report.boxes_out:,} out",
-            plain(", nothing lost" if whole else "", "green"),
-        )
-        show_findings(report.findings)
-        say(
-            plain("Next: ", "bold"),
-            report.next_step or f"annot inspect {shlex.quote(str(report.path))} -o grid.png",
-        )
 
-    return Result(report.to_dict(), show)
+def _show_report(report: "Report") -> None:
+    from annot.cli.terminal import plain, say, show_findings
+    from annot.schema.splits import NO_SPLIT
+
+    images = counted(report.images, "image")
+    if report.splits.keys() - {NO_SPLIT}:
+        splits = ", ".join(f"{name} {count:,}" for name, count in report.splits.items())
+        images += f" ({splits})"
+    say(plain(f"Wrote {report.format} to {report.path}: ", "bold"), images)
+
+    boxes = f"{counted(report.boxes_in, 'box')} in, {report.boxes_out:,} out"
+    has_losses = any(each.loss or each.images_dropped for each in report.findings)
+    if report.boxes_in == report.boxes_out and not has_losses:
+        say(boxes, plain(", nothing lost", "green"))
+    else:
+        say(boxes)
+    show_findings(report.findings)
+    next_step = report.next_step or f"annot inspect {shlex.quote(str(report.path))} -o grid.png"
+    say(plain("Next: ", "bold"), next_step)

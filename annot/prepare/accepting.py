@@ -17,7 +17,7 @@ UNREVIEWED = loss(
     "that nobody has accepted left out; --accept-from SCORE takes them as labels",
     drops_boxes=True,
 )
-BELOW = Note(
+BELOW_SCORE = Note(
     "predictions-below-score",
     "predicted box",
     "below --accept-from left out",
@@ -33,39 +33,40 @@ UNLABELLED = Note(
 )
 
 
-def as_labels(
+def keep_accepted(
     datasets: Sequence[Dataset], accept_from: float | None, notes: Notes
 ) -> list[Dataset]:
     """The datasets with only what a person has accepted. Predictions alone stay predictions."""
-    predicted = list(map(predicted_images, datasets))
-    has_labels = any((each.labelled & ~rows).any() for each, rows in zip(datasets, predicted))
+    pairs = [(dataset, predicted_images(dataset)) for dataset in datasets]
+    has_labels = any((dataset.labelled & ~predicted).any() for dataset, predicted in pairs)
     if accept_from is None and not has_labels:
         return list(datasets)
-    return [_accepted(each, rows, accept_from, notes) for each, rows in zip(datasets, predicted)]
+    return [_to_labels(dataset, predicted, accept_from, notes) for dataset, predicted in pairs]
 
 
-def _accepted(
-    dataset: Dataset, predicted: Mask, accept_from: float | None, notes: Notes
+def _to_labels(
+    dataset: Dataset, is_predicted_image: Mask, accept_from: float | None, notes: Notes
 ) -> Dataset:
-    proposed = predicted[dataset.image_ids]
+    predictions = is_predicted_image[dataset.image_ids]
     if accept_from is None:
-        refused = proposed
-        notes.add_boxes(UNREVIEWED, dataset, refused)
+        rejected = predictions
+        notes.add_boxes(UNREVIEWED, dataset, rejected)
     else:
-        refused = proposed & (dataset.scores < accept_from)
-        notes.add_boxes(BELOW, dataset, refused)
-    # Without its score, a box is a label in every format that it goes on to.
-    answered = images_by(dataset, "person")[dataset.image_ids] & dataset.has("score")
-    accepted = (proposed | answered) & ~refused
+        rejected = predictions & (dataset.scores < accept_from)
+        notes.add_boxes(BELOW_SCORE, dataset, rejected)
+    reviewed = images_by(dataset, "person")[dataset.image_ids] & dataset.has("score")
+    accepted = (predictions | reviewed) & ~rejected
     notes.add_boxes(ACCEPTED, dataset, accepted)
-    if not (predicted.any() or accepted.any()):
+    if not (is_predicted_image.any() or accepted.any()):
         return dataset
+
+    # Without its score, a box is a label in every format that it goes on to.
     scores = pa.array(dataset.scores, mask=accepted | ~dataset.has("score"))
-    dataset = dataset.with_annotations(score=scores).select_annotations(~refused)
-    unknown = predicted & (np.diff(dataset.offsets) == 0)
-    notes.add_images(UNLABELLED, dataset, unknown)
+    dataset = dataset.with_annotations(score=scores).select_annotations(~rejected)
+    unlabelled = is_predicted_image & (np.diff(dataset.offsets) == 0)
+    notes.add_images(UNLABELLED, dataset, unlabelled)
     texts = dataset.images["extras"].to_pylist()
     without_author = {text: extras.without(text, extras.OWN) for text in set(texts)}
     return dataset.with_images(
-        labelled=dataset.labelled & ~unknown, extras=list(map(without_author.get, texts))
+        labelled=dataset.labelled & ~unlabelled, extras=[without_author[text] for text in texts]
     )

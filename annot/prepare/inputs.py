@@ -1,57 +1,86 @@
-"""Reading the several datasets that one command is given."""
+"""Reading the datasets that an operation is given, each with its own images and class list."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from annot.converters.options import ReadOptions
+from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.api import read_with
 from annot.errors import DataError, UsageError
+from annot.logs import unlogged
 from annot.schema.dataset import Dataset
 
-OWN = "-"
-"""In the place of a path: this dataset has its own."""
+PerInput = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | None] | None
+"""One path for the datasets that lack their own, or a list with a path or None for each dataset."""
+
+
+def with_class_list(options: ReadOptions, class_list: str | os.PathLike[str] | None) -> ReadOptions:
+    """For the functions whose own `classes` hides the reading option of that name."""
+    return options if class_list is None else replace(options, classes=Path(class_list))
 
 
 def read_inputs(
-    sources: Sequence[str], options: ReadOptions, image_dirs: Sequence[str], classes: Sequence[str]
+    sources: Sequence[Data],
+    options: ReadOptions,
+    image_dir: PerInput = None,
+    classes: PerInput = None,
 ) -> list[Dataset]:
-    """`image_dirs` and `classes` have a path for each source, or one for those that lack their own."""
-
     @cache
-    def alone(source: str) -> Dataset | None:
+    def read_unaided(index: int) -> Dataset | None:
+        """What a source has by itself, if it can be read so."""
         try:
-            return read_with(source, replace(options, skip_invalid=True))
+            with unlogged():
+                return read_with(sources[index], replace(options, skip_invalid=True))
         except DataError:
             return None
 
-    def for_each(
-        given: Sequence[str], flag: str, has_own: Callable[[Dataset], object]
+    def path_for_each(
+        given: PerInput, flag: str, has_own: Callable[[Dataset], bool]
     ) -> list[Path | None]:
-        paths = [None if each == OWN else Path(each) for each in given]
+        paths = _as_paths(given)
         if len(paths) == len(sources):
             return paths
         if not any(paths):
             return [None] * len(sources)
-        advice = f"Give {flag} once for each dataset, in order, with {OWN} for none."
+        advice = f"Give {flag} once for each dataset, in order, with - (in Python, None) for none."
         if len(paths) > 1:
             raise UsageError(advice)
-        paths = [None if each and has_own(each) else paths[0] for each in map(alone, sources)]
+
+        def lacks_own(index: int) -> bool:
+            if isinstance(sources[index], Dataset):
+                return False
+            dataset = read_unaided(index)
+            return dataset is None or not has_own(dataset)
+
+        paths = [paths[0] if lacks_own(index) else None for index in range(len(sources))]
         if not any(paths):
             raise UsageError(f"No dataset lacks what {flag} gives, so which is it for? {advice}")
         return paths
 
-    folders = for_each(image_dirs, "--image-dir", lambda dataset: dataset.has_pixels.any())
-    lists = for_each(classes, "--classes", _names_its_indices)
-    alone.cache_clear()
+    image_dirs = path_for_each(image_dir, "--image-dir", _has_images)
+    class_lists = path_for_each(classes, "--classes", _has_class_list)
+    read_unaided.cache_clear()
     return [
-        read_with(source, replace(options, image_dir=folder, classes=listed))
-        for source, folder, listed in zip(sources, folders, lists)
+        read_with(source, replace(options, image_dir=folder, classes=class_list))
+        for source, folder, class_list in zip(sources, image_dirs, class_lists)
     ]
 
 
-def _names_its_indices(dataset: Dataset) -> bool:
-    """Another list would give such a dataset's boxes other classes."""
+def _as_paths(given: PerInput) -> list[Path | None]:
+    if given is None:
+        return []
+    if isinstance(given, str | os.PathLike):
+        return [Path(given)]
+    return [None if each is None else Path(each) for each in given]
+
+
+def _has_images(dataset: Dataset) -> bool:
+    return bool(dataset.has_pixels.any())
+
+
+def _has_class_list(dataset: Dataset) -> bool:
+    """Whether it names its class indices. Another list would give its boxes other classes."""
     unnamed = any(finding.code == "class-unnamed" for finding in dataset.findings)
     return dataset.format in ("yolo", "darknet") and not unnamed

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from annot.arrays import Ints
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
 from annot.errors import UsageError
 from annot.matching import MATCH_IOU
 from annot.notes import Note, Notes
-from annot.prepare.accepting import as_labels
-from annot.prepare.outcome import recorded
-from annot.prepare.same_images import homes
+from annot.prepare.accepting import keep_accepted
+from annot.prepare.inputs import PerInput, read_inputs
+from annot.prepare.outcome import record_operation
+from annot.prepare.same_images import first_occurrences
 from annot.prepare.similar_names import similar_names
 from annot.runtime.progress import track
 from annot.schema.box_formats import PIXEL_ROUNDING, box_iou, same_box
@@ -22,6 +23,7 @@ from annot.schema.manifest import Manifest
 from annot.schema.rows import Annotation, Sample
 from annot.schema.rules import SCORE
 from annot.schema.splits import ordered_splits
+from annot.schema.tables import FLAGS
 
 SAME_IMAGE = Note(
     "images-joined",
@@ -57,60 +59,81 @@ SIMILAR = Note(
 UNSPLIT = Note(
     "images-without-split",
     "image",
-    "without a split, which `annot train` trains on and `annot split` deals",
+    "without a split, which `annot train` trains on and `annot split` assigns",
     "info",
 )
+
+# What a box can have beside its corners, and a format can lack.
+_OPTIONAL_FIELDS = (*FLAGS, "polygons", "rle", "keypoints", "rotation")
 
 
 def merge(
     *data: Data,
     update: bool = False,
     accept_from: float | None = None,
+    image_dir: PerInput = None,
+    classes: PerInput = None,
     reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
-    """An image that several have, by content, gets the union of their boxes.
+    """Merge datasets. An image that several have, by content, gets the union of their boxes.
 
     With `update` it gets the labels of the last one that has any for it, and keeps its name and
     split. A box that did not change keeps the fields that the later format could not hold.
 
     Beside labels, predictions are left out and their images are unlabelled. `accept_from` is the
     score from which they are taken as labels instead.
+
+    `image_dir` and `classes` each take a list with a path or None for each dataset, or one path
+    for the datasets that lack their own.
     """
     if not data:
         raise UsageError("Give the datasets to merge.")
     if accept_from is not None and not SCORE.holds(accept_from):
         raise UsageError(SCORE.complaint("accept_from", accept_from))
-    datasets, notes = [read_with(each, reading) for each in data], Notes()
-    whole, targets = concatenated(as_labels(datasets, accept_from, notes)), homes(datasets, update)
-    stays = targets == np.arange(len(whole))
-    notes.add_images(SAME_IMAGE, whole, ~stays)
-    involved = np.union1d(np.flatnonzero(~stays), targets[~stays])
-    merged = dict(zip(involved.tolist(), whole.select_images(involved)))
-    for row in track(np.flatnonzero(~stays).tolist(), "Merging"):
-        home = int(targets[row])
-        merged[home] = (_updated if update else _united)(merged[home], merged.pop(row), notes)
-    if merged:
-        rows = np.arange(len(whole))
-        rows[list(merged)] = len(whole) + np.arange(len(merged))
-        whole = concatenated([whole, Dataset.from_samples(merged.values(), whole.classes)])
-        whole = whole.select_images(rows[stays])
-    for _, both in similar_names(whole):
-        notes.add(SIMILAR, detail=both)
-    if len(whole.splits) > 1:
-        notes.add_images(UNSPLIT, whole, whole.in_split(None) & whole.labelled)
-    manifests = [dataset.manifest for dataset in datasets]
-    manifest = Manifest(
+    datasets = read_inputs(data, reading, image_dir, classes)
+    notes = Notes()
+    merged = concatenated(keep_accepted(datasets, accept_from, notes))
+    merged = _join_images(merged, first_occurrences(datasets, update), update, notes)
+    for _, description in similar_names(merged):
+        notes.add(SIMILAR, detail=description)
+    if len(merged.splits) > 1:
+        notes.add_images(UNSPLIT, merged, merged.in_split(None) & merged.labelled)
+    merged = merged.with_manifest(_merge_manifests([dataset.manifest for dataset in datasets]))
+    merged = merged.with_findings(finding for dataset in datasets for finding in dataset.findings)
+    return record_operation(merged, notes, "merge", update=update, accept_from=accept_from)
+
+
+def _join_images(dataset: Dataset, first_rows: Ints, update: bool, notes: Notes) -> Dataset:
+    """Join each image to its first occurrence. Only the images involved are built as rows."""
+    repeated = first_rows != np.arange(len(dataset))
+    notes.add_images(SAME_IMAGE, dataset, repeated)
+    if not repeated.any():
+        return dataset
+    involved = np.union1d(np.flatnonzero(repeated), first_rows[repeated])
+    samples = dict(zip(involved.tolist(), dataset.select_images(involved)))
+    combine = _update_labels if update else _unite_labels
+    for row in track(np.flatnonzero(repeated).tolist(), "Merging"):
+        first = int(first_rows[row])
+        samples[first] = combine(samples[first], samples.pop(row), notes)
+
+    # The joined images are appended, and then selected in the place of their first occurrences.
+    rows = np.arange(len(dataset))
+    rows[list(samples)] = len(dataset) + np.arange(len(samples))
+    joined = Dataset.from_samples(samples.values(), dataset.classes)
+    return concatenated([dataset, joined]).select_images(rows[~repeated])
+
+
+def _merge_manifests(manifests: Sequence[Manifest]) -> Manifest:
+    """Where several have extras of one format, the first one's are kept."""
+    return Manifest(
         tuple(source for each in manifests for source in each.sources),
         tuple(operation for each in manifests for operation in each.operations),
-        {family: fields for each in reversed(manifests) for family, fields in each.extras.items()},
+        {format: fields for each in reversed(manifests) for format, fields in each.extras.items()},
         inputs=tuple(path for each in manifests for path in each.inputs),
     )
-    findings = [finding for dataset in datasets for finding in dataset.findings]
-    whole = whole.with_manifest(manifest).with_findings(findings)
-    return recorded(whole, notes, "merge", update=update, accept_from=accept_from)
 
 
-def _twin(box: Annotation, among: Sequence[Annotation]) -> Annotation | None:
+def _find_same_box(box: Annotation, among: Sequence[Annotation]) -> Annotation | None:
     candidates = [each for each in among if each.label == box.label]
     if not candidates:
         return None
@@ -118,58 +141,54 @@ def _twin(box: Annotation, among: Sequence[Annotation]) -> Annotation | None:
     return candidates[same.argmax()] if same.any() else None
 
 
-def _united(first: Sample, second: Sample, notes: Notes) -> Sample:
-    added = [each for each in second.annotations if _twin(each, first.annotations) is None]
-    twins = [(each, _twin(each, second.annotations)) for each in first.annotations]
-    own = [each for each, twin in twins if twin is None]
-    kept = [_with_news(each, twin) if twin else each for each, twin in twins]
-    notes.add(SAME_BOX, count=len(second.annotations) - len(added))
-    if added and own:
-        new, old = (np.array([each.box.xyxy for each in side]) for side in (added, own))
-        disputed = (box_iou(new[:, None], old) >= MATCH_IOU).any(axis=1)
-        notes.add(CONFLICT, detail=first.path, count=int(disputed.sum()))
+def _unite_labels(first: Sample, second: Sample, notes: Notes) -> Sample:
+    kept, only_first = [], []
+    for box in first.annotations:
+        if match := _find_same_box(box, second.annotations):
+            kept.append(_fill_missing_fields(box, match))
+        else:
+            kept.append(box)
+            only_first.append(box)
+    only_second = [box for box in second.annotations if not _find_same_box(box, first.annotations)]
+    notes.add(SAME_BOX, count=len(second.annotations) - len(only_second))
+    if only_first and only_second:
+        old = np.array([each.box.xyxy for each in only_first])
+        new = np.array([each.box.xyxy for each in only_second])
+        conflicting = (box_iou(new[:, None], old) >= MATCH_IOU).any(axis=1)
+        notes.add(CONFLICT, detail=first.path, count=int(conflicting.sum()))
     splits = ordered_splits([first.split, second.split])
-    notes.add(TWO_SPLITS, detail=first.path, count=int(len(splits) == 2 and None not in splits))
+    if len(splits) == 2 and None not in splits:
+        notes.add(TWO_SPLITS, detail=first.path)
     labelled = first.labelled or second.labelled
-    return replace(first, annotations=(*kept, *added), split=splits[0], labelled=labelled)
+    return replace(first, annotations=(*kept, *only_second), split=splits[0], labelled=labelled)
 
 
-def _updated(first: Sample, second: Sample, notes: Notes) -> Sample:
+def _update_labels(first: Sample, second: Sample, notes: Notes) -> Sample:
     if not second.labelled:
         return first
-    left, objects = list(first.annotations), []
-    for each in second.annotations:
-        if twin := _twin(each, left):
-            left.remove(twin)
-            objects.append(replace(_with_news(twin, each), score=each.score))
+    unmatched = list(first.annotations)
+    boxes = []
+    for box in second.annotations:
+        if match := _find_same_box(box, unmatched):
+            unmatched.remove(match)
+            boxes.append(replace(_fill_missing_fields(match, box), score=box.score))
         else:
-            objects.append(replace(each, source_id=None))
-    notes.add(SAME_BOX, count=len(first.annotations) - len(left))
-    # Few formats hold crowd regions, so their absence is no verdict on them.
-    crowds = (
-        []
-        if any(each.crowd for each in second.annotations)
-        else [each for each in left if each.crowd]
-    )
-    notes.add(REPLACED, detail=first.path, count=len(left) - len(crowds))
+            boxes.append(replace(box, source_id=None))
+    notes.add(SAME_BOX, count=len(first.annotations) - len(unmatched))
+
+    # Few formats hold crowd regions, so labels without any do not mean that they were removed.
+    crowds = []
+    if not any(box.crowd for box in second.annotations):
+        crowds = [box for box in unmatched if box.crowd]
+    notes.add(REPLACED, detail=first.path, count=len(unmatched) - len(crowds))
     notes.add(UPDATED, detail=first.path)
-    split = first.split if first.labelled else first.split or second.split
-    return replace(first, annotations=(*objects, *crowds), split=split, labelled=True)
+    split = first.split
+    if split is None and not first.labelled:
+        split = second.split
+    return replace(first, annotations=(*boxes, *crowds), split=split, labelled=True)
 
 
-def _with_news(old: Annotation, new: Annotation) -> Annotation:
+def _fill_missing_fields(old: Annotation, new: Annotation) -> Annotation:
     """The old box, with any flag or shape that only the new one has."""
-    fields = (
-        "crowd",
-        "difficult",
-        "truncated",
-        "occluded",
-        "polygons",
-        "rle",
-        "keypoints",
-        "rotation",
-    )
-    news = {
-        name: getattr(new, name) for name in fields if getattr(new, name) and not getattr(old, name)
-    }
-    return replace(old, **news) if news else old
+    missing = [name for name in _OPTIONAL_FIELDS if getattr(new, name) and not getattr(old, name)]
+    return replace(old, **{name: getattr(new, name) for name in missing}) if missing else old

@@ -7,6 +7,7 @@ from annot.errors import UsageError
 from annot.settings import Settings
 
 USUAL_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+DEFAULT_TILE_SIZE = 640
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +23,7 @@ class SplitOptions(Settings):
         str | None, "Keep together the images whose paths give the same match of this regex."
     ] = None
     seed: Annotated[int, "The same seed gives the same split."] = 0
-    replace: Annotated[bool, "Deal every image anew, not only those without a split."] = False
+    replace: Annotated[bool, "Assign every image anew, not only those without a split."] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +42,10 @@ class FilterOptions(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TileOptions(Settings):
-    size: Annotated[int | None, "The side of a tile in pixels. Default: 640, unless resizing."] = (
-        None
-    )
-    overlap: Annotated[float, "The least share of a tile that its neighbour has too."] = 0.2
+    size: Annotated[
+        int | None, f"The side of a tile in pixels. Default: {DEFAULT_TILE_SIZE}, unless resizing."
+    ] = None
+    overlap: Annotated[float, "The minimum share of a tile that its neighbour has too."] = 0.2
     min_visible: Annotated[float, "The share of a box that a tile must show to keep it."] = 0.3
     resize: Annotated[int | None, "Scale each image's longer side to this, before any tiling."] = (
         None

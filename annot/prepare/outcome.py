@@ -1,4 +1,4 @@
-"""Finishing an operation."""
+"""The last step of every operation."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ from annot.notes import Notes
 from annot.schema.dataset import Dataset
 
 
-def recorded(result: Dataset, notes: Notes, name: str, /, **settings: Any) -> Dataset:
-    """The result with the operation in its manifest, and what it did among its findings."""
-    log_findings(notes.findings())
+def record_operation(result: Dataset, notes: Notes, name: str, /, **settings: Any) -> Dataset:
+    """The result with the operation in its manifest, and the notes logged and among its findings."""
+    findings = notes.findings()
+    log_findings(findings)
     given = {
         key: value for key, value in settings.items() if value is not None and value is not False
     }
-    return result.with_findings([*result.findings, *notes.findings()]).with_manifest(
-        result.manifest.after(name, **given)
-    )
+    manifest = result.manifest.after(name, **given)
+    return result.with_findings([*result.findings, *findings]).with_manifest(manifest)

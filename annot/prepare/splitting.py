@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.api import read_with
 from annot.duplicates.search import Duplicates
@@ -12,17 +13,20 @@ from annot.errors import DataError, UsageError
 from annot.notes import Note, Notes
 from annot.prepare.assignment import UNDEALT, Deal, Pairs, dealt
 from annot.prepare.options import USUAL_SHARES, SplitOptions
-from annot.prepare.outcome import recorded
+from annot.prepare.outcome import record_operation
 from annot.schema.dataset import Dataset
 
 KEPT = Note(
-    "splits-kept", "image", "left in the split that it had; --replace deals all anew", "info"
+    "splits-kept", "image", "left in the split that it had; --replace assigns all anew", "info"
 )
 OFF_SHARE = Note("share-not-met", "split", "given another share, to keep images together")
 EMPTY_PART = Note("empty-split", "split", "left empty, as there are too few images or groups")
 
 # A split is said to miss its share if it is off by this much of all images.
-_NOTABLE = 0.05
+_SHARE_TOLERANCE = 0.05
+# Shares that are worked out lose their float error, as the manifest records them.
+_SHARE_DECIMALS = 9
+_SUM_TOLERANCE = 1e-6
 
 
 def split(
@@ -30,80 +34,82 @@ def split(
 ) -> Dataset:
     """A seeded split, stratified over classes, that keeps copies and related images together.
 
-    Where some images have a split and others have none, only those others are dealt.
+    Where some images have a split and others have none, only those others are assigned.
     """
-    dataset, notes = read_with(dataset, reading), Notes()
-    names, shares = _parts(settings, len(dataset))
-    new = np.ones(len(dataset), bool)
-    if len(dataset.splits) > 1 and not settings.replace:
-        new = dataset.in_split(None)
-        if not new.any():
-            present = ", ".join(map(str, dataset.splits))
-            raise DataError(
-                f"The data has splits already ({present}). Pass --replace to split anew."
-            )
-        notes.add(KEPT, count=int((~new).sum()))
-        if settings == SplitOptions(seed=settings.seed, group_by=settings.group_by):
-            shares = _present_shares(dataset) or shares
-    wanted = dict.fromkeys(names, 0.0)
-    for name, share in zip(names, shares):
-        wanted[name] += share / sum(shares)
-    names = [*names, *(name for name in dataset.splits if name and name not in names)]
-    given = np.full(len(dataset), UNDEALT)
+    dataset = read_with(dataset, reading)
+    if settings.folds is None and settings.val_fold is None:
+        names, shares = list(USUAL_SHARES), _requested_shares(settings)
+    else:
+        names = _fold_names(settings, len(dataset))
+        shares = [1] * len(names)
+
+    notes = Notes()
+    is_new = _images_to_assign(dataset, settings.replace)
+    notes.add(KEPT, count=int((~is_new).sum()))
+    no_shares_given = settings == SplitOptions(seed=settings.seed, group_by=settings.group_by)
+    if no_shares_given and not is_new.all():
+        shares = _existing_shares(dataset) or shares
+
+    part_names = [*names, *(name for name in dataset.splits if name and name not in names)]
+    existing = np.full(len(dataset), UNDEALT)
     for name in filter(None, dataset.splits):
-        given[dataset.in_split(name) & ~new] = names.index(name)
-    bound = _same_match(dataset, settings.group_by)
-    parts = dealt(dataset, Deal(shares, settings.seed, given), Duplicates.of(dataset), notes, bound)
-    result = dataset.with_images(split=[names[part] for part in parts.tolist()])
-    for name, share in wanted.items():
-        held = result.in_split(name)
-        if share and not held.any():
-            notes.add(EMPTY_PART, detail=name)
-        elif abs(held[new].sum() - share * new.sum()) > max(_NOTABLE * len(dataset), 1):
-            notes.add(OFF_SHARE, detail=f"{name} {held[new].mean():.0%} for {share:.0%}")
-    return recorded(
-        result,
-        notes,
-        "split",
-        **asdict(settings) | ({} if settings.folds else dict(zip(names, shares))),
-    )
+        existing[dataset.in_split(name) & ~is_new] = part_names.index(name)
+    inseparable = _pairs_with_same_match(dataset, settings.group_by)
+    plan = Deal(shares, settings.seed, existing)
+    parts = dealt(dataset, plan, Duplicates.of(dataset), notes, inseparable)
+    result = dataset.with_images(split=[part_names[part] for part in parts.tolist()])
+    _note_missed_shares(result, is_new, names, shares, notes)
+
+    used_settings = asdict(settings)
+    if not settings.folds:
+        used_settings.update(zip(names, shares))
+    return record_operation(result, notes, "split", **used_settings)
 
 
-def _present_shares(dataset: Dataset) -> list[float] | None:
+def _requested_shares(settings: SplitOptions) -> list[float]:
+    """Those of train, val and test. The ones that are not given divide the rest as by default."""
+    shares = {name: getattr(settings, name) for name in USUAL_SHARES}
+    not_given = [name for name, share in shares.items() if share is None]
+    rest = max(1 - sum(share for share in shares.values() if share is not None), 0)
+    default_total = sum(USUAL_SHARES[name] for name in not_given)
+    for name in not_given:
+        shares[name] = round(rest * USUAL_SHARES[name] / default_total, _SHARE_DECIMALS)
+    if not (min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < _SUM_TOLERANCE):
+        given = ", ".join(f"{name} {share:g}" for name, share in shares.items())
+        raise UsageError(f"The shares must be 0 or more and add up to 1; got {given}.")
+    return list(shares.values())
+
+
+def _fold_names(settings: SplitOptions, image_count: int) -> list[str]:
+    """The split that each fold becomes."""
+    folds = settings.folds or 0
+    numbers = range(1, folds + 1)
+    if not 2 <= folds <= image_count or settings.val_fold not in (None, *numbers):
+        raise UsageError(
+            "--folds must be from 2 to the number of images, and --val-fold one of them."
+        )
+    if settings.val_fold is None:
+        return [f"fold{number}" for number in numbers]
+    return ["val" if number == settings.val_fold else "train" for number in numbers]
+
+
+def _images_to_assign(dataset: Dataset, replace: bool) -> Mask:
+    if replace or len(dataset.splits) <= 1:
+        return np.ones(len(dataset), bool)
+    without_split = dataset.in_split(None)
+    if not without_split.any():
+        present = ", ".join(map(str, dataset.splits))
+        raise DataError(f"The data has splits already ({present}). Pass --replace to split anew.")
+    return without_split
+
+
+def _existing_shares(dataset: Dataset) -> list[float] | None:
     """Those of train, val and test, if the data has at least the first two."""
     sizes = [int(dataset.in_split(name).sum()) for name in USUAL_SHARES]
     return [size / sum(sizes) for size in sizes] if all(sizes[:2]) else None
 
 
-def _parts(settings: SplitOptions, images: int) -> tuple[list[str], list[float]]:
-    if settings.folds is not None or settings.val_fold is not None:
-        folds, chosen = settings.folds or 0, settings.val_fold
-        if not 2 <= folds <= images or not 1 <= (1 if chosen is None else chosen) <= folds:
-            raise UsageError(
-                "--folds must be from 2 to the number of images, and --val-fold one of them."
-            )
-        numbers = range(1, folds + 1)
-        return [
-            f"fold{n}" if chosen is None else "val" if n == chosen else "train" for n in numbers
-        ], [1] * folds
-    stated = {
-        name: share for name in USUAL_SHARES if (share := getattr(settings, name)) is not None
-    }
-    rest, usual = (
-        max(1 - sum(stated.values()), 0),
-        sum(USUAL_SHARES[n] for n in USUAL_SHARES if n not in stated),
-    )
-    shares = {
-        name: stated[name] if name in stated else round(rest * share / usual, 9)
-        for name, share in USUAL_SHARES.items()
-    }
-    if not (min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < 1e-6):
-        given = ", ".join(f"{name} {share:g}" for name, share in shares.items())
-        raise UsageError(f"The shares must be 0 or more and add up to 1; got {given}.")
-    return list(shares), list(shares.values())
-
-
-def _same_match(dataset: Dataset, pattern: str | None) -> Pairs:
+def _pairs_with_same_match(dataset: Dataset, pattern: str | None) -> Pairs:
     """Each image whose path matches, with the first that gives the same match."""
     if pattern is None:
         return []
@@ -114,9 +120,26 @@ def _same_match(dataset: Dataset, pattern: str | None) -> Pairs:
         raise UsageError(f"--group-by is not a regular expression: {error}") from None
     if not any(matches):
         raise UsageError(f"--group-by {pattern!r} matches no path, such as {paths[0]!r}.")
-    firsts: dict[object, int] = {}
-    return [
-        (firsts.setdefault(match.groups() or match[0], row), row)
-        for row, match in enumerate(matches)
-        if match
-    ]
+    first_rows: dict[object, int] = {}
+    pairs = []
+    for row, match in enumerate(matches):
+        if match:
+            first = first_rows.setdefault(match.groups() or match[0], row)
+            pairs.append((first, row))
+    return pairs
+
+
+def _note_missed_shares(
+    result: Dataset, is_new: Mask, names: list[str], shares: list[float], notes: Notes
+) -> None:
+    # Several folds can have one name.
+    targets = dict.fromkeys(names, 0.0)
+    for name, share in zip(names, shares):
+        targets[name] += share / sum(shares)
+    tolerance = max(_SHARE_TOLERANCE * len(result), 1)
+    for name, target in targets.items():
+        in_split = result.in_split(name)
+        if target and not in_split.any():
+            notes.add(EMPTY_PART, detail=name)
+        elif abs(in_split[is_new].sum() - target * is_new.sum()) > tolerance:
+            notes.add(OFF_SHARE, detail=f"{name} {in_split[is_new].mean():.0%} for {target:.0%}")

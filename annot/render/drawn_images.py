@@ -7,9 +7,12 @@ from annot.files.marker import Marker
 from annot.images.decoding import encoded_drawing
 from annot.output.staging import staged_folder
 from annot.render.colors import class_colors
-from annot.render.drawing import draw_objects, picture_of
+from annot.render.drawing import draw_objects, load_picture
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
+
+# Larger images are scaled down to this.
+_MAX_SIDE = 2400
 
 
 def save_drawn(dataset: Dataset, folder: Path) -> None:
@@ -19,7 +22,8 @@ def save_drawn(dataset: Dataset, folder: Path) -> None:
         for sample, stem in zip(track(dataset, "Drawing"), distinct_stems(dataset)):
             if sample.width and sample.height:
                 size = sample.width, sample.height
-                picture = picture_of(sample, None if max(size) <= 2400 else (2400, 2400))
+                within_wh = (_MAX_SIDE, _MAX_SIDE) if max(size) > _MAX_SIDE else None
+                picture = load_picture(sample, within_wh)
                 (root / stem).parent.mkdir(parents=True, exist_ok=True)
                 drawn = draw_objects(picture, size, sample.annotations, colors)
                 (root / f"{stem}.jpg").write_bytes(encoded_drawing(drawn, "JPEG"))

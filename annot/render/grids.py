@@ -1,28 +1,84 @@
 """Sample grids: images with their labels, truth beside prediction, or crops by class."""
 
+import io
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from annot.converters.options import Data, ReadOptions
-from annot.errors import DataError
+from annot.errors import DataError, OutputError, UsageError
 from annot.evaluation.inputs import load_sides
 from annot.evaluation.options import ThresholdOptions
+from annot.images.decoding import encoded_drawing
+from annot.output.staging import save_sealed
+from annot.prepare.inputs import with_class_list
 from annot.render.colors import Rgb, class_colors
 from annot.render.crops import close_up
-from annot.render.drawing import draw_objects, frame_of, picture_of
-from annot.render.options import GridOptions
+from annot.render.drawing import (
+    DEFAULT_HEIGHT,
+    DEFAULT_WIDTH,
+    draw_objects,
+    frame_size,
+    load_picture,
+)
+from annot.render.options import DEFAULT_SAMPLES, GridOptions
 from annot.render.sampling import covering_images
-from annot.render.sheet import Cell, Grid, compose
+from annot.render.sheet import Cell, compose_sheet
 from annot.runs import Run
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset
-from annot.schema.rows import Annotation, Sample
+from annot.schema.rows import Sample
 
-_CELL_SIDE, _CROP_SIDE = 440, 140
-_MOST_CROP_ROWS = 30
+_IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+# Cells have the median shape of their images, within these ratios of width to height.
+_CELL_SIDE = 440
+_MIN_ASPECT, _MAX_ASPECT = 0.5, 2
+# By default a row has this many cells, or more if that makes the grid square.
+_MIN_ROW_CELLS = 4
+_CROP_SIDE = 140
+_CROP_CONTEXT = 1.25
+_DEFAULT_CROPS_PER_CLASS = 10
+_MAX_CROP_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A finished sheet. `paths` names the images on it. It shows itself in a notebook."""
+
+    image: Image.Image
+    paths: tuple[str, ...]
+    source: Dataset = field(repr=False, compare=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a PNG or JPEG. It replaces only a file that annot wrote and that is unchanged.
+
+        It never replaces an image of the dataset that it was drawn from.
+        """
+        path = Path(path)
+        image_format = _IMAGE_FORMATS.get(path.suffix.lower())
+        if image_format is None:
+            raise UsageError(f"A grid is saved as .png or .jpg; got {path}.")
+        if path.exists() and _is_image_of(self.source, path):
+            raise OutputError(f"{path} is one of the dataset's images. Choose another name.")
+        save_sealed(encoded_drawing(self.image, image_format), path)
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        self.image.save(content, "PNG", compress_level=1)
+        return content.getvalue()
+
+
+def _is_image_of(dataset: Dataset, path: Path) -> bool:
+    """Only files with its name are looked up on disk, as a dataset can have millions."""
+    names = (path.name, path.resolve().name)
+    files = dataset.images["file"].drop_null().to_pylist()
+    candidates = (file for file in files if file.endswith(names))
+    return any(os.path.exists(file) and path.samefile(file) for file in candidates)
 
 
 def grid(
@@ -31,94 +87,134 @@ def grid(
     *,
     classes: Sequence[str] | str = (),
     split: str | None = None,
+    class_list: str | os.PathLike[str] | None = None,
     settings: GridOptions = GridOptions(),
     reading: ReadOptions = ReadOptions(skip_invalid=True),
 ) -> Grid:
     """Draw samples, of some `classes` or one `split` if given.
 
-    For a run, or with predictions, each image is shown twice: truth beside prediction.
+    For a run, or with predictions, each image is shown twice: truth beside prediction. Records
+    that cannot be read are logged and skipped. `class_list` is the file of class names that
+    `--classes` gives to the reader.
     """
-    dataset, predictions = load_sides(data, predictions, replace(reading, split=split))
-    if predictions is not None:
-        from annot.evaluation.api import evaluation_of
-
-        evaluation = evaluation_of(
-            dataset, predictions, split, ThresholdOptions(threshold=settings.threshold)
-        )
-        dataset = evaluation.paired.truth
-        predictions = evaluation.paired.predictions.select_annotations(evaluation.counted)
-    elif split is not None:
-        dataset = dataset.select_split(split)
+    reading = replace(with_class_list(reading, class_list), split=split)
+    source, predictions = load_sides(data, predictions, reading)
+    threshold = 0.0
+    if predictions is None:
+        dataset = source if split is None else source.select_split(split)
+    else:
+        dataset, predictions, threshold = _pair_with_truth(source, predictions, split, settings)
     colors = class_colors(dataset.class_names, settings.palette)
     if classes:
-        dataset, predictions = _narrowed(dataset, predictions, classes)
+        dataset, predictions = _select_classes(dataset, predictions, classes)
     if not len(dataset):
         raise DataError("There is no image to show.")
     if settings.crops:
-        return _crops(dataset if predictions is None else predictions, settings, colors)
+        cropped = dataset if predictions is None else predictions
+        image, paths = _draw_crops(cropped, settings, colors)
+    else:
+        image, paths = _draw_samples(dataset, predictions, threshold, settings, colors)
+    return Grid(image, tuple(paths), source)
 
-    rows = covering_images(
-        dataset, settings.samples or (12 if predictions is None else 6), settings.seed
-    )
+
+def _pair_with_truth(
+    truth: Dataset, predictions: Dataset, split: str | None, settings: GridOptions
+) -> tuple[Dataset, Dataset, float]:
+    """The truth and the predictions that reach the threshold, image by image, and that threshold."""
+    from annot.evaluation.api import evaluation_of
+
+    choice = ThresholdOptions(threshold=settings.threshold)
+    evaluation = evaluation_of(truth, predictions, split, choice)
+    shown = evaluation.paired.predictions.select_annotations(evaluation.counted)
+    return evaluation.paired.truth, shown, evaluation.threshold
+
+
+def _select_classes(
+    dataset: Dataset, predictions: Dataset | None, classes: Sequence[str] | str
+) -> tuple[Dataset, Dataset | None]:
+    """Only these classes, and the images that have one in their labels or predictions."""
+    keep = named_classes(dataset, classes)
+    dataset = dataset.select_classes(keep)
+    has_boxes = np.diff(dataset.offsets) > 0
+    if predictions is not None:
+        predictions = predictions.select_classes(keep)
+        has_boxes |= np.diff(predictions.offsets) > 0
+        predictions = predictions.select_images(has_boxes)
+    return dataset.select_images(has_boxes), predictions
+
+
+def _draw_samples(
+    dataset: Dataset,
+    predictions: Dataset | None,
+    threshold: float,
+    settings: GridOptions,
+    colors: Mapping[str, Rgb],
+) -> tuple[Image.Image, list[str]]:
+    cells_per_image = 1 if predictions is None else 2
+    count = settings.samples or DEFAULT_SAMPLES // cells_per_image
+    rows = covering_images(dataset, count, settings.seed)
     samples = [dataset[row] for row in rows]
-    aspect = float(np.clip(np.median([(s.width or 4) / (s.height or 3) for s in samples]), 0.5, 2))
-    cell_wh = round(_CELL_SIDE * min(aspect, 1)), round(_CELL_SIDE / max(aspect, 1))
-    cells, shown = [], set()
+    cell_wh = _cell_size(samples)
+    cells = []
+    shown_classes = set()
     for row, sample in zip(rows, samples):
-        picture = picture_of(sample, cell_wh)
-        sides: dict[str, Sequence[Annotation]] = {_caption(sample): sample.annotations}
-        if predictions is not None:
-            predicted = f"predicted, score {evaluation.threshold:.2f} or more"
-            sides = {
+        if predictions is None:
+            panels = {_caption(sample): sample.annotations}
+        else:
+            panels = {
                 f"truth: {sample.path}": sample.annotations,
-                predicted: predictions[row].annotations,
+                f"predicted, score {threshold:.2f} or more": predictions[row].annotations,
             }
-        for caption, objects in sides.items():
-            cells.append(Cell(draw_objects(picture, frame_of(sample), objects, colors), caption))
-            shown |= {each.label for each in objects}
-    per_image = len(cells) // len(rows)
-    usual = min(len(rows), max(4, round(len(rows) ** 0.5)) // per_image)
-    columns = per_image * (settings.columns or usual)
+        picture = load_picture(sample, cell_wh)
+        for caption, objects in panels.items():
+            cells.append(Cell(draw_objects(picture, frame_size(sample), objects, colors), caption))
+            shown_classes |= {each.label for each in objects}
+
+    default_cells = max(_MIN_ROW_CELLS, round(len(rows) ** 0.5))
+    images_per_line = settings.columns or min(len(rows), default_cells // cells_per_image)
+    columns = images_per_line * cells_per_image
     lines = [cells[start : start + columns] for start in range(0, len(cells), columns)]
-    legend = {name: colors[name] for name in dataset.class_names if name in shown}
-    return Grid(compose(lines, cell_wh, legend), tuple(sample.path for sample in samples))
+    legend = {name: colors[name] for name in dataset.class_names if name in shown_classes}
+    return compose_sheet(lines, cell_wh[0], legend), [sample.path for sample in samples]
+
+
+def _cell_size(samples: Sequence[Sample]) -> tuple[int, int]:
+    aspects = [(each.width or DEFAULT_WIDTH) / (each.height or DEFAULT_HEIGHT) for each in samples]
+    aspect = float(np.clip(np.median(aspects), _MIN_ASPECT, _MAX_ASPECT))
+    return round(_CELL_SIDE * min(aspect, 1)), round(_CELL_SIDE / max(aspect, 1))
 
 
 def _caption(sample: Sample) -> str:
-    notes = [sample.split, None if sample.labelled else "unlabelled"]
-    return "  ·  ".join(filter(None, [sample.path, *notes]))
+    parts = [sample.path]
+    if sample.split:
+        parts.append(sample.split)
+    if not sample.labelled:
+        parts.append("unlabelled")
+    return "  ·  ".join(parts)
 
 
-def _narrowed(
-    dataset: Dataset, predictions: Dataset | None, classes: Sequence[str] | str
-) -> tuple[Dataset, Dataset | None]:
-    """Only these classes, and the images that have one."""
-    keep = named_classes(dataset, classes)
-    sides = [each.select_classes(keep) for each in (dataset, predictions) if each is not None]
-    occupied = np.any([np.diff(each.offsets) > 0 for each in sides], axis=0)
-    sides = [each.select_images(occupied) for each in sides]
-    return sides[0], sides[1] if predictions is not None else None
-
-
-def _crops(dataset: Dataset, settings: GridOptions, colors: Mapping[str, Rgb]) -> Grid:
-    random, boxes = np.random.default_rng(settings.seed), dataset.boxes(BoxFormat.XYXY)
-    usable = np.asarray(dataset.images["file"].is_valid())[dataset.image_ids] & (
-        box_areas(boxes) > 0
-    )
+def _draw_crops(
+    dataset: Dataset, settings: GridOptions, colors: Mapping[str, Rgb]
+) -> tuple[Image.Image, list[str]]:
+    """A line of random objects for each of the commonest classes."""
+    rng = np.random.default_rng(settings.seed)
+    boxes = dataset.boxes(BoxFormat.XYXY)
+    has_file = np.asarray(dataset.images["file"].is_valid())
+    usable = has_file[dataset.image_ids] & (box_areas(boxes) > 0)
     counts = class_counts(dataset)
     lines, legend, paths = [], {}, []
-    for index in sorted(np.argsort(-counts, kind="stable")[:_MOST_CROP_ROWS].tolist()):
-        rows = random.permutation(np.flatnonzero(usable & (dataset.category_ids == index)))
-        name, line = dataset.class_names[index], []
-        for row in rows[: settings.samples or 10].tolist():
+    for index in sorted(np.argsort(-counts, kind="stable")[:_MAX_CROP_CLASSES].tolist()):
+        name = dataset.class_names[index]
+        rows = rng.permutation(np.flatnonzero(usable & (dataset.category_ids == index)))
+        line = []
+        for row in rows[: settings.samples or _DEFAULT_CROPS_PER_CLASS].tolist():
             sample = dataset[int(dataset.image_ids[row])]
-            line.append(
-                Cell(close_up(sample, [(boxes[row], colors[name])], _CROP_SIDE, context=1.25))
-            )
+            outline = boxes[row], colors[name]
+            line.append(Cell(close_up(sample, [outline], _CROP_SIDE, _CROP_CONTEXT)))
             paths.append(sample.path)
         if line:
             lines.append(line)
             legend[f"{name} ({counts[index]:,})"] = colors[name]
     if not lines:
         raise DataError("There is no box on an image that was found, so nothing to crop.")
-    return Grid(compose(lines, (_CROP_SIDE, _CROP_SIDE), legend, keyed=True), tuple(paths))
+    return compose_sheet(lines, _CROP_SIDE, legend, legend_by_row=True), paths

@@ -8,6 +8,8 @@ from annot.errors import UsageError
 from annot.settings import Names, Settings
 
 Palette = Names | Mapping[str, str]
+DEFAULT_SAMPLES = 12
+_MAX_SAMPLES = 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,5 +28,6 @@ class GridOptions(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("samples", "columns"):
-            if (value := getattr(self, name)) is not None and not 1 <= value <= 400:
-                raise UsageError(f"{name} must be from 1 to 400; got {value}")
+            value = getattr(self, name)
+            if value is not None and not 1 <= value <= _MAX_SAMPLES:
+                raise UsageError(f"{name} must be from 1 to {_MAX_SAMPLES}; got {value}")

@@ -25,10 +25,8 @@ class Page:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("annot.render"), autoescape=True, trim_blocks=True
         )
-        environment.filters["score"] = lambda value: (
-            "-" if value is None or value < 0 else f"{value:.3f}"
-        )
-        environment.filters["address"] = _address
+        environment.filters["score"] = _format_score
+        environment.filters["address"] = _data_uri
         return cls(environment.get_template(template).render(values))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -39,8 +37,13 @@ class Page:
         return f'<iframe srcdoc="{html.escape(self.html)}" width="100%" height="720" style="border:0"></iframe>'
 
 
-def _address(picture: bytes | Image.Image) -> str:
-    """A data URI, of a PNG's bytes or of a photograph."""
+def _format_score(value: float | None) -> str:
+    """As in COCO, a negative metric is one that does not apply."""
+    return "-" if value is None or value < 0 else f"{value:.3f}"
+
+
+def _data_uri(picture: bytes | Image.Image) -> str:
+    """Bytes are a finished PNG. An image is a photograph, which JPEG suits."""
     if isinstance(picture, bytes):
         return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
     content = io.BytesIO()

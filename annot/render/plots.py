@@ -14,41 +14,48 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
-MOST_CURVES, MOST_CONFUSED = 12, 20
+# Only so many of the commonest classes are plotted.
+MOST_CURVES = 12
+MOST_CONFUSED = 20
+_DPI = 130
+# From this share up, a cell of the confusion matrix is dark enough to need white text.
+_DARK_CELL = 0.55
+# The counts in its cells have this font size, or less if a row would then exceed its points.
+_CELL_FONT_SIZE, _ROW_POINTS = 10, 140
+_SIZE_BIN_EDGES, _POSITION_BINS = 60, 24
 
 
 def _png(figure: Figure) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=130)
+    figure.savefig(content, format="png", dpi=_DPI)
     return content.getvalue()
 
 
-def _axes(size: tuple[float, float]) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=size, layout="constrained")
+def _new_figure(size_inches: tuple[float, float] = (6.4, 4.6)) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=size_inches, layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
-def _commonest(evaluation: Evaluation, most: int) -> list[int]:
-    counts = class_counts(evaluation.paired.truth)
-    return sorted(
-        index for index in np.argsort(-counts, kind="stable")[:most].tolist() if counts[index]
-    )
+def _commonest_classes(dataset: Dataset, limit: int) -> list[int]:
+    counts = class_counts(dataset)
+    commonest = np.argsort(-counts, kind="stable")[:limit].tolist()
+    return sorted(index for index in commonest if counts[index])
 
 
 def precision_recall(evaluation: Evaluation) -> bytes:
     names = evaluation.paired.truth.class_names
-    colors, (figure, axes) = class_colors(names), _axes((6.4, 4.6))
-    shown = _commonest(evaluation, MOST_CURVES)
-    lines = [
-        axes.plot(
-            RECALL_LEVELS, evaluation.curves[i].precisions(), color=np.divide(colors[names[i]], 255)
-        )[0]
-        for i in shown
-    ]
+    colors = class_colors(names)
+    shown = _commonest_classes(evaluation.paired.truth, MOST_CURVES)
+    figure, axes = _new_figure()
+    lines = []
+    for index in shown:
+        color = np.divide(colors[names[index]], 255)
+        lines += axes.plot(RECALL_LEVELS, evaluation.curves[index].precisions(), color=color)
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     axes.grid(alpha=0.25)
+    # Names are set afterwards, each with a font that has its letters.
     legend = figure.legend(lines, ["."] * len(lines), loc="outside right center", frameon=False)
     for text, index in zip(legend.get_texts(), shown):
         text.update(font_properties(names[index]))
@@ -57,25 +64,21 @@ def precision_recall(evaluation: Evaluation) -> bytes:
 
 def confusion_matrix(evaluation: Evaluation) -> bytes:
     """Shaded by each true class's share, with the counts written in."""
-    names, whole = evaluation.paired.truth.class_names, evaluation.confusion_matrix
-    shown = [*_commonest(evaluation, MOST_CONFUSED), len(names)]
-    table, (figure, axes) = whole[np.ix_(shown, shown)], _axes((6.4, 5.4))
-    shares = table / whole[shown].sum(axis=1, keepdims=True).clip(min=1)
+    names = [*evaluation.paired.truth.class_names, "(none)"]
+    shown = [*_commonest_classes(evaluation.paired.truth, MOST_CONFUSED), len(names) - 1]
+    rows = evaluation.confusion_matrix[shown]
+    counts = rows[:, shown]
+    shares = counts / rows.sum(axis=1, keepdims=True).clip(min=1)
+    figure, axes = _new_figure((6.4, 5.4))
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for row, column in np.argwhere(table).tolist():
-        color = "white" if shares[row, column] > 0.55 else "black"
-        axes.text(
-            column,
-            row,
-            str(table[row, column]),
-            ha="center",
-            va="center",
-            color=color,
-            fontsize=min(10, 140 / len(shown)),
-        )
+    font_size = min(_CELL_FONT_SIZE, _ROW_POINTS / len(shown))
+    for row, column in np.argwhere(counts).tolist():
+        color = "white" if shares[row, column] > _DARK_CELL else "black"
+        count = str(counts[row, column])
+        axes.text(column, row, count, ha="center", va="center", color=color, fontsize=font_size)
     axes.set(xlabel="predicted", ylabel="true")
-    labels = [font_properties(name) for name in (*(names[index] for index in shown[:-1]), "(none)")]
-    texts = [each["text"] for each in labels]
+    labels = [font_properties(names[index]) for index in shown]
+    texts = [label["text"] for label in labels]
     axes.set_xticks(range(len(shown)), texts, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(shown)), texts)
     for axis in (axes.xaxis, axes.yaxis):
@@ -85,13 +88,13 @@ def confusion_matrix(evaluation: Evaluation) -> bytes:
 
 
 def box_sizes(dataset: Dataset) -> bytes:
-    sides, (figure, axes) = dataset.boxes(BoxFormat.XYWH)[:, 2:].clip(min=1), _axes((6.4, 4.6))
-    edges = np.geomspace(1, sides.max(initial=10) * 1.05, 60)
-    counts = np.histogram2d(sides[:, 1], sides[:, 0], [edges, edges])[0]
-    figure.colorbar(
-        axes.pcolormesh(edges, edges, np.where(counts > 0, counts, np.nan), cmap="viridis"),
-        label="boxes",
-    )
+    sizes_wh = dataset.boxes(BoxFormat.XYWH)[:, 2:].clip(min=1)
+    # The axes span at least ten pixels, and end a little past the largest box.
+    edges = np.geomspace(1, sizes_wh.max(initial=10) * 1.05, _SIZE_BIN_EDGES)
+    counts = np.histogram2d(sizes_wh[:, 1], sizes_wh[:, 0], [edges, edges])[0]
+    figure, axes = _new_figure()
+    heatmap = axes.pcolormesh(edges, edges, np.where(counts > 0, counts, np.nan), cmap="viridis")
+    figure.colorbar(heatmap, label="boxes")
     axes.set(xscale="log", yscale="log", xlabel="width in pixels", ylabel="height in pixels")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")
@@ -100,10 +103,10 @@ def box_sizes(dataset: Dataset) -> bytes:
 
 
 def box_positions(dataset: Dataset) -> bytes:
-    centres, (figure, axes) = dataset.boxes(BoxFormat.CXCYWH_NORMALIZED)[:, :2], _axes((6.4, 4.6))
-    counts = np.histogram2d(centres[:, 1], centres[:, 0], 24, [[0, 1], [0, 1]])[0]
-    figure.colorbar(
-        axes.imshow(counts, extent=(0, 1, 1, 0), aspect="auto", cmap="viridis"), label="box centres"
-    )
+    centres = dataset.boxes(BoxFormat.CXCYWH_NORMALIZED)[:, :2]
+    counts = np.histogram2d(centres[:, 1], centres[:, 0], _POSITION_BINS, [[0, 1], [0, 1]])[0]
+    figure, axes = _new_figure()
+    heatmap = axes.imshow(counts, extent=(0, 1, 1, 0), aspect="auto", cmap="viridis")
+    figure.colorbar(heatmap, label="box centres")
     axes.set(xlabel="share of the width", ylabel="share of the height")
     return _png(figure)

@@ -1,23 +1,27 @@
 """Laying pictures out on a white sheet, with captions and a legend."""
 
-import io
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from annot.errors import UsageError
-from annot.images.decoding import encoded_drawing
-from annot.output.staging import save_sealed
 from annot.render.colors import Rgb
-from annot.render.text import typeset
+from annot.render.text import Text, typeset
 
-GAP = 14
-_MARGIN, _LINE = 24, 26
-_INK, _FAINT = (28, 32, 38), (96, 103, 112)
+# All lengths are in pixels.
+_MARGIN = 24
+_GAP = 14
+_LINE_HEIGHT = 26
+_CAPTION_HEIGHT = 22
+_CAPTION_FONT_SIZE, _CAPTION_COLOR = 13, (96, 103, 112)
+_LEGEND_FONT_SIZE, _LEGEND_COLOR = 16, (28, 32, 38)
+_MAX_LEGEND_TEXT_WIDTH = 220
+# An entry of the legend is a swatch of colour, and its text so far from the swatch's left edge.
+_SWATCH_SIDE, _SWATCH_RADIUS, _TEXT_INDENT = 16, 3, 24
+_ENTRY_GAP = 24
+_FIRST_LINE_MIDDLE = _MARGIN + 7
+
+Point = tuple[int, int]
 
 
 class Cell(NamedTuple):
@@ -25,66 +29,67 @@ class Cell(NamedTuple):
     caption: str = ""
 
 
-@dataclass(frozen=True)
-class Grid:
-    """A finished sheet. `paths` names the images on it. It shows itself in a notebook."""
-
-    image: Image.Image
-    paths: tuple[str, ...]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a PNG or JPEG. It replaces only a file that annot wrote and that is unchanged."""
-        path = Path(path)
-        if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-            raise UsageError(f"A grid is saved as .png or .jpg; got {path}.")
-        kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
-        save_sealed(encoded_drawing(self.image, kind), path)
-
-    def _repr_png_(self) -> bytes:
-        content = io.BytesIO()
-        self.image.save(content, "PNG", compress_level=1)
-        return content.getvalue()
-
-
-def compose(
+def compose_sheet(
     rows: Sequence[Sequence[Cell]],
-    cell_wh: tuple[int, int],
+    cell_width: int,
     legend: Mapping[str, Rgb],
     *,
-    keyed: bool = False,
+    legend_by_row: bool = False,
 ) -> Image.Image:
-    """With `keyed`, each entry of the legend stands before its row instead of above the sheet."""
-    keys = [(typeset(name, 16, 220), color) for name, color in legend.items()]
-    indent = max(text.width for text, _ in keys) + 24 + GAP if keyed else 0
-    pitch = cell_wh[0] + GAP
-    width = 2 * _MARGIN + indent + max(map(len, rows)) * pitch - GAP
-    spots, x, y = [], _MARGIN, _MARGIN + _LINE // 2 - 6
-    for text, _ in () if keyed else keys:
-        if x > _MARGIN and x + text.width + 24 > width - _MARGIN:
-            x, y = _MARGIN, y + _LINE
-        spots.append((x, y))
-        x += text.width + 48
-    top = y + _LINE if spots else _MARGIN
-    heights = [max(cell.picture.height for cell in row) for row in rows]
-    below = GAP + (_LINE - 4) * any(cell.caption for row in rows for cell in row)
-    sheet = Image.new(
-        "RGB", (width, top + sum(heights) + len(rows) * below - GAP + _MARGIN), "white"
-    )
-    canvas = ImageDraw.Draw(sheet)
-    for row, height in zip(rows, heights):
-        for column, (picture, caption) in enumerate(row):
-            left = _MARGIN + indent + column * pitch
-            sheet.paste(
-                picture, (left + (cell_wh[0] - picture.width) // 2, top + height - picture.height)
-            )
-            text = typeset(caption, 13, cell_wh[0])
-            text.draw(
-                canvas, left + (cell_wh[0] - text.width) // 2, top + height + _LINE // 2, _FAINT
-            )
-        if keyed:
-            spots.append((_MARGIN, top + height // 2))
-        top += height + below
-    for (text, color), (x, y) in zip(keys, spots):
-        canvas.rounded_rectangle((x, y - 8, x + 16, y + 8), 3, color)
-        text.draw(canvas, x + 24, y, _INK)
+    """The legend stands above the pictures, or with `legend_by_row` one entry before each row."""
+    texts = [typeset(name, _LEGEND_FONT_SIZE, _MAX_LEGEND_TEXT_WIDTH) for name in legend]
+    left = _MARGIN
+    if legend_by_row:
+        left += _TEXT_INDENT + max(text.width for text in texts) + _GAP
+    width = left + max(map(len, rows)) * (cell_width + _GAP) - _GAP + _MARGIN
+    entry_positions = [] if legend_by_row else _wrap_legend(texts, width)
+    top = entry_positions[-1][1] + _LINE_HEIGHT if entry_positions else _MARGIN
+
+    row_heights = [max(cell.picture.height for cell in row) for row in rows]
+    row_gap = _GAP
+    if any(cell.caption for row in rows for cell in row):
+        row_gap += _CAPTION_HEIGHT
+    height = top + sum(row_heights) + len(rows) * row_gap - _GAP + _MARGIN
+    sheet = Image.new("RGB", (width, height), "white")
+    for row, row_height in zip(rows, row_heights):
+        for column, cell in enumerate(row):
+            cell_left = left + column * (cell_width + _GAP)
+            _draw_cell(sheet, cell, (cell_left, top + row_height), cell_width)
+        if legend_by_row:
+            entry_positions.append((_MARGIN, top + row_height // 2))
+        top += row_height + row_gap
+    for text, color, position in zip(texts, legend.values(), entry_positions):
+        _draw_legend_entry(sheet, text, color, position)
     return sheet
+
+
+def _wrap_legend(texts: Sequence[Text], sheet_width: int) -> list[Point]:
+    """The left and the middle of each entry, in as many lines as they need."""
+    positions = []
+    x, y = _MARGIN, _FIRST_LINE_MIDDLE
+    for text in texts:
+        entry_width = _TEXT_INDENT + text.width
+        if x > _MARGIN and x + entry_width > sheet_width - _MARGIN:
+            x, y = _MARGIN, y + _LINE_HEIGHT
+        positions.append((x, y))
+        x += entry_width + _ENTRY_GAP
+    return positions
+
+
+def _draw_cell(sheet: Image.Image, cell: Cell, bottom_left: Point, width: int) -> None:
+    """The picture is centred above the bottom line, and its caption below."""
+    left, bottom = bottom_left
+    picture = cell.picture
+    sheet.paste(picture, (left + (width - picture.width) // 2, bottom - picture.height))
+    text = typeset(cell.caption, _CAPTION_FONT_SIZE, width)
+    text_left = left + (width - text.width) // 2
+    text.draw(ImageDraw.Draw(sheet), text_left, bottom + _LINE_HEIGHT // 2, _CAPTION_COLOR)
+
+
+def _draw_legend_entry(sheet: Image.Image, text: Text, color: Rgb, position: Point) -> None:
+    left, middle = position
+    top = middle - _SWATCH_SIDE // 2
+    canvas = ImageDraw.Draw(sheet)
+    swatch = left, top, left + _SWATCH_SIDE, top + _SWATCH_SIDE
+    canvas.rounded_rectangle(swatch, _SWATCH_RADIUS, color)
+    text.draw(canvas, left + _TEXT_INDENT, middle, _LEGEND_COLOR)

@@ -1,6 +1,7 @@
 """Text in a font that has its letters."""
 
 import importlib.util
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,9 @@ from typing import Any, NamedTuple
 from PIL import ImageDraw, ImageFont
 
 from annot.render.colors import Rgb
+
+# Text is shortened a letter at a time, which is slow for a very long name.
+_MAX_LETTERS = 300
 
 
 class Text(NamedTuple):
@@ -22,16 +26,19 @@ class Text(NamedTuple):
         canvas.text((left, middle), self.content, color, self.font, anchor="lm")
 
 
-def typeset(content: str, size: int, most_width: int = 10_000) -> Text:
+def typeset(content: str, size: int, max_width: float = math.inf) -> Text:
     """One line, shortened in the middle to fit. A letter that no font has is shown by its code."""
-    content = "".join(letter if letter.isprintable() else " " for letter in content[:300])
+    content = "".join(letter if letter.isprintable() else " " for letter in content[:_MAX_LETTERS])
     path = _bundled_font() if content.isascii() else _font_for(frozenset(content))
     if path is None:
-        content, path = content.encode("ascii", "backslashreplace").decode(), _bundled_font()
-    text, kept = Text(content, _font(path, size)), len(content)
-    while text.width > most_width and kept > 2:
+        content = content.encode("ascii", "backslashreplace").decode()
+        path = _bundled_font()
+    text = Text(content, _font(path, size))
+    kept = len(content)
+    while text.width > max_width and kept > 2:
         kept -= 1
-        text = text._replace(content=f"{content[: kept // 2]}…{content[-(kept - kept // 2) :]}")
+        head = kept // 2
+        text = text._replace(content=f"{content[:head]}…{content[head - kept :]}")
     return text
 
 
@@ -39,7 +46,7 @@ def font_properties(content: str) -> dict[str, Any]:
     """The properties that make a matplotlib text show this, and never read it as mathematics."""
     from matplotlib.font_manager import FontProperties
 
-    text = typeset(content, 14, 150)
+    text = typeset(content, size=14, max_width=150)
     return {
         "text": text.content,
         "fontproperties": FontProperties(fname=str(text.font.path), size=9),
@@ -75,12 +82,12 @@ def _font_for(letters: frozenset[str]) -> str | None:
     from matplotlib.ft2font import FT2Font
 
     for path in _installed_fonts():
+        if "lastresort" in path.lower():  # it has a placeholder for every letter
+            continue
         try:
             face = FT2Font(path)
-            if "lastresort" not in path.lower() and all(
-                face.get_char_index(ord(c)) for c in letters
-            ):
-                _font(path, 12)
+            if all(face.get_char_index(ord(letter)) for letter in letters):
+                _font(path, size=12)  # Pillow must be able to open it too
                 return path
         except (OSError, RuntimeError):  # a bitmap font, or a broken one
             continue

@@ -26,7 +26,7 @@ from tests.support import (
 )
 
 
-def found(data, **options):
+def findings_of(data, **options):
     return [
         (f.code, Path(f.file).name, f.line)
         for f in annot.check(data, **options).findings
@@ -80,7 +80,7 @@ def test_a_planted_box(raccoons, code, objects):
     before = text(xml).replace("</annotation>", "").rstrip()
     put(xml, "\n".join([before, *(voc_object(*each) for each in objects), "</annotation>"]))
     also = "extreme-size" if code == "extreme-shape" else None  # a sliver is small too
-    assert found("data", quick=True, ignore=also) == [
+    assert findings_of("data", quick=True, ignore=also) == [
         (code, xml.name, before.count("\n") + 1 + len(objects))
     ]
 
@@ -180,8 +180,8 @@ def test_fix_lists_its_repairs_and_checks_the_copy():
     ]
 
 
-sides = st.sampled_from([-30, 0, 1, 2, 50, 100, 101, 102, 130])
-corners = st.tuples(sides, sides, sides, sides).map(
+coordinates = st.sampled_from([-30, 0, 1, 2, 50, 100, 101, 102, 130])
+corners = st.tuples(coordinates, coordinates, coordinates, coordinates).map(
     lambda c: Box(min(c[::2]), min(c[1::2]), max(c[::2]), max(c[1::2]))
 )
 

@@ -9,10 +9,10 @@ FOX = Annotation("fox", Box(20, 30, 80, 70))
 
 def test_a_photo_that_loses_its_last_box_is_not_made_background():
     click, far = Annotation("fox", Box(5, 5, 5, 5)), Annotation("fox", Box(300, 0, 320, 20))
-    held = {"click": [click], "far": [far], "both": [FOX, click], "empty": []}
+    boxes_by_name = {"click": [click], "far": [far], "both": [FOX, click], "empty": []}
     samples = (
         Sample(f"{name}.jpg", 200, 100, objects, file=picture(f"{name}.jpg"))
-        for name, objects in held.items()
+        for name, objects in boxes_by_name.items()
     )
     annot.write(Dataset.from_samples(samples), "data", "coco")
     fixed = annot.fix(annot.read("data"))

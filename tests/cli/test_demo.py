@@ -20,14 +20,14 @@ def test_the_demo_takes_real_weights_down_the_whole_path(detr):
 
 
 @pytest.mark.parametrize(
-    "file", ["voc/JPEGImages/mine.jpg", "voc/Annotations/val_000.xml", "run/notes.txt", "grid.png"]
+    "file", ["voc/JPEGImages/own.jpg", "voc/Annotations/val_000.xml", "run/notes.txt", "grid.png"]
 )
 def test_a_second_demo_spares_the_users_files(file):
     cli("demo", "--minutes", 0)
-    mine = put(f"annot-demo/{file}", "mine")
+    own = put(f"annot-demo/{file}", "own")
     assert file in cli("demo", "--minutes", 0, "-o", "annot-demo", status=1).stderr
     assert Path(cli_json("demo", "--minutes", 0)["voc"]) == Path("annot-demo-2/voc")
-    assert mine.read_bytes() == b"mine"
+    assert own.read_bytes() == b"own"
 
 
 def test_a_second_demo_replaces_its_drawings_but_no_output_of_another_command():

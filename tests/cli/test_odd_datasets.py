@@ -30,6 +30,7 @@ COMMANDS = {
     **{format: f"convert auto {format} data -o OUT" for format in FORMATS},
 }
 WRITERS = ("fix", "split", "merge", "filter", "remap", "tile", *FORMATS)
+NORMALIZED_FORMATS = ("yolo", "darknet", "openimages", "gemini")
 
 
 class Refused(NamedTuple):
@@ -38,7 +39,7 @@ class Refused(NamedTuple):
     words: str
 
 
-class Faulted(NamedTuple):
+class FailsCheck(NamedTuple):
     """A check that ends with errors of this code."""
 
     code: str
@@ -60,7 +61,7 @@ def two_images(*size):
 NO_CROPS = {"crops": Refused("nothing to crop")}
 WITHOUT_FILES = {
     **NO_CROPS,
-    **each("check fix", Faulted("missing-image")),
+    **each("check fix", FailsCheck("missing-image")),
     "filter": Writes(1, 1),
     "tile": Refused("needs every image"),
 }
@@ -90,7 +91,7 @@ CASES = {
     ),
     "a box far away": (
         lambda: one_image(Annotation("fox", Box(-9e8, 0, 9e8, 0))),
-        {**NO_CROPS, "check": Faulted("zero-area"), "fix": Writes(1, 0), "tile": Writes(8, 0)},
+        {**NO_CROPS, "check": FailsCheck("zero-area"), "fix": Writes(1, 0), "tile": Writes(8, 0)},
     ),
     "no files": (lambda: two_images(200, 100), WITHOUT_FILES),
     "no sizes": (
@@ -118,19 +119,14 @@ def test_the_outcome(case, command):
     if isinstance(expected, Refused):
         assert expected.words in document["error"]
         assert not Path("out").exists()
-    elif isinstance(expected, Faulted):
+    elif isinstance(expected, FailsCheck):
         errors = {each["code"] for each in document["findings"] if each["severity"] == "error"}
         assert errors == {expected.code}
     elif command in WRITERS:
         report = document.get("fixed", document)
         assert (report["images"], report["boxes_out"]) == expected
         # Fractions of an image cannot be read back without its file.
-        readable = dataset.has_pixels.all() or command not in (
-            "yolo",
-            "darknet",
-            "openimages",
-            "gemini",
-        )
+        readable = dataset.has_pixels.all() or command not in NORMALIZED_FORMATS
         written = annot.read("out", skip_invalid=not readable)
         assert (len(written), len(boxes(written))) == (
             expected.images,

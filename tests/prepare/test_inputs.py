@@ -1,4 +1,6 @@
-"""`--image-dir` and `--classes` of a command that reads several datasets."""
+"""The image folder and the class list of each dataset, where several are read."""
+
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +70,36 @@ def test_the_output_does_not_replace_what_a_flag_names(small, flag):
     annot.write(small.select_split("val"), "out", "voc")
     cli("filter", "day", flag, "-o", "out", "--force", status=1)
     assert boxes(annot.read("out")) == boxes(small.select_split("val"))
+
+
+@pytest.mark.parametrize(
+    ("image_dir", "expected"),
+    [
+        (["day_photos", Path("night_photos")], [300, 400]),
+        ([None, "night_photos"], [500, 400]),
+        ("night_photos", [500, 400]),
+        (Path("night_photos"), [500, 400]),
+    ],
+)
+def test_merge_takes_the_same_folders_in_python(image_dir, expected):
+    if 500 in expected:
+        picture("day/a.jpg", (500, 100))
+    merged = annot.merge("day", "night", image_dir=image_dir)
+    assert [sample.width for sample in merged] == expected
+
+
+def test_one_class_list_is_for_the_paths_that_lack_one_and_findings_are_logged_once(small, caplog):
+    picture("bare/bare.jpg")
+    put("bare/bare.txt", "0 0.5 0.5 0.2 0.2\n0 0.5 0.5 x 0.2")
+    merged = annot.merge(small, "bare", classes=put("list.txt", "elk\n"), skip_invalid=True)
+    assert merged.class_names == ("fox", "owl", "elk")
+    assert caplog.text.count("bare.txt:2") == 1
+
+
+def test_filter_and_grid_take_a_class_list_beside_the_classes_to_keep():
+    picture("bare/a.jpg")
+    put("bare/a.txt", "0 0.5 0.5 0.2 0.2\n1 0.2 0.2 0.1 0.1")
+    names = put("list.txt", "fox\nowl\n")
+    assert annot.filter("bare", classes="owl", class_list=names).labels.to_pylist() == ["owl"]
+    assert annot.grid("bare", classes="owl", class_list=names).paths == ("a.jpg",)
+    assert cli_json("inspect", "bare", "--class", "owl", "--classes", names)["shown"] == ["a.jpg"]

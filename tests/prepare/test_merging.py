@@ -104,7 +104,7 @@ def test_a_copy_of_a_video_is_joined_frame_by_frame_and_counted():
 
 def test_a_box_that_two_datasets_have_keeps_the_polygon_of_either():
     file, outlined = picture("a.jpg"), replace(FOX, polygons=[[20, 30, 80, 30, 50, 70]])
-    sides = (Sample("a.jpg", 200, 100, [each], file=file) for each in (FOX, outlined))
-    assert annot.merge(*(Dataset.from_samples([each]) for each in sides))[0].annotations == (
+    samples = (Sample("a.jpg", 200, 100, [each], file=file) for each in (FOX, outlined))
+    assert annot.merge(*(Dataset.from_samples([each]) for each in samples))[0].annotations == (
         outlined,
     )

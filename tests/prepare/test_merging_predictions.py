@@ -14,14 +14,14 @@ def owl(score):
 
 
 @pytest.fixture
-def found(small):
+def predictions(small):
     """Predictions for one of the labelled images and for three new ones."""
-    held = {"sure": [owl(0.9)], "unsure": [owl(0.2)], "nothing": []}
+    boxes_by_name = {"sure": [owl(0.9)], "unsure": [owl(0.2)], "nothing": []}
     new = (
         Sample(
             f"{name}.jpg", 200, 100, objects, file=picture(f"new/{name}.jpg", color=(0, 80 * n, 0))
         )
-        for n, (name, objects) in enumerate(held.items())
+        for n, (name, objects) in enumerate(boxes_by_name.items())
     )
     return Dataset.from_samples([Sample("b.jpg", 200, 100, [owl(0.3)], file=small[1].file), *new])
 
@@ -32,9 +32,9 @@ def labelled(dataset):
 
 @pytest.mark.parametrize("update", [False, True])
 @pytest.mark.parametrize("format", FORMATS)
-def test_predictions_in_any_format_do_not_become_labels(small, found, format, update):
-    annot.write(found, "found", format)
-    merged = annot.merge(small, annot.read("found"), update=update)
+def test_predictions_in_any_format_do_not_become_labels(small, predictions, format, update):
+    annot.write(predictions, "predicted", format)
+    merged = annot.merge(small, annot.read("predicted"), update=update)
     assert (boxes(merged), labelled(merged)) == (boxes(small), labelled(small))
     report = annot.write(merged, "out", "annot")
     assert (report.boxes_in, report.boxes_out) == (6, 3)
@@ -43,36 +43,45 @@ def test_predictions_in_any_format_do_not_become_labels(small, found, format, up
 
 
 @pytest.mark.parametrize("command", ["merge", "split --replace", "filter", "remap", "tile"])
-def test_no_command_with_several_inputs_takes_them(small, found, command):
+def test_no_command_with_several_inputs_takes_them(small, predictions, command):
     annot.write(small, "truth", "coco")
-    annot.write(found, "found", "yolo")
-    report = cli_json(*command.split(), "found", "truth", "-o", "out")
+    annot.write(predictions, "predicted", "yolo")
+    report = cli_json(*command.split(), "predicted", "truth", "-o", "out")
     assert (report["images"], report["boxes_in"], report["boxes_out"]) == (3, 6, 3)
 
 
-def test_accepting_from_a_score_makes_labels_but_no_background(small, found):
+def test_accepting_from_a_score_makes_labels_but_no_background(small, predictions):
     annot.write(small, "truth", "coco")
-    annot.write(found, "found", "coco")
+    annot.write(predictions, "predicted", "coco")
     cli_json(
-        "merge", "truth", "found", "--accept-from", 0.5, "-o", "out", "--to", "annot", "--strict"
+        "merge",
+        "truth",
+        "predicted",
+        "--accept-from",
+        0.5,
+        "-o",
+        "out",
+        "--to",
+        "annot",
+        "--strict",
     )
     merged = annot.read("out")
     assert labelled(merged) == ["a.jpg", "b.jpg", "c.jpg", "sure.jpg"]
     assert (len(merged), len(merged.annotations), merged.has("score").any()) == (6, 4, False)
-    assert cli_json("merge", "found", "--accept-from", 0.25, "-o", "alone")["images"] == 2
-    cli_json("merge", "found", "--accept-from", 50, "-o", "wrong", status=2)
+    assert cli_json("merge", "predicted", "--accept-from", 0.25, "-o", "alone")["images"] == 2
+    cli_json("merge", "predicted", "--accept-from", 50, "-o", "wrong", status=2)
 
 
-def test_predictions_merged_with_predictions_stay_predictions(small, found):
-    merged = annot.merge(found.select_images([0, 1]), found.select_images([2, 3]))
-    assert list(merged) == list(found)
-    newer = found.with_annotations(score=[0.4, 0.5, 0.6])
-    assert annot.merge(found, newer, update=True).scores.tolist() == [0.4, 0.5, 0.6]
+def test_predictions_merged_with_predictions_stay_predictions(small, predictions):
+    merged = annot.merge(predictions.select_images([0, 1]), predictions.select_images([2, 3]))
+    assert list(merged) == list(predictions)
+    newer = predictions.with_annotations(score=[0.4, 0.5, 0.6])
+    assert annot.merge(predictions, newer, update=True).scores.tolist() == [0.4, 0.5, 0.6]
     assert labelled(annot.merge(small, merged)) == labelled(small)
 
 
-def test_ground_truth_with_scores_of_one_is_labels(small, found):
-    merged = annot.merge(small, found.with_annotations(score=[1, 1, 1]))
+def test_ground_truth_with_scores_of_one_is_labels(small, predictions):
+    merged = annot.merge(small, predictions.with_annotations(score=[1, 1, 1]))
     assert (len(labelled(merged)), len(merged.annotations)) == (6, 6)
 
 
@@ -108,11 +117,11 @@ def test_answered_tasks_are_not_written_as_predictions():
     assert '"annotations":[{' in text("again/default.json")
 
 
-def test_predictions_without_scores_are_known_by_their_source(small, found):
+def test_predictions_without_scores_are_known_by_their_source(small, predictions):
     picture("gemini/new.jpg")
     put("gemini/new.json", [{"box_2d": [1, 1, 900, 900], "label": "owl"}])
     put("tasks.json", [task(predictions=[{"result": [region()]}])])
-    nothing = found.select_images([3]).with_manifest(found.manifest.after("predict"))
-    for predictions in (annot.read("gemini"), annot.read("tasks.json"), nothing):
-        merged = annot.merge(small, predictions)
+    nothing = predictions.select_images([3]).with_manifest(predictions.manifest.after("predict"))
+    for source in (annot.read("gemini"), annot.read("tasks.json"), nothing):
+        merged = annot.merge(small, source)
         assert (labelled(merged), codes(merged)["predictions-unlabelled"]) == (labelled(small), 1)

@@ -20,8 +20,8 @@ objects = st.builds(
     *[st.integers(0, 50)] * 4,
 )
 datasets = st.lists(st.lists(objects, max_size=4), min_size=1, max_size=20).map(
-    lambda held: Dataset.from_samples(
-        [Sample(f"{i}.jpg", 100, 100, each) for i, each in enumerate(held)], list("abc")
+    lambda images: Dataset.from_samples(
+        [Sample(f"{i}.jpg", 100, 100, each) for i, each in enumerate(images)], list("abc")
     )
 )
 
@@ -117,6 +117,21 @@ def test_remap():
         "0",
     )
     assert "one id" in cli("remap", "data", "-o", "no", "--id", "dog=1", status=2).stderr
+
+
+@pytest.mark.parametrize("flags", ["--order elk,owl", "--order elk --order owl"])
+def test_a_repeated_order_adds_up(small, flags):
+    annot.write(small, "data", "coco")
+    cli("remap", "data", "-o", "out", *flags.split())
+    assert annot.read("out").class_names == ("elk", "owl", "fox")
+
+
+def test_a_string_of_names_is_not_read_letter_by_letter(small):
+    result = annot.remap(small, drop="fox", order="elk, owl")
+    assert result.class_names == ("elk", "owl")
+    assert result.manifest.last("remap") == {"drop": ["fox"], "order": ["elk", "owl"]}
+    assert annot.remap(small, order=["elk, red"]).class_names == ("elk, red", "fox", "owl")
+    assert annot.filter(small, classes="fox").manifest.last("filter")["classes"] == ["fox"]
 
 
 @pytest.mark.parametrize("options", [{"size": 80}, {"resize": 100}, {"resize": 400, "size": 150}])

@@ -40,8 +40,8 @@ def tiles(count):
     return annot.tile(Dataset.from_samples(photos(count)), size=64, overlap=0)
 
 
-def homes(dataset):
-    """Each split that has an image of each photograph or clip."""
+def source_splits(dataset):
+    """Each photograph or clip, with each split that has an image of it."""
     return {(sample.path.partition("_")[0], sample.split) for sample in dataset}
 
 
@@ -55,34 +55,34 @@ def alternating(samples):
 def test_tiles_stay_together_through_every_format(format):
     annot.write(tiles(10), "tiles", format)
     result = annot.split(annot.read("tiles"))
-    assert Counter(split for _, split in homes(result)) == {"train": 7, "val": 1, "test": 2}
+    assert Counter(split for _, split in source_splits(result)) == {"train": 7, "val": 1, "test": 2}
 
 
 def test_a_few_photographs_stay_whole_and_the_missed_share_is_told():
     result = annot.split(tiles(4))
-    assert Counter(split for _, split in homes(result)) == {"train": 2, "val": 1, "test": 1}
+    assert Counter(split for _, split in source_splits(result)) == {"train": 2, "val": 1, "test": 1}
     assert "share-not-met" in codes(result)
 
 
-def test_one_photograph_is_parted_with_a_warning():
+def test_one_photograph_is_divided_with_a_warning():
     result = annot.split(annot.tile(Dataset.from_samples(photos(1)), size=32, overlap=0))
     assert Counter(sample.split for sample in result) == {"train": 11, "val": 2, "test": 3}
     assert "related-parted" in codes(result)
 
 
-def test_check_reports_tiles_across_splits_but_not_namesakes():
+def test_check_reports_tiles_across_splits_but_not_photographs_of_one_name():
     checked = annot.check(alternating(tiles(3)), select=RELATED)
     assert codes(checked) == {RELATED: 3}
     assert "photo0_x64_y0.jpg (val) and photo0_x0_y0.jpg (train)" in checked.findings[0].message
     train, val = photos(1, "a", "train"), photos(1, "b", "val", first_seed=1)
-    namesakes = Dataset.from_samples(replace(each, path="1.jpg") for each in (*train, *val))
-    assert annot.check(annot.tile(namesakes, size=64), select=RELATED).findings == []
+    same_names = Dataset.from_samples(replace(each, path="1.jpg") for each in (*train, *val))
+    assert annot.check(annot.tile(same_names, size=64), select=RELATED).findings == []
 
 
 def test_clips_stay_together_and_are_reported_when_apart():
     frames = [each for number in range(10) for each in clip(f"clip{number}", 6, number)]
     result = annot.split(Dataset.from_samples(frames))
-    assert Counter(split for _, split in homes(result)) == {"train": 7, "val": 1, "test": 2}
+    assert Counter(split for _, split in source_splits(result)) == {"train": 7, "val": 1, "test": 2}
     assert annot.check(result, select=f"leakage,{RELATED}").findings == []
     assert codes(annot.check(alternating(frames), select=f"leakage,{RELATED}")) == {RELATED: 15}
 
@@ -103,13 +103,13 @@ def test_separate_shots_of_one_camera_meet_the_shares():
 
 
 @pytest.mark.parametrize("format", ["yolo", "coco", "voc", "annot"])
-def test_split_deals_only_the_new_images(format):
+def test_split_assigns_only_the_new_images(format):
     old = annot.split(Dataset.from_samples(photos(10)), val=0.2, test=0)
     annot.write(old, "old", format)
     annot.write(Dataset.from_samples(photos(5, "new", first_seed=50)), "new", "coco")
     cli("merge", "old", "new", "-o", "merged")
     assert cli_json("split", "merged", "-o", "out")["splits"] == {"train": 12, "val": 3}
-    assert homes(old) <= homes(annot.read("out"))
+    assert source_splits(old) <= source_splits(annot.read("out"))
     replaced = cli_json("split", "merged", "-o", "anew", "--replace")
     assert set(replaced["splits"]) == {"train", "val", "test"}
 

@@ -36,25 +36,26 @@ def test_existing_splits_are_replaced_only_on_request(small):
 def share_error(dataset, splits):
     """The mean distance of each class's share in each split from the target."""
     totals = np.bincount(dataset.category_ids)
-    held = (
+    counts_by_split = (
         np.bincount(
             dataset.category_ids[(splits == name)[dataset.image_ids]], minlength=len(totals)
         )
         for name in ("train", "val", "test")
     )
     return np.mean(
-        [np.abs(counts / totals - share) for counts, share in zip(held, (0.7, 0.1, 0.2))]
+        [np.abs(counts / totals - share) for counts, share in zip(counts_by_split, (0.7, 0.1, 0.2))]
     )
 
 
 def test_classes_are_twice_as_close_to_the_target_as_by_chance(shared):
     dataset = annot.read(shared / "data/voc100-multiformat/gts/pascalvoc_format")
-    ours = [
+    stratified = [
         np.array([sample.split for sample in annot.split(dataset, seed=seed)]) for seed in range(5)
     ]
-    shuffled = [np.random.default_rng(seed).permutation(ours[0]) for seed in range(50)]
+    shuffled = [np.random.default_rng(seed).permutation(stratified[0]) for seed in range(50)]
     errors = [
-        np.mean([share_error(dataset, splits) for splits in each]) for each in (ours, shuffled)
+        np.mean([share_error(dataset, splits) for splits in each])
+        for each in (stratified, shuffled)
     ]
     assert 2 * errors[0] <= errors[1]
 

@@ -1,12 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.render.colors import class_colors, ink_on
+from annot.render.colors import class_colors, text_color_on
 from annot.render.text import typeset
-from tests.support import cli, cli_json, one_image, picture
+from tests.support import cli, cli_json, one_image, picture, put, voc_object, voc_xml
 
 
 def where(grid, color):
@@ -40,7 +42,10 @@ def test_samples_cover_the_classes_and_follow_the_seed():
 def test_colours_do_not_depend_on_the_order_of_classes():
     assert class_colors(["a", "b", "c"]) == class_colors(["c", "a", "b"])
     assert len(set(class_colors(list(map(str, range(80)))).values())) == 80
-    assert (ink_on((255, 225, 77)), ink_on((42, 63, 184))) == ((0, 0, 0), (255, 255, 255))
+    assert (text_color_on((255, 225, 77)), text_color_on((42, 63, 184))) == (
+        (0, 0, 0),
+        (255, 255, 255),
+    )
 
 
 def test_a_letter_is_drawn_in_a_font_that_has_it_or_by_its_code():
@@ -55,11 +60,11 @@ def test_a_letter_is_drawn_in_a_font_that_has_it_or_by_its_code():
 def test_crops_and_predictions(small):
     assert sorted(annot.grid(small, crops=True).paths) == ["a.jpg", "a.jpg", "c.jpg"]
     truth = one_image(Annotation("fox", Box(20, 30, 80, 70)))
-    found = one_image(
+    predictions = one_image(
         Annotation("fox", Box(20, 30, 80, 70), score=0.9),
         Annotation("owl", Box(120, 30, 180, 70), score=0.95),
     )
-    grid = annot.grid(truth, found, palette="owl=lime")
+    grid = annot.grid(truth, predictions, palette="owl=lime")
     drawn = where(grid, (0, 255, 0))
     assert drawn[drawn[:, 0] > 50, 1].min() > grid.image.width / 2
     assert grid._repr_png_().startswith(b"\x89PNG")
@@ -69,7 +74,28 @@ def test_only_a_picture_that_annot_drew_is_replaced(small):
     annot.write(small, "coco", "coco")
     for _ in range(2):
         assert cli_json("inspect", "coco", "-o", "grid.png", "--split", "val")["shown"] == ["c.jpg"]
-    picture("mine.png")
-    cli("inspect", "coco", "-o", "mine.png", status=1)
+    picture("own.png")
+    cli("inspect", "coco", "-o", "own.png", status=1)
     cli("inspect", "coco", "-o", "coco/images/val/c.jpg", status=1)
-    assert Image.open("mine.png").size == Image.open("coco/images/val/c.jpg").size == (200, 100)
+    assert Image.open("own.png").size == Image.open("coco/images/val/c.jpg").size == (200, 100)
+
+
+@pytest.mark.parametrize("name", ["data/drawn.png", "data/../data/drawn.png", "link.png"])
+def test_a_grid_that_has_become_an_image_of_the_dataset_is_not_replaced(small, name):
+    annot.write(small, "data", "voc")
+    annot.grid(small).save("data/drawn.png")
+    Path("link.png").symlink_to("data/drawn.png")
+    before = Path(name).read_bytes()
+    drawn = Sample("drawn.png", *Image.open(name).size, split="test", file="data/drawn.png")
+    dataset = Dataset.from_samples([*small, drawn])
+    with pytest.raises(annot.OutputError, match="one of the dataset's images"):
+        annot.grid(dataset, split="val").save(name)
+    annot.write(dataset, "native", "annot", images="none")
+    assert "one of the dataset's" in cli("inspect", "native", "-o", name, status=1).stderr
+    assert Path(name).read_bytes() == before
+
+
+def test_predictions_that_cannot_be_read_are_told(small):
+    annot.write(small, "truth", "voc")
+    put("predicted/a.xml", voc_xml(voc_object(), voc_object(box=(1, 2, 3, "x"))))
+    assert "predicted/a.xml:4" in cli("inspect", "truth", "--predictions", "predicted").stderr

@@ -14,9 +14,9 @@ NASTY = "<script>document.title='x'</script>$\\bad$"
 def test_the_page_stands_alone_and_fits_the_window(page, width):
     truth = [Annotation(NASTY, Box(20, 30, 80, 70)), Annotation("猫", Box(100, 10, 150, 90))]
     annot.write(one_image(*truth), "truth", "coco")
-    annot.write(one_image(replace(truth[1], label=NASTY, score=0.9)), "found", "coco")
+    annot.write(one_image(replace(truth[1], label=NASTY, score=0.9)), "predictions", "coco")
     for _ in range(2):
-        cli("eval", "truth", "found", "--against", "truth", "--html", "report.html")
+        cli("eval", "truth", "predictions", "--against", "truth", "--html", "report.html")
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.set_viewport_size({"width": width, "height": 800})
@@ -49,13 +49,13 @@ def test_the_dataset_report_pictures_its_findings(page, width):
 
 
 def test_results_show_themselves_in_a_notebook_with_names_as_text(faulty_labels, run):
-    _, faulty, found = (annot.remap(each, rename={"owl": "<i>owl"}) for each in faulty_labels)
+    _, faulty, predictions = (annot.remap(each, rename={"owl": "<i>owl"}) for each in faulty_labels)
     stacked = faulty.with_annotations(x1=faulty.boxes("xyxy")[:, 2])
     for result in (
         faulty,
         annot.check(stacked),
-        annot.evaluate(faulty, found),
-        annot.audit(faulty, found),
+        annot.evaluate(faulty, predictions),
+        annot.audit(faulty, predictions),
     ):
         shown = result._repr_html_()
         assert "<table" in shown and "<i>" not in shown
