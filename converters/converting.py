@@ -20,7 +20,7 @@ def convert(
     writing: WriteOptions = WriteOptions(),
 ) -> Report:
     """Convert `source` into the folder `out`, in the format `to`."""
-    get_format(to)
-    given = [] if isinstance(source, Dataset) else [os.fspath(source)]
-    with claimed(Path(out), writing.force, [*given, *reading.paths()]):
+    get_format(to)  # an unknown name is refused before anything is read
+    inputs = [] if isinstance(source, Dataset) else [os.fspath(source)]
+    with claimed(Path(out), writing.force, [*inputs, *reading.paths()]):
         return write_with(read_with(source, reading), Path(out), to, writing)

@@ -5,26 +5,33 @@ from typing import Any
 
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import load_object
-from annot.converters.reading.draft import Draft
-from annot.converters.reading.image_records import ImageRecord
-from annot.converters.reading.source import Outline, Source
-from annot.converters.spec import Feature, Format
-from annot.converters.writing.job import Job, in_batches
+from annot.converters.plugin import (
+    BoxFormat,
+    Dataset,
+    Draft,
+    Feature,
+    Format,
+    ImageRecord,
+    Job,
+    Outline,
+)
+from annot.converters.writing.job import in_batches
 from annot.runtime.progress import track
-from annot.schema.box_formats import BoxFormat
-from annot.schema.dataset import Dataset
 
-_NAMES, _OBJECTS = ("image", "imagefilename"), ("annotations", "annotation")
-_SIDES = ("x", "y", "width", "height")
+_IMAGE_KEYS = ("image", "imagefilename")
+_OBJECT_KEYS = ("annotations", "annotation")
+_BOX_KEYS = ("x", "y", "width", "height")
+# Label Studio's tasks have an image and annotations too.
+_LABEL_STUDIO_KEYS = ("data", "annotator")
 
 
 def _is_createml(outline: Outline) -> bool:
-    named = not outline.keys.isdisjoint(_NAMES) and not outline.keys.isdisjoint(_OBJECTS)
-    return outline.is_list and named and outline.keys.isdisjoint({"data", "annotator"})
-
-
-def _detect(source: Source) -> str | None:
-    return next((f for f in source.tree.sample(".json") if _is_createml(source.outline(f))), None)
+    return (
+        outline.is_list
+        and not outline.keys.isdisjoint(_IMAGE_KEYS)
+        and not outline.keys.isdisjoint(_OBJECT_KEYS)
+        and outline.keys.isdisjoint(_LABEL_STUDIO_KEYS)
+    )
 
 
 def _read(draft: Draft) -> None:
@@ -32,18 +39,16 @@ def _read(draft: Draft) -> None:
     for file in draft.json_files(_is_createml):
         records = draft.source.json(file).records()
         # labelImg saves one file for each image, named after it.
-        of_one_image = draft.source.finder.has_stem(file[:-5])
+        of_one_image = draft.source.finder.has_stem(file[: -len(".json")])
         split = tree.split_of_folder(file) if of_one_image else tree.split_of_file(file)
         for raw, line in track(records.each(), "Reading Create ML"):
             with draft.record(file, line) as record:
                 entry = load_object(raw)
-                listed = values.required(
-                    entry, "annotation" if "annotation" in entry else "annotations"
-                )
-                objects = values.expect(listed or [], list, "annotations")
+                key = "annotation" if "annotation" in entry else "annotations"
+                objects = values.expect(values.required(entry, key) or [], list, "annotations")
                 record.boxes = len(objects)
                 name = values.label(entry.get("image") or entry.get("imagefilename"), "image")
-                rest = values.others(entry, *_NAMES, *_OBJECTS)
+                rest = values.others(entry, *_IMAGE_KEYS, *_OBJECT_KEYS)
                 image = draft.images.add(name, file, line, split=split, extras=rest)
                 for each in objects:
                     with draft.box_record(image, line):
@@ -51,11 +56,11 @@ def _read(draft: Draft) -> None:
 
 
 def _add_object(draft: Draft, image: ImageRecord, given: dict[str, Any]) -> None:
-    sides = values.expect(values.required(given, "coordinates"), dict, "coordinates")
+    box = values.expect(values.required(given, "coordinates"), dict, "coordinates")
     draft.add_box(
         image,
         values.required(given, "label"),
-        list(map(sides.get, _SIDES)),
+        list(map(box.get, _BOX_KEYS)),
         BoxFormat.CXCYWH,
         image.line,
         score=given.get("confidence"),
@@ -74,12 +79,15 @@ def _entries(job: Job, dataset: Dataset) -> Iterator[dict[str, Any]]:
     for batch in in_batches(dataset, "Writing Create ML"):
         boxes = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
         for sample in batch:
-            objects = [
-                {"label": each.label, "coordinates": dict(zip(_SIDES, next(boxes)))}
-                | ({} if each.score is None else {"confidence": each.score})
-                | job.own(each)
-                for each in sample.annotations
-            ]
+            objects = []
+            for annotation, box in zip(sample.annotations, boxes):
+                fields: dict[str, Any] = {
+                    "label": annotation.label,
+                    "coordinates": dict(zip(_BOX_KEYS, box)),
+                }
+                if annotation.score is not None:
+                    fields["confidence"] = annotation.score
+                objects.append(fields | job.own(annotation))
             yield {"image": sample.path, "annotations": objects, **job.own(sample)}
 
 
@@ -89,7 +97,7 @@ CREATEML = Format(
     family="createml",
     box_format=BoxFormat.CXCYWH,
     holds=frozenset({Feature.SCORES, Feature.EMPTY}),
-    detect=_detect,
+    detect=lambda source: source.find_json(_is_createml),
     read=_read,
     write=_write,
 )

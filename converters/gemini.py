@@ -1,12 +1,14 @@
 """Gemini's `box_2d` answers, saved as one JSON file per image: y first, from 0 to 1000."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import dumps, load_object
-from annot.converters.reading.draft import Draft, add_unlabelled_images
+from annot.converters.reading.draft import Draft
+from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format
 from annot.converters.writing.fit import SAME
@@ -21,14 +23,11 @@ ROUNDED = loss("boxes-rounded", "box", "moved by rounding to thousandths of the 
 
 
 def _detect(source: Source) -> str | None:
-    return next(
-        (f for f in source.tree.sample(".json") if "box_2d" in source.outline(f).keys), None
-    )
+    return source.find_json(lambda outline: "box_2d" in outline.keys)
 
 
 def _read(draft: Draft) -> None:
-    tree = draft.source.tree
-    author = None if tree.marker else "model"  # Gemini gives no scores to tell its answers by
+
     for file in track(draft.label_files(".json"), "Reading Gemini boxes"):
         with draft.record(file) as record:
             document = draft.source.json(file)
@@ -36,20 +35,25 @@ def _read(draft: Draft) -> None:
                 continue
             records = document.records()
             record.boxes = len(records.raws)
-            image = draft.images.add_for(file, split=tree.split_of_folder(file), author=author)
+            image = draft.images.add_for_label_file(file)
+            if not draft.source.tree.marker:  # Gemini gives no scores to tell its answers by
+                image.author = "model"
             for raw, line in records.each():
                 with draft.box_record(image, line):
-                    each = load_object(raw)
-                    draft.add_box(
-                        image,
-                        values.required(each, "label"),
-                        values.required(each, "box_2d"),
-                        BoxFormat.YXYX_1000,
-                        line,
-                        score=each.get("score", each.get("confidence")),
-                        extras=values.others(each, "label", "box_2d", "score", "confidence"),
-                    )
-    add_unlabelled_images(draft)
+                    _add_object(draft, image, load_object(raw), line)
+    draft.images.add_unlabelled()
+
+
+def _add_object(draft: Draft, image: ImageRecord, fields: dict[str, Any], line: int) -> None:
+    draft.add_box(
+        image,
+        values.required(fields, "label"),
+        values.required(fields, "box_2d"),
+        BoxFormat.YXYX_1000,
+        line,
+        score=fields.get("score", fields.get("confidence")),
+        extras=values.others(fields, "label", "box_2d", "score", "confidence"),
+    )
 
 
 def _write(job: Job) -> None:
@@ -63,17 +67,16 @@ def _write(job: Job) -> None:
 def _documents(job: Job, dataset: Dataset, folder: str) -> Iterator[tuple[str, bytes]]:
     rounded = dataset.boxes(BoxFormat.YXYX_1000).round()
     pixels = convert_boxes(rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, dataset.frames_wh)
-    job.notes.add_boxes(
-        ROUNDED, dataset, (np.abs(pixels - dataset.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
-    )
+    moved = (np.abs(pixels - dataset.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
+    job.notes.add_boxes(ROUNDED, dataset, moved)
     boxes = iter(rounded.astype(np.int64).tolist())
     for sample in dataset:
-        objects = [
-            {"box_2d": next(boxes), "label": each.label}
-            | ({} if each.score is None else {"score": each.score})
-            | job.own(each)
-            for each in sample.annotations
-        ]
+        objects = []
+        for annotation, box in zip(sample.annotations, boxes):
+            fields = {"box_2d": box, "label": annotation.label}
+            if annotation.score is not None:
+                fields["score"] = annotation.score
+            objects.append(fields | job.own(annotation))
         if sample.labelled:
             yield f"{folder}/{split_suffix(sample.path)[0]}.json", dumps(objects)
 

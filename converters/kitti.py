@@ -1,4 +1,4 @@
-"""KITTI object labels. The 3D fields ride along; `DontCare` regions are crowds."""
+"""KITTI object labels. The 3D fields are kept as extras; `DontCare` regions are crowds."""
 
 import re
 from functools import lru_cache
@@ -8,7 +8,7 @@ import numpy as np
 from annot.converters.parsing import values
 from annot.converters.parsing.text_files import head, read_lines
 from annot.converters.reading.class_lists import is_class_list
-from annot.converters.reading.draft import Draft, add_unlabelled_images
+from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format, one_line
@@ -20,8 +20,12 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation
 
 _ROW = re.compile(r"(?m)^[ \t]*[^\s\d#]\S*([ \t]+[-+.,\deE]+){14,15}[ \t\r]*$")
+# What KITTI's devkit has for an unknown alpha, dimensions, location and rotation.
 _NO_3D = ("-10", "-1", "-1", "-1", "-1000", "-1000", "-1000", "-10")
-_IGNORED = "dontcare"
+_COLUMNS = 15  # and one more for a score
+# Of the occlusion levels, 0 is fully visible and 3 is unknown.
+_OCCLUDED_LEVELS = (1, 2)
+_DONT_CARE = "dontcare"
 
 
 def _detect(source: Source) -> str | None:
@@ -30,26 +34,32 @@ def _detect(source: Source) -> str | None:
 
 
 def _read(draft: Draft) -> None:
-    tree = draft.source.tree
     for file in track(draft.label_files(".txt"), "Reading KITTI"):
-        folders = [part.lower() for part in file.split("/")[:-1]]
-        if is_class_list(file) or "calib" in folders or "imagesets" in folders:
+        if not _is_label_file(draft.source, file):
             continue
-        paired = draft.source.finder.has_stem(file[:-4])
-        start = "" if paired else head(tree.path(file)).strip()
-        if paired or _ROW.search(start) or ("label_2" in folders and not start):
-            with draft.record(file) as record:
-                lines = read_lines(tree.path(file))
-                record.boxes = len(lines)
-                image = draft.images.add_for(file, split=tree.split_of_folder(file))
-                for number, line in lines:
-                    with draft.box_record(image, number):
-                        _add_row(draft, image, line.split(), number)
-    add_unlabelled_images(draft)
+        with draft.record(file) as record:
+            lines = read_lines(draft.source.tree.path(file))
+            record.boxes = len(lines)
+            image = draft.images.add_for_label_file(file)
+            for number, line in lines:
+                with draft.box_record(image, number):
+                    _add_row(draft, image, line.split(), number)
+    draft.images.add_unlabelled()
+
+
+def _is_label_file(source: Source, file: str) -> bool:
+    folders = file.lower().split("/")[:-1]
+    if is_class_list(file) or "calib" in folders or "imagesets" in folders:
+        return False
+    if source.finder.has_stem(file[: -len(".txt")]):
+        return True
+    text = head(source.tree.path(file)).strip()
+    return bool(_ROW.search(text)) if text else "label_2" in folders
 
 
 def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> None:
-    if len(row) not in (15, 16):
+    """A row is the class, truncation, occlusion, alpha, four corners and seven more 3D fields."""
+    if len(row) not in (_COLUMNS, _COLUMNS + 1):
         raise values.RecordError(f"a row must have 15 or 16 columns; got {len(row)}")
     truncated, occluded = values.number(row[1], "truncated"), values.number(row[2], "occluded")
     rest: dict[str, object] = {}
@@ -57,31 +67,31 @@ def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> Non
         rest["truncation"] = truncated
     if occluded not in (0, 1):
         rest["occlusion"] = occluded
-    if pose := _pose(row[3], *row[8:15]):
-        rest["3d"] = pose
+    if fields_3d := _parse_3d(row[3], *row[8:_COLUMNS]):
+        rest["3d"] = fields_3d
     draft.add_box(
         image,
         row[0],
         row[4:8],
         BoxFormat.XYXY,
         line,
-        score=row[15] if len(row) == 16 else None,
-        crowd=row[0].lower() == _IGNORED,
+        score=row[_COLUMNS] if len(row) > _COLUMNS else None,
+        crowd=row[0].lower() == _DONT_CARE,
         truncated=truncated > 0,
-        occluded=occluded in (1, 2),
+        occluded=occluded in _OCCLUDED_LEVELS,
         extras=rest,
     )
 
 
 @lru_cache(maxsize=1)  # most tools write the same placeholder in every row
-def _pose(*texts: str) -> list[float] | None:
-    pose = [values.number(text, "a 3D field") for text in texts]
-    return pose if any(pose) and pose != list(map(float, _NO_3D)) else None
+def _parse_3d(*texts: str) -> list[float] | None:
+    fields_3d = [values.number(text, "a 3D field") for text in texts]
+    return fields_3d if any(fields_3d) and fields_3d != list(map(float, _NO_3D)) else None
 
 
 def _prepare(job: Job) -> None:
     dataset = job.dataset
-    ignored = np.array([name.lower() == _IGNORED for name in dataset.class_names], dtype=bool)
+    ignored = np.array([name.lower() == _DONT_CARE for name in dataset.class_names], dtype=bool)
     drop_boxes(job, CROWD, dataset.has("crowd") & ~ignored[dataset.category_ids])
     job.holds |= {Feature.CROWD}
 
@@ -102,15 +112,18 @@ def _write(job: Job) -> None:
 
 def _row(job: Job, annotation: Annotation) -> str:
     rest = job.own(annotation)
-    truncation, occlusion = rest.get("truncation", 0), rest.get("occlusion", 0)
-    alpha, *pose = map(values.number_text, rest["3d"]) if "3d" in rest else _NO_3D
+    # The source's levels are written again, unless the flag has been edited since.
+    truncation = rest.get("truncation", 0)
+    if (truncation > 0) != annotation.truncated:
+        truncation = int(annotation.truncated)
+    occlusion = rest.get("occlusion", 0)
+    if (occlusion in _OCCLUDED_LEVELS) != annotation.occluded:
+        occlusion = int(annotation.occluded)
+    levels = map(values.number_text, (truncation, occlusion))
+    alpha, *fields_3d = map(values.number_text, rest["3d"]) if "3d" in rest else _NO_3D
     box = map(values.number_text, annotation.box.xyxy)
-    flags = [
-        truncation if (truncation > 0) == annotation.truncated else int(annotation.truncated),
-        occlusion if (occlusion in (1, 2)) == annotation.occluded else int(annotation.occluded),
-    ]
     score = [] if annotation.score is None else [repr(annotation.score)]
-    return " ".join([annotation.label, *map(values.number_text, flags), alpha, *box, *pose, *score])
+    return " ".join([annotation.label, *levels, alpha, *box, *fields_3d, *score])
 
 
 KITTI = Format(

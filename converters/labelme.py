@@ -13,7 +13,8 @@ from PIL import Image
 from annot.arrays import Mask
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import dumps, load_object
-from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft, add_unlabelled_images
+from annot.converters.reading.box_batches import BoxFields
+from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
 from annot.converters.reading.image_records import ImageRecord, decode_base64
 from annot.converters.reading.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
@@ -29,13 +30,14 @@ from annot.schema.rows import Annotation, Sample
 
 _IMAGE_KEYS = ("imagePath", "imageData", "imageWidth", "imageHeight")
 _FLAG_NAMES = ("difficult", "truncated", "occluded")
+_POINTS_AND_LINES = ("point", "points", "line", "linestrip")
+# These are read as polygons if their points make no rectangle.
+_POLYGON_KINDS = ("polygon", "rectangle", "oriented_rectangle", "rotation", "quadrilateral")
+_TWO_POINT_KINDS = ("rectangle", "circle", "mask")
 
 
 def _detect(source: Source) -> str | None:
-    files = source.tree.sample(".json")
-    return next(
-        (f for f in files if "shapes" in (o := source.outline(f)).keys and not o.is_list), None
-    )
+    return source.find_json(lambda outline: "shapes" in outline.keys and not outline.is_list)
 
 
 def _read(draft: Draft) -> None:
@@ -49,17 +51,17 @@ def _read(draft: Draft) -> None:
                 for raw, line in records.each():
                     with draft.box_record(image, line):
                         _add_shape(draft, image, load_object(raw), line)
-    add_unlabelled_images(draft)
+    draft.images.add_unlabelled()
 
 
 def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
     embedded = header.get("imageData")
-    return draft.images.add_for(
+    return draft.images.add_for_label_file(
         file,
         values.expect(header.get("imagePath") or "", str, "imagePath"),
         content=(lambda: decode_base64(embedded)) if embedded else None,
         declared_size=values.declared_size(header.get("imageWidth"), header.get("imageHeight")),
-        split=draft.source.tree.split_of_folder(file),
+        expects_size=True,
         extras={
             key: value for key, value in values.others(header, *_IMAGE_KEYS).items() if value != {}
         },
@@ -69,48 +71,30 @@ def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
 def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: int) -> None:
     kind = str(shape.get("shape_type") or "polygon").strip().lower()
     points = values.points(values.required(shape, "points"), "points")
-    if kind in ("point", "points", "line", "linestrip") or (kind == "polygon" and len(points) < 6):
+    count = len(points) // 2
+    if kind in _POINTS_AND_LINES or (kind == "polygon" and count < 3):
         draft.add_shape_without_area(image, shape, line)
         return
     label = values.required(shape, "label")
-    flags = dict(values.expect(shape.get("flags") or {}, dict, "flags"))
-    fields: dict[str, Any] = {
-        name: values.flag(flags.pop(name, shape.get(name))) for name in _FLAG_NAMES
-    }
-    rest = values.others(shape, "label", "points", "shape_type", "score", "mask", "flags")
-    rest = {key: False if key in _FLAG_NAMES else value for key, value in rest.items()}
-    rest = {
-        k: v
-        for k, v in (rest | {"flags": flags or None}).items()
-        if v is not None or k not in ("flags", "group_id")
-    }
-    fields |= {"score": shape.get("score"), "extras": rest}
-    rectangle = shapes.rectangle_of(points) if len(points) == 8 and kind != "polygon" else None
-    if rectangle:
-        box, fields["rotation"] = (
-            rectangle if kind != "rectangle" or rectangle[1] else (shapes.extent(points), None)
-        )
-    elif len(points) >= 6 and kind in (
-        "polygon",
-        "rectangle",
-        "oriented_rectangle",
-        "rotation",
-        "quadrilateral",
-    ):
+    fields = _box_fields(shape)
+    if count == 4 and kind != "polygon" and (rectangle := shapes.rectangle_of(points)):
+        box, fields["rotation"] = rectangle
+        if kind == "rectangle" and not fields["rotation"]:
+            box = shapes.extent(points)
+    elif count >= 3 and kind in _POLYGON_KINDS:
         draft.add_polygon(image, label, points, line, **fields)
         return
-    elif len(points) != 4 or kind not in ("rectangle", "circle", "mask"):
-        raise values.RecordError(
-            f"a {kind} with {len(points) // 2} points is no shape that annot knows"
-        )
+    elif count != 2 or kind not in _TWO_POINT_KINDS:
+        raise values.RecordError(f"a {kind} with {count} points is no shape that annot knows")
     elif kind == "circle":
-        (x, y), radius = points[:2], math.dist(points[:2], points[2:])
+        x, y = points[:2]
+        radius = math.dist(points[:2], points[2:])
         box = (x - radius, y - radius, x + radius, y + radius)
         draft.note(ROUND_AS_BOX, image.label_file, line)
-    elif kind == "mask" and (patch := _patch(shape)).any():
+    elif kind == "mask" and (patch := _decode_mask(shape)).any():
         left, top = map(int, shapes.extent(points)[:2])
-        fields["rle"] = rle_from_patch(patch, left, top, image.known_size())
-        box = mask_extent(fields["rle"])
+        fields["rle"] = rle = rle_from_patch(patch, left, top, image.known_size())
+        box = mask_extent(rle)
     else:
         box = shapes.extent(points)
         if kind == "mask":
@@ -118,7 +102,29 @@ def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: in
     draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
 
 
-def _patch(shape: dict[str, Any]) -> Mask:
+def _box_fields(shape: dict[str, Any]) -> BoxFields:
+    """A flag may be under `flags`, or beside it. There its key stays, to be written again."""
+    flags = dict(values.expect(shape.get("flags") or {}, dict, "flags"))
+    difficult, truncated, occluded = (
+        values.flag(flags.pop(name, shape.get(name))) for name in _FLAG_NAMES
+    )
+    rest = values.others(shape, "label", "points", "shape_type", "score", "mask", "flags")
+    for name in rest.keys() & _FLAG_NAMES:
+        rest[name] = False
+    if rest.get("group_id") is None:
+        rest.pop("group_id", None)
+    if flags:
+        rest["flags"] = flags
+    return {
+        "difficult": difficult,
+        "truncated": truncated,
+        "occluded": occluded,
+        "score": shape.get("score"),
+        "extras": rest,
+    }
+
+
+def _decode_mask(shape: dict[str, Any]) -> Mask:
     if not shape.get("mask"):
         return np.zeros((0, 0), bool)
     picture = load_upright(io.BytesIO(decode_base64(shape["mask"])), background="black")
@@ -173,8 +179,11 @@ def _shape(job: Job, annotation: Annotation) -> dict[str, Any]:
         shape |= {"shape_type": "rectangle", "points": values.pairs(box)}
     for name in _FLAG_NAMES:
         if getattr(annotation, name):
-            (shape if name in shape else shape["flags"])[name] = True
-    return shape if annotation.score is None else shape | {"score": annotation.score}
+            holder = shape if name in shape else shape["flags"]
+            holder[name] = True
+    if annotation.score is not None:
+        shape["score"] = annotation.score
+    return shape
 
 
 LABELME = Format(

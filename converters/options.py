@@ -24,9 +24,10 @@ class Conventions(Settings):
         "How VOC counts pixels: a full-width box is 0..W (plain), 1..W (devkit) or 1..W+1 "
         "(shifted). By default each file's producer decides.",
     ] = None
-    yolo_task: Annotated[YoloTask | None, "The kind of YOLO row. By default the data decides."] = (
-        None
-    )
+    yolo_task: Annotated[
+        YoloTask | None,
+        "The kind of YOLO row. By default the data decides.",
+    ] = None
     skip_invalid: Annotated[bool, "Go on without the records that cannot be read."] = False
 
 

@@ -12,7 +12,8 @@ from msgspec import Raw
 
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import dumps, json_lines, load_object
-from annot.converters.reading.answers import Answer, Referee
+from annot.converters.reading.answers import Answer, AnswerChooser
+from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.class_lists import CLASS_FILE
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord, checked_url, decode_base64
@@ -30,6 +31,12 @@ from annot.schema.rows import Annotation, Sample
 _GEOMETRY = ("points", "x", "y", "width", "height", "center")
 # With an answer or hashes in it, Prodigy would take a task as done.
 _NOT_KEPT = ("image", "path", "spans", "width", "height", "answer", "_input_hash", "_task_hash")
+# A JSONL file is Prodigy's if one of its first lines has one of these.
+_TASK_MARKS = (b'"spans"', b'"image_manual"', b'"_input_hash"', b'"image":')
+_LINES_SAMPLED = 50
+# A line of Hugging Face metadata, which may have them too, has "file_name" this near its start.
+_LINE_START = 200
+_DIGEST_DIGITS = 12  # in the name of an embedded image that has none
 
 
 def _is_task_list(outline: Outline) -> bool:
@@ -39,9 +46,9 @@ def _is_task_list(outline: Outline) -> bool:
 def _is_task_file(source: Source, file: str) -> bool:
     """Broken lines are passed over here, to be reported by the reader."""
     try:
-        for line, _ in islice(json_lines(source.tree.path(file)), 50):
-            marks = (b'"spans"', b'"image_manual"', b'"_input_hash"', b'"image":')
-            if any(mark in line for mark in marks) and b'"file_name"' not in line[:200]:
+        for line, _ in islice(json_lines(source.tree.path(file)), _LINES_SAMPLED):
+            is_metadata = b'"file_name"' in line[:_LINE_START]
+            if any(mark in line for mark in _TASK_MARKS) and not is_metadata:
                 return True
     except (values.RecordError, OSError):
         return True
@@ -49,9 +56,8 @@ def _is_task_file(source: Source, file: str) -> bool:
 
 
 def _detect(source: Source) -> str | None:
-    lines = (file for file in source.tree.sample(".jsonl") if _is_task_file(source, file))
-    lists = (file for file in source.tree.sample(".json") if _is_task_list(source.outline(file)))
-    return next(lines, None) or next(lists, None)
+    task_files = (file for file in source.tree.sample(".jsonl") if _is_task_file(source, file))
+    return next(task_files, None) or source.find_json(_is_task_list)
 
 
 def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
@@ -66,66 +72,72 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
 
 
 def _read(draft: Draft) -> None:
+    chooser = AnswerChooser(draft)
+    for image, answers in track(_collect_answers(draft), "Reading spans"):
+        if chosen := chooser.choose(answers, image.path):
+            image.labelled = True
+            image.label_file, image.line = chosen.file, chosen.line
+            image.extras = _task_extras(chosen.record)
+            image.author = "person" if chosen.submitted else None
+            for span in chosen.record.get("spans") or ():
+                with draft.box_record(image, chosen.line):
+                    _add_span(draft, image, values.expect(span, dict, "a span"))
+    chooser.finish()
+
+
+def _collect_answers(draft: Draft) -> list[tuple[ImageRecord, list[Answer]]]:
+    """Add each image once, as unlabelled, however many tasks show it."""
     images: dict[Hashable, tuple[ImageRecord, list[Answer]]] = {}
     for file, content, line in track(_tasks(draft), "Reading Prodigy"):
         with draft.record(file, line) as record:
             task = load_object(content)
             record.boxes = partial(_box_count, task.get("spans"))
-            answer = _answer(task, file, line)
+            answer = _parse_answer(task, file, line)
             split = draft.source.tree.split_of_file(file)
             name, embedded, identity = _image_of(task)
+            size = values.declared_size(task.get("width"), task.get("height"))
             if (split, identity) not in images:
-                size = values.declared_size(task.get("width"), task.get("height"))
-                pixels = decode_base64(embedded) if embedded else None
                 image = draft.images.add(
                     name,
                     file,
                     line,
-                    content=pixels,
+                    content=decode_base64(embedded) if embedded else None,
                     split=split,
                     labelled=False,
                     declared_size=size,
+                    expects_size=True,
                 )
                 images[split, identity] = image, []
             image, answers = images[split, identity]
-            image.size = image.size or values.declared_size(task.get("width"), task.get("height"))
-            image.extras = _kept(task)
+            image.size = image.size or size
+            image.extras = _task_extras(task)
             if "spans" in task or "answer" in task:
                 answers.append(answer)
-    referee = Referee(draft)
-    for image, answers in track(images.values(), "Reading spans"):
-        if chosen := referee.settle(answers, image.path):
-            image.labelled, image.label_file, image.line = True, chosen.file, chosen.line
-            image.extras = _kept(chosen.record)
-            image.author = "person" if chosen.submitted else None
-            for span in chosen.record.get("spans") or ():
-                with draft.box_record(image, chosen.line):
-                    _add_span(draft, image, values.expect(span, dict, "a span"))
-    referee.finish()
+    return list(images.values())
 
 
-def _kept(task: dict[str, Any]) -> dict[str, Any]:
+def _task_extras(task: dict[str, Any]) -> dict[str, Any]:
     return values.others(task, *_NOT_KEPT, SHAPES)
 
 
-def _answer(task: dict[str, Any], file: str, line: int) -> Answer:
+def _parse_answer(task: dict[str, Any], file: str, line: int) -> Answer:
     verdict = str(task.get("answer") or "accept").strip().lower()
     if verdict not in ("accept", "reject", "ignore"):
         raise values.RecordError(f"answer must be accept, reject or ignore; got {task['answer']!r}")
-    full = [str(task[key]) for key in ("_annotator_id", "_session_id") if task.get(key)]
+    sessions = [str(task[key]) for key in ("_annotator_id", "_session_id") if task.get(key)]
+    short_names = [name.rpartition("-")[2] for name in sessions]  # from "dataset-name"
     spans = values.expect(task.get("spans") or [], list, "spans")
-    boxes = [tuple(map(s.get, ("label", *_GEOMETRY))) for s in spans if isinstance(s, dict)]
     time = task.get("_timestamp")
     return Answer(
-        (*full, *(name.rpartition("-")[2] for name in full)),
-        None if time is None else values.float_or_nan(time),
-        bool(task.get("answer")),
-        verdict == "accept",
-        boxes,
-        partial(_box_count, spans),
-        file,
-        line,
-        values.others(task, "image"),
+        names=(*sessions, *short_names),
+        time=None if time is None else values.float_or_nan(time),
+        submitted=bool(task.get("answer")),
+        accepted=verdict == "accept",
+        shapes=[tuple(map(s.get, ("label", *_GEOMETRY))) for s in spans if isinstance(s, dict)],
+        count_boxes=partial(_box_count, spans),
+        file=file,
+        line=line,
+        record=values.others(task, "image"),
     )
 
 
@@ -133,21 +145,29 @@ def _image_of(task: dict[str, Any]) -> tuple[str, str | None, Hashable]:
     """The image's name or URL, its data URI if embedded, and what tells it from other images."""
     image = values.expect(task.get("image") or "", str, "image")
     meta = task.get("meta")
-    named = task.get("path") or (meta.get("file") if isinstance(meta, dict) else None)
+    named = task.get("path")
+    if not named:
+        named = meta.get("file") if isinstance(meta, dict) else None
     if image.startswith("data:"):
         digest = hashlib.sha256(image.encode()).hexdigest()
-        name = str(named or task.get("text") or digest[:12])
+        name = str(named or task.get("text") or digest[:_DIGEST_DIGITS])
         return name, image, (digest, name)
     name = values.label(image or named, "image")
     # A signed URL changes from line to line; a query that picks the image does not.
-    signed = urls.is_url(name) and split_suffix(urls.url_file_name(checked_url(name)))[1]
-    return name, None, urls.public_part(name) if signed else name
+    if urls.is_url(name) and split_suffix(urls.url_file_name(checked_url(name)))[1]:
+        return name, None, urls.public_part(name)
+    return name, None, name
+
+
+def _has_size(span: dict[str, Any]) -> bool:
+    return "width" in span and "height" in span
 
 
 def _is_point_or_line(span: dict[str, Any], coordinates: int) -> bool:
     kind = str(span.get("type") or "").lower()
     two_corners = coordinates == 4 and kind in ("", "rect") and "label" in span
-    return 0 < coordinates < 6 and not two_corners and not ("width" in span and "height" in span)
+    under_three_points = 0 < coordinates < 6
+    return under_three_points and not two_corners and not _has_size(span)
 
 
 def _box_count(spans: Any) -> int:
@@ -168,16 +188,15 @@ def _add_span(draft: Draft, image: ImageRecord, span: dict[str, Any]) -> None:
     if _is_point_or_line(span, len(points)):
         draft.add_shape_without_area(image, span, None)
         return
-    if len(points) < 4 and not ("width" in span and "height" in span):
+    if len(points) < 4 and not _has_size(span):
         raise values.RecordError("the span has neither points nor x, y, width and height")
     label = values.required(span, "label")
     rest = values.others(span, "label", "score", "type", *_GEOMETRY)
-    fields = {
-        "score": span.get("score"),
-        "extras": rest | ({"type": kind} if kind == "freehand" else {}),
-    }
+    if kind == "freehand":
+        rest["type"] = kind
+    fields: BoxFields = {"score": span.get("score"), "extras": rest}
     if len(points) < 4:
-        box = [values.required(span, side) for side in ("x", "y", "width", "height")]
+        box = [values.required(span, key) for key in ("x", "y", "width", "height")]
         draft.add_box(image, label, box, BoxFormat.XYWH, None, **fields)
     elif len(points) == 4 or kind == "rect" or (not kind and _is_upright_rectangle(points)):
         draft.add_box(image, label, shapes.extent(points), BoxFormat.XYXY, None, **fields)
@@ -195,15 +214,19 @@ def _write(job: Job) -> None:
         job.place_images(part, f"images/{name}")
         with open(job.path(f"{name}.jsonl"), "xb") as out:
             for batch in in_batches(part, "Writing Prodigy"):
-                centred = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
-                out.writelines(dumps(_task(job, sample, name, centred)) for sample in batch)
-        job.next_step = job.next_step or (
+                boxes_cxcywh = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
+                out.writelines(dumps(_task(job, sample, name, boxes_cxcywh)) for sample in batch)
+        if job.next_step:
+            continue
+        job.next_step = (
             f"cd {shlex.quote(str(job.destination))} && prodigy image.manual my_dataset "
             f"{shlex.quote(f'./{name}.jsonl')} --loader jsonl --label {CLASS_FILE}"
         )
 
 
-def _task(job: Job, sample: Sample, split: str, centred: Iterator[list[float]]) -> dict[str, Any]:
+def _task(
+    job: Job, sample: Sample, split: str, boxes_cxcywh: Iterator[list[float]]
+) -> dict[str, Any]:
     rest = job.own(sample)
     local = f"images/{split}/{sample.path}"
     meta = rest.pop("meta", None)
@@ -216,7 +239,7 @@ def _task(job: Job, sample: Sample, split: str, centred: Iterator[list[float]]) 
     without_area = rest.pop(SHAPES, [])
     if sample.labelled:
         task["spans"] = [
-            *(_span(job, each, next(centred)) for each in sample.annotations),
+            *(_span(job, each, next(boxes_cxcywh)) for each in sample.annotations),
             *without_area,
         ]
     return task | rest

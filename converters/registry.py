@@ -10,22 +10,22 @@ from annot.errors import SetupError, UsageError
 # Where one folder holds the same boxes in several formats, the earliest here is read.
 _BUILT_IN = {
     "annot": "native.format:ANNOT",
-    "coco": "coco.formats:COCO",
-    "coco-results": "coco.formats:RESULTS",
-    "voc": "voc.formats:VOC",
-    "cvat": "cvat.formats:CVAT",
-    "hf": "huggingface.formats:PARQUET",
-    "hf-disk": "huggingface.formats:DISK",
-    "imagefolder": "huggingface.formats:IMAGEFOLDER",
-    "labelstudio": "labelstudio.formats:JSON",
-    "labelstudio-min": "labelstudio.formats:JSON_MIN",
+    "coco": "coco:COCO",
+    "coco-results": "coco:RESULTS",
+    "voc": "voc.format:VOC",
+    "cvat": "cvat:CVAT",
+    "hf": "huggingface:PARQUET",
+    "hf-disk": "huggingface:DISK",
+    "imagefolder": "huggingface:IMAGEFOLDER",
+    "labelstudio": "labelstudio:JSON",
+    "labelstudio-min": "labelstudio:JSON_MIN",
     "labelme": "labelme:LABELME",
     "prodigy": "prodigy:PRODIGY",
-    "yolo": "yolo.formats:YOLO",
-    "darknet": "yolo.formats:DARKNET",
+    "yolo": "yolo:YOLO",
+    "darknet": "yolo:DARKNET",
     "kitti": "kitti:KITTI",
-    "csv": "tables.formats:CSV",
-    "openimages": "tables.formats:OPEN_IMAGES",
+    "csv": "tables:CSV",
+    "openimages": "tables:OPEN_IMAGES",
     "createml": "createml:CREATEML",
     "gemini": "gemini:GEMINI",
 }
@@ -36,8 +36,8 @@ _ALIASES = {"pascal": "voc", "pascalvoc": "voc", "ultralytics": "yolo", "hugging
 def _plugins() -> dict[str, str]:
     from importlib.metadata import entry_points
 
-    found = entry_points(group="annot.formats")
-    return {each.name: each.value for each in found if each.name not in _BUILT_IN}
+    entries = entry_points(group="annot.formats")
+    return {each.name: each.value for each in entries if each.name not in _BUILT_IN}
 
 
 def format_names() -> list[str]:
@@ -50,12 +50,12 @@ def formats() -> list[Format]:
 
 def get_format(name: str) -> Format:
     """The format of this name, in any letter case and with or without its hyphen."""
-    wanted = _ALIASES.get(_plain(name), _plain(name))
+    wanted = _ALIASES.get(_normalize(name), _normalize(name))
     for known, target in _BUILT_IN.items():
-        if _plain(known) == wanted:
+        if _normalize(known) == wanted:
             return cast(Format, pkgutil.resolve_name(f"annot.converters.{target}"))
     for known, target in _plugins().items():
-        if _plain(known) == wanted:
+        if _normalize(known) == wanted:
             try:
                 return cast(Format, pkgutil.resolve_name(target))
             except (ImportError, AttributeError) as error:
@@ -63,5 +63,5 @@ def get_format(name: str) -> Format:
     raise UsageError(f"There is no format {name!r}. The formats are: {', '.join(format_names())}.")
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "")

@@ -1,4 +1,4 @@
-"""What a format module declares about itself."""
+"""What a format module declares about itself. Other packages import it from `plugin.py`."""
 
 import re
 from collections.abc import Callable
@@ -40,36 +40,30 @@ def one_line(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
-    """One format.
-
-    `detect` returns a file that shows the source to be in this format, or None. `read` fills a
-    draft. `write` gets a job whose dataset has been cut down to what the format `holds`, with every
-    loss reported; `prepare`, if given, runs before that and may narrow `job.holds`.
-
-    Formats of one `family` share their extras. `outlines` says whether an object has a box
-    "beside" its polygons or mask, or has one single-ring outline "instead". `label_files` says
-    what must be unique: an image's path in its split, its stem in its split, or its stem overall.
-    `metadata` lists which of "ids", "areas", "supercategories", "keypoint names" and "skeletons"
-    are kept.
-
-    Images that EXIF turns are written upright, unless the format `keeps_image_bytes`: then
-    whatever opens it is known to apply the tag.
-    """
-
     name: str
     summary: str
     family: str
+    """Formats of one family share their extras."""
     box_format: BoxFormat
     holds: frozenset[Feature]
     detect: "Callable[[Source], str | None]"
+    """Returns a file that shows the source to be in this format, or None."""
     read: "Callable[[Draft], None]"
     write: "Callable[[Job], None]"
+    """The job's dataset is cut down to what the format `holds`, with every loss reported."""
     prepare: "Callable[[Job], None] | None" = None
+    """Runs before the dataset is cut down, and may change `job.holds`."""
     outlines: Literal["beside", "instead"] = "instead"
+    """Whether an object has a box beside its polygons or mask, or one outline instead of a box."""
     label_files: Literal["per split", "per image", "per image, splits together"] = "per split"
+    """Decides what must be unique: an image's path in its split, its stem there, or its stem overall."""
     needs_sizes: Literal["always", "for boxes", "never"] = "never"
     metadata: frozenset[str] = frozenset()
+    """Which of "ids", "areas", "supercategories", "keypoint names" and "skeletons" are kept."""
     keeps_image_bytes: bool = False
+    """Whether its consumers apply EXIF. If not, images that EXIF turns are written upright."""
     class_name: Callable[[str], str] = one_line
+    """Turns a class name into one that the format can hold."""
     split_name: Callable[[str], str] = str
     extra: str | None = None
+    """The optional extra of annot that writing needs."""

@@ -1,5 +1,6 @@
 """A list of COCO annotations or results, read column by column."""
 
+import math
 from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,26 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.arrays import Ints
-from annot.converters.coco import rotated
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import Records, load_object, loads
-from annot.converters.reading.box_batches import add_boxes
+from annot.converters.reading.coco_shapes import parse_keypoints, parse_mask, parse_polygons
 from annot.converters.reading.draft import BATCH, Draft
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import rules, tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
-from annot.schema.rle import mask_extent, rle_from_counts
-from annot.schema.shapes import Xyxy, extent, visible_extent
+from annot.schema.rle import mask_extent
+from annot.schema.shapes import Xyxy, extent, rectangle_of, rotated_box, visible_extent
 
 ATTRIBUTE_FLAGS = ("difficult", "truncated", "occluded")
 """Flags that COCO has no field for go under `attributes`, where CVAT puts them."""
+KEYPOINT_FIELDS = ("keypoints", "num_keypoints")
 
-SHORT_RINGS = Note("polygon-too-short", "polygon", "of under three points dropped", loss=True)
 BOX_FROM_SHAPE = Note(
     "box-from-shape", "annotation", "without a bbox given its shape's extent", "info"
 )
-_MODELLED = frozenset(
+_KNOWN_FIELDS = frozenset(
     {
         "id",
         "image_id",
@@ -44,10 +44,12 @@ _MODELLED = frozenset(
         "keypoints",
     }
 )
+# Ultralytics' results for rotated boxes have these in place of a `bbox`.
+_ROTATED_FIELDS = frozenset({"poly", "rbox"})
 Row = dict[str, Any]
 
 
-def decoded(
+def decode_objects(
     draft: Draft, file: str, records: Records, boxes: int = 0
 ) -> tuple[list[Row], Sequence[int]]:
     """The records that are JSON objects, with their lines. The others are errors."""
@@ -70,7 +72,7 @@ class _Ids(msgspec.Struct, gc=False):
     category_name: Any = None
 
 
-def ids_of(records: Records, *fields: str) -> dict[str, pa.ChunkedArray]:
+def id_columns(records: Records, *fields: str) -> dict[str, pa.ChunkedArray]:
     """A quick look at some kinds of id. Broken records are left to `add_annotations`."""
     chunks: dict[str, list[pa.Array]] = {field: [] for field in fields}
     for start in range(0, len(records.raws), BATCH):
@@ -92,47 +94,45 @@ def add_annotations(
     records: Records,
     images: Mapping[Any, int],
     classes: Mapping[Any, int],
-    additions: Mapping[str | None, Row] | None = None,
+    keypoints_by_id: Mapping[str | None, Row] | None = None,
     fields: tuple[str, str] = ("image_id", "category_id"),
 ) -> None:
-    """`images` and `classes` give the draft's row for each value of the two `fields`.
+    """`images` and `classes` give the draft's row and class id for each value of the two `fields`.
 
-    `additions` has more fields for the annotations of some ids.
+    `keypoints_by_id` has the keypoint fields that another file gives to some annotations.
     """
     image_field, class_field = fields
-    draft.box_format = BoxFormat(draft.options.box_format or BoxFormat.XYWH)
+    draft.set_box_format(BoxFormat(draft.options.box_format or BoxFormat.XYWH))
     for start in track(range(0, len(records.raws), BATCH), "Reading COCO"):
         batch = Records(records.raws[start : start + BATCH], records.lines[start : start + BATCH])
-        rows, lines = decoded(draft, file, batch, boxes=1)
-        keys = set().union(*rows, ("keypoints", "num_keypoints") if additions else ())
+        rows, lines = decode_objects(draft, file, batch, boxes=1)
+        keys: set[str] = set().union(*rows)
         ids = _identifiers(_column(rows, "id")) if "id" in keys else pa.nulls(len(rows))
-        if additions:
-            rows = [{**additions.get(key, {}), **row} for key, row in zip(ids.to_pylist(), rows)]
-        owners = _lookup(rows, image_field, images)
-        categories = _lookup(rows, class_field, classes)
-        for index in np.flatnonzero((owners < 0) | (categories < 0)).tolist():
-            field, kind = (image_field, "image") if owners[index] < 0 else (class_field, "category")
+        if keypoints_by_id:
+            keys.update(KEYPOINT_FIELDS)
+            rows = [keypoints_by_id.get(key, {}) | row for key, row in zip(ids.to_pylist(), rows)]
+        image_rows = _lookup(rows, image_field, images)
+        class_ids = _lookup(rows, class_field, classes)
+        for index in np.flatnonzero((image_rows < 0) | (class_ids < 0)).tolist():
+            if image_rows[index] < 0:
+                field, kind = image_field, "image"
+            else:
+                field, kind = class_field, "category"
             value = rules.shown(rows[index].get(field))
-            draft.error(file, lines[index], f"{field} {value} names no {kind}", 1)
+            draft.error(file, lines[index], f"{field} {value} names no {kind}", boxes=1)
+
         columns: dict[str, Any] = {name: _column(rows, name) for name in keys & {"score", "area"}}
-        if keys & rotated.FIELDS:
-            columns["rotation"] = _rotations(draft, file, rows, lines, categories)
-        shapes = _shapes(draft, file, rows, lines, categories, keys)
+        columns["source_id"] = ids
+        if keys & _ROTATED_FIELDS:
+            columns["rotation"] = _rotations(draft, file, rows, lines, class_ids)
+        if any(any(_column(rows, field)) for field in keys & {"segmentation", "keypoints"}):
+            columns |= _shapes(draft, file, rows, lines, class_ids)
         if "iscrowd" in keys and any(crowd := _column(rows, "iscrowd")):
             columns["crowd"] = [values.flag(value) if value else False for value in crowd]
-        if keys - _MODELLED:
-            columns |= _unmodelled(draft, rows, keys)
-        add_boxes(
-            draft,
-            owners,
-            categories,
-            _column(rows, "bbox"),
-            draft.box_format,
-            np.asarray(lines),
-            source_id=ids,
-            **shapes,
-            **columns,
-        )
+        if keys - _KNOWN_FIELDS:
+            columns |= _flags_and_extras(draft, rows, keys)
+        boxes = _column(rows, "bbox")
+        draft.add_boxes(image_rows, class_ids, boxes, draft.box_format, np.asarray(lines), columns)
 
 
 def _identifiers(given: list[Any]) -> pa.Array:
@@ -143,119 +143,107 @@ def _identifiers(given: list[Any]) -> pa.Array:
 
 def _lookup(rows: list[Row], field: str, known: Mapping[str | None, int]) -> Ints:
     ids = _identifiers(_column(rows, field)).fill_null("").dictionary_encode()
-    found = [known.get(key, -1) for key in ids.dictionary.to_pylist()]
-    return np.array(found, dtype=np.int64).take(np.asarray(ids.indices))
+    targets = [known.get(key, -1) for key in ids.dictionary.to_pylist()]
+    return np.array(targets, dtype=np.int64).take(np.asarray(ids.indices))
 
 
-def _unmodelled(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str, Any]:
-    """Flags and extras. A raised flag moves to its column; a lowered one stays, to be written again."""
+def _flags_and_extras(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str, Any]:
+    """A flag's value moves to its column. Its key stays among the extras, to be written again."""
     columns: dict[str, Any] = {name: [False] * len(rows) for name in ATTRIBUTE_FLAGS}
     columns["extras"] = []
-    wanted = sorted(keys - _MODELLED)
+    unknown_keys = sorted(keys - _KNOWN_FIELDS)
     for index, row in enumerate(rows):
-        rest = {key: row[key] for key in wanted if key in row}
+        rest = {key: row[key] for key in unknown_keys if key in row}
         attributes = rest.get("attributes")
-        for holder in (rest, attributes) if isinstance(attributes, dict) else (rest,):
-            for key in ("ignore", *ATTRIBUTE_FLAGS):
-                if key in holder:
-                    raised = values.flag(holder[key])
-                    columns["difficult" if key == "ignore" else key][index] |= raised
-                    holder[key] = 0 if key == "ignore" else False
-        columns["extras"].append(draft.pack(rest))
+        holders = (rest, attributes) if isinstance(attributes, dict) else (rest,)
+        for holder in holders:
+            if "ignore" in holder:
+                columns["difficult"][index] |= values.flag(holder["ignore"])
+                holder["ignore"] = 0
+            for name in ATTRIBUTE_FLAGS:
+                if name in holder:
+                    columns[name][index] |= values.flag(holder[name])
+                    holder[name] = False
+        columns["extras"].append(draft.pack_extras(rest))
     return columns
 
 
 def _rotations(
-    draft: Draft, file: str, rows: list[Row], lines: Sequence[int], categories: Ints
+    draft: Draft, file: str, rows: list[Row], lines: Sequence[int], class_ids: Ints
 ) -> list[Row | None]:
-    """A row with a rotated box and no `bbox` gets one. If it is broken, its category is set to -1."""
+    """A row with a rotated box and no `bbox` gets one. If it is broken, its class is set to -1."""
     rotations: list[Row | None] = [None] * len(rows)
     for index, row in enumerate(rows):
-        if row.get("bbox") or rotated.FIELDS.isdisjoint(row):
+        if row.get("bbox") or _ROTATED_FIELDS.isdisjoint(row):
             continue
-        category, categories[index] = categories[index], -1
-        with draft.record(file, lines[index], boxes=int(category >= 0)):
-            xyxy, rotations[index] = rotated.rotated_box_of(row)
+        class_id = class_ids[index]
+        class_ids[index] = -1
+        with draft.record(file, lines[index], boxes=_boxes_at_stake(class_id)):
+            xyxy, rotations[index] = rotated_box_of(row)
             row["bbox"] = convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist()
-            rows[index], categories[index] = values.others(row, *rotated.FIELDS), category
+            rows[index] = values.others(row, *_ROTATED_FIELDS)
+            class_ids[index] = class_id
     return rotations
 
 
+def _boxes_at_stake(class_id: int) -> int:
+    """A row without a class has been counted as lost already."""
+    return 1 if class_id >= 0 else 0
+
+
 def _shapes(
-    draft: Draft, file: str, rows: list[Row], lines: Sequence[int], categories: Ints, keys: set[str]
+    draft: Draft, file: str, rows: list[Row], lines: Sequence[int], class_ids: Ints
 ) -> dict[str, Any]:
-    """The shape columns. A row whose shape is broken is reported, and its category set to -1."""
-    if not any(any(_column(rows, field)) for field in keys & {"segmentation", "keypoints"}):
-        return {}
-    given = [row.get("segmentation") or None for row in rows]
-    polygons = [None if isinstance(value, dict) else value for value in given]
+    """The shape columns. A row whose shape is broken is reported, and its class set to -1."""
+    segmentations = [row.get("segmentation") or None for row in rows]
+    polygons = [None if isinstance(value, dict) else value for value in segmentations]
     keypoints = [row.get("keypoints") or None for row in rows]
-    columns: dict[str, Any] = {
-        "polygons": _well_formed(polygons, "polygons", rules.RING_LENGTH) or polygons,
-        "keypoints": _well_formed(keypoints, "keypoints", rules.KEYPOINTS_LENGTH) or keypoints,
-        "rle": [None] * len(rows),
-    }
+    masks: list[Row | None] = [None] * len(rows)
+    valid_polygons = _valid_column(polygons, "polygons", rules.RING_LENGTH)
+    valid_keypoints = _valid_column(keypoints, "keypoints", rules.KEYPOINTS_LENGTH)
     for index, row in enumerate(rows):
-        outline, points, is_mask = polygons[index], keypoints[index], isinstance(given[index], dict)
-        mend_outline = outline and columns["polygons"] is polygons
-        mend_points = points and columns["keypoints"] is keypoints
+        outline, points = polygons[index], keypoints[index]
+        is_mask = isinstance(segmentations[index], dict)
+        unchecked = (outline and valid_polygons is None) or (points and valid_keypoints is None)
         box = row.get("bbox")
-        boxless = not box or (isinstance(box, list) and not any(map(values.float_or_nan, box)))
-        if not (is_mask or mend_outline or mend_points or boxless):
+        needs_box = not box or (isinstance(box, list) and not any(map(values.float_or_nan, box)))
+        if not (is_mask or unchecked or needs_box):
             continue
         polygons[index] = keypoints[index] = None
-        category, categories[index] = categories[index], -1
-        with draft.record(file, lines[index], boxes=int(category >= 0)):
+        class_id = class_ids[index]
+        class_ids[index] = -1
+        with draft.record(file, lines[index], boxes=_boxes_at_stake(class_id)):
             if is_mask:
-                columns["rle"][index] = mask_from(row["segmentation"])
-            rings = outline and rings_from(draft, file, lines[index], outline)
-            points = points and keypoints_from(points)
-            polygons[index], keypoints[index] = rings or None, points
-            if boxless and (xyxy := _extent(rings, columns["rle"][index], points)):
+                masks[index] = parse_mask(row["segmentation"])
+            if outline:
+                polygons[index] = parse_polygons(draft, file, lines[index], outline) or None
+            if points:
+                keypoints[index] = parse_keypoints(points)
+            if needs_box and (xyxy := _extent(polygons[index], masks[index], keypoints[index])):
                 row["bbox"] = convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist()
                 draft.note(BOX_FROM_SHAPE, file, lines[index])
             elif not box and (is_mask or points):
                 raise values.RecordError(
                     "there is no bbox, and no pixel or visible keypoint gives one"
                 )
-            categories[index] = category
-    return columns
+            class_ids[index] = class_id
+    return {
+        "polygons": polygons if valid_polygons is None else valid_polygons,
+        "keypoints": keypoints if valid_keypoints is None else valid_keypoints,
+        "rle": masks,
+    }
 
 
-def _well_formed(given: list[Any], column: str, length: rules.Rule) -> pa.Array | None:
+def _valid_column(given: list[Any], column: str, length: rules.Rule) -> pa.Array | None:
     """The whole column at once, or None if some row needs a closer look."""
     try:
         whole = pa.array(given, tables.ANNOTATIONS.field(column).type)
     except (pa.ArrowException, OverflowError, TypeError):
         return None
     lists = whole.flatten() if column == "polygons" else whole.drop_null()
-    lengths = pc.list_value_length(lists).fill_null(1).to_numpy()
+    lengths = pc.list_value_length(lists).fill_null(1).to_numpy()  # a null ring fails the rule
     numbers = lists.flatten().to_numpy(zero_copy_only=False)
     return whole if length.holds(lengths).all() and rules.COORDINATE.holds(numbers).all() else None
-
-
-def rings_from(draft: Draft, file: str, line: int | None, outline: Any) -> list[list[float]]:
-    outline = values.expect(outline, list, "segmentation")
-    nested = outline if isinstance(outline[0], list) else [outline]
-    rings = [values.coordinates(ring, "segmentation") for ring in nested if ring]
-    if any(len(ring) % 2 for ring in rings):
-        raise values.RecordError("a polygon has an odd number of coordinates")
-    draft.note(SHORT_RINGS, file, line, count=sum(len(ring) < 6 for ring in rings))
-    return [ring for ring in rings if len(ring) >= 6]
-
-
-def mask_from(given: dict[str, Any]) -> dict[str, Any]:
-    """From COCO's `size` and `counts`."""
-    size = values.whole_numbers(values.required(given, "size"), "the mask's size")
-    if len(size) != 2:
-        raise values.RecordError(f"the mask's size must be a height and a width; got {size}")
-    return rle_from_counts(values.required(given, "counts"), *size)
-
-
-def keypoints_from(given: Any) -> list[float]:
-    points = values.coordinates(given, "keypoints")
-    rules.KEYPOINTS_LENGTH.check("the length of keypoints", len(points))
-    return points
 
 
 def _extent(rings: Any, rle: Any, keypoints: Any) -> Xyxy | None:
@@ -266,3 +254,17 @@ def _extent(rings: Any, rle: Any, keypoints: Any) -> Xyxy | None:
     if keypoints and max(keypoints[2::3]) > 0:
         return visible_extent(keypoints)
     return None
+
+
+def rotated_box_of(record: dict[str, Any]) -> tuple[Xyxy, dict[str, Any] | None]:
+    """The enclosing box and the rotation. `poly` comes first: corners need no unit of angle."""
+    if record.get("poly"):
+        corners = values.points(record["poly"], "poly")
+        if len(corners) != 8:
+            raise values.RecordError(f"poly must be four corners; got {len(corners) // 2}")
+        return rectangle_of(corners) or (extent(corners), None)
+    numbers = values.coordinates(record.get("rbox"), "rbox")
+    if len(numbers) != 5:
+        raise values.RecordError("rbox must be a centre, a width, a height and an angle in radians")
+    x, y, width, height, radians = numbers
+    return rotated_box((x, y), width, height, math.degrees(radians))

@@ -20,41 +20,48 @@ from annot.schema.dataset import Dataset
 from annot.schema.rle import runs_of
 from annot.schema.shapes import polygon_areas
 
+# Larger than a reader's batch, as these boxes never become Python objects.
+_BATCH = 2 * BATCH
+
 
 def _json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _lists(lists: pa.Array) -> pa.Array:
+def _json_lists(lists: pa.Array) -> pa.Array:
     """Lists of numbers, or lists of those."""
     items = lists.flatten()
-    texts = _lists(items) if pa.types.is_list(items.type) else number_texts(items.to_numpy(), None)
+    texts = (
+        _json_lists(items) if pa.types.is_list(items.type) else number_texts(items.to_numpy(), None)
+    )
     return joined("[", joined_lists(lists, texts, ","), "]")
+
+
+def _id_texts(rows: list[Row]) -> pa.Array:
+    ids = [row["id"] if isinstance(row["id"], int) else _json(row["id"]) for row in rows]
+    return pa.array(ids).cast(pa.string())
 
 
 class RecordTexts:
     def __init__(self, dataset: Dataset, images: list[Row], categories: list[Row]) -> None:
-        self._table, self._xyxy = dataset.annotations, dataset.boxes(BoxFormat.XYXY)
-        self._image_ids, self._category_ids = (
-            pa.array(
-                [each["id"] if isinstance(each["id"], int) else _json(each["id"]) for each in rows]
-            ).cast(pa.string())
-            for rows in (images, categories)
-        )
+        self._table = dataset.annotations
+        self._xyxy = dataset.boxes(BoxFormat.XYXY)
+        self._image_ids = _id_texts(images)
+        self._category_ids = _id_texts(categories)
 
     def lines(self, ids: Ints | None, *, keypoints: bool = True) -> Iterator[bytes]:
-        """Batches of annotations with these ids, or without ids, of results."""
+        """Batches of annotations with these ids. Without ids, batches of results."""
 
         def batch(start: int) -> bytes:
-            span = slice(start, start + 2 * BATCH)
+            span = slice(start, start + _BATCH)
             part = self._table[span]
             columns = {name: part[name].combine_chunks() for name in part.column_names}
             fields = self._fields(columns, self._xyxy[span], None if ids is None else ids[span])
-            texts = joined("{", *fields, *_optional(columns, keypoints), "}")
+            texts = joined("{", *fields, *_keypoints_and_extras(columns, keypoints), "}")
             whole = pa.ListArray.from_arrays([0, len(texts)], texts)
             return bytes(pc.binary_join(whole, ",\n")[0].as_buffer())
 
-        starts = range(0, len(self._table), 2 * BATCH)
+        starts = range(0, len(self._table), _BATCH)
         return track(in_threads(batch, starts), "Writing COCO", len(starts))
 
     def _fields(
@@ -86,7 +93,7 @@ def _outlines(columns: dict[str, pa.Array], areas: Floats) -> tuple[pa.Array, Fl
     polygons, masks, stated = columns["polygons"], columns["rle"], columns["area"]
     outlines = pa.nulls(len(areas), pa.string())
     if polygons.null_count < len(polygons):
-        outlines = _lists(polygons)
+        outlines = _json_lists(polygons)
         if stated.null_count:
             areas = np.where(polygons.is_valid(), polygon_areas(polygons), areas)
     if masks.null_count < len(masks):
@@ -101,47 +108,51 @@ def _outlines(columns: dict[str, pa.Array], areas: Floats) -> tuple[pa.Array, Fl
     return outlines, np.where(stated.is_valid(), stated.to_numpy(zero_copy_only=False), areas)
 
 
-def _optional(columns: dict[str, pa.Array], with_keypoints: bool) -> Iterator[pa.Array]:
+def _keypoints_and_extras(columns: dict[str, pa.Array], with_keypoints: bool) -> Iterator[pa.Array]:
     keypoints = columns["keypoints"]
-    posed = keypoints.is_valid()
+    has_keypoints = keypoints.is_valid()
     if with_keypoints and keypoints.null_count < len(keypoints):
-        owners = pc.list_parent_indices(keypoints).to_numpy()[2::3]
-        seen = np.bincount(owners, keypoints.flatten().to_numpy()[2::3] > 0, len(keypoints))
-        counts = pa.array(seen.astype(np.int64)).cast(pa.string())
-        yield joined(',"keypoints":', _lists(keypoints), ',"num_keypoints":', counts).fill_null("")
-    own = columns["extras"].fill_null("").dictionary_encode()
-    kinds = own.indices.to_numpy().astype(np.int64)
-    for flags in (posed, *(columns[name] for name in ATTRIBUTE_FLAGS)):
-        kinds = 2 * kinds + np.asarray(flags)
-    distinct, texts = pa.array(kinds).dictionary_encode(), own.dictionary.to_pylist()
-    tails = [
-        _rest(texts[kind >> 4], *(kind >> bit & 1 for bit in (3, 2, 1, 0)))
-        for kind in distinct.dictionary.to_pylist()
-    ]
+        rows = pc.list_parent_indices(keypoints).to_numpy()[2::3]
+        visible = np.bincount(rows, keypoints.flatten().to_numpy()[2::3] > 0, len(keypoints))
+        counts = pa.array(visible.astype(np.int64)).cast(pa.string())
+        points = _json_lists(keypoints)
+        yield joined(',"keypoints":', points, ',"num_keypoints":', counts).fill_null("")
+    # Most boxes share their extras and flags, so each combination is turned into text once.
+    packed = columns["extras"].fill_null("").dictionary_encode()
+    flags = [has_keypoints, *(columns[name] for name in ATTRIBUTE_FLAGS)]
+    shape = len(packed.dictionary), *[2] * len(flags)
+    codes = np.ravel_multi_index([np.asarray(each) for each in (packed.indices, *flags)], shape)
+    distinct = pa.array(codes).dictionary_encode()
+    texts = packed.dictionary.to_pylist()
+    combinations = np.transpose(np.unravel_index(distinct.dictionary.to_numpy(), shape)).tolist()
+    tails = [_extra_fields(texts[index], *flag_values) for index, *flag_values in combinations]
     yield pa.array(tails).take(distinct.indices)
 
 
-def _rest(own: str, posed: int, *flags: int) -> str:
+def _extra_fields(packed: str, has_keypoints: int, *flags: int) -> str:
     """The fields that came with a box, and its flags."""
-    row = extras.unpack(own).get("coco", {})
-    if posed:
+    row = extras.unpack(packed).get("coco", {})
+    if has_keypoints:
         row.pop("num_keypoints", None)
-    for name, raised in zip(ATTRIBUTE_FLAGS, flags):
-        if raised:
-            _raise_flag(row, name)
+    for name, is_set in zip(ATTRIBUTE_FLAGS, flags):
+        if is_set:
+            _set_flag(row, name)
     return f",{_json(row)[1:-1]}" if row else ""
 
 
-def _raise_flag(row: Row, flag: str) -> None:
-    """Where the source had the flag; else `ignore` for difficult, and under `attributes`."""
+def _set_flag(row: Row, flag: str) -> None:
+    """Where the source had the flag; else under `attributes`, and difficult as `ignore` too."""
     attributes = row.get("attributes", {})
-    nested = isinstance(attributes, dict) and flag in attributes
-    own_keys = [key for key in (flag, "ignore" if flag == "difficult" else flag) if key in row]
-    if not own_keys and not nested:
-        own_keys = (
-            ["ignore"] if flag == "difficult" else [] if isinstance(attributes, dict) else [flag]
-        )
-        nested = isinstance(attributes, dict)
-    row.update(dict.fromkeys(own_keys, 1))
+    can_nest = isinstance(attributes, dict)
+    spellings = (flag, "ignore") if flag == "difficult" else (flag,)
+    top_keys = [key for key in spellings if key in row]
+    nested = can_nest and flag in attributes
+    if not top_keys and not nested:
+        nested = can_nest
+        if flag == "difficult":
+            top_keys = ["ignore"]
+        elif not can_nest:
+            top_keys = [flag]
+    row.update(dict.fromkeys(top_keys, 1))
     if nested:
         row["attributes"] = {**attributes, flag: True}

@@ -1,17 +1,15 @@
 """Reading a bare results list, whose images and classes come from the ground truth."""
 
+import posixpath
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from annot.converters.coco import files
 from annot.converters.coco.annotations import add_annotations
-from annot.converters.coco.ids import category_ids
-from annot.converters.coco.parent import parent_set_aside
-from annot.converters.coco.reader import read_annotation_files
-from annot.converters.coco.result_images import JoinedImages, join_images
-from annot.converters.coco.result_records import ResultRecords
+from annot.converters.coco.ids import category_ids, restore_parent
+from annot.converters.coco.reader import is_image_info, kind_and_split, read_annotation_files
+from annot.converters.coco.result_images import JoinedImages, ResultRecords, join_images
 from annot.converters.joining.class_names import respelled
 from annot.converters.joining.class_numbers import CLASSES_READ, choose_numbering
 from annot.converters.joining.partners import predicted_splits
@@ -30,12 +28,12 @@ from annot.schema.dataset import Dataset
 from annot.schema.splits import NO_SPLIT, split_name
 
 TRUTH_FOUND = Note("reference-found", "results list", "named by the ground truth beside it", "info")
-_JSON = "[!.]*.[jJ][sS][oO][nN]"
+_JSON_GLOB = "[!.]*.[jJ][sS][oO][nN]"
 
 
 def read_results(draft: Draft, lists: list[str]) -> None:
     source, options = draft.source, draft.options
-    splits = [files.kind_and_split(source, file)[1] for file in lists]
+    splits = [kind_and_split(source, file)[1] for file in lists]
     if len(set(splits)) < len(lists):
         raise AmbiguityError(
             f"{source.tree.name} holds several results lists ({listed(lists)}). Give one as the source."
@@ -46,12 +44,16 @@ def read_results(draft: Draft, lists: list[str]) -> None:
             records = source.json(file).records()
             record.boxes = len(records.raws)
             results = ResultRecords(records, source.outline(file).keys, box_format)
-            own = options if len(lists) == 1 else replace(options, split=named_split)
-            if (truth := _own_image_info(draft, file)) is not None:
-                own = replace(own, image_ids="ids", class_ids="truth")
-            elif (truth := source.reference) is None:
-                truth = _truth_beside(draft, file, results, split_name(own.split) or named_split)
-            _read_list(draft, file, results, truth, own, named_split)
+            list_options = options if len(lists) == 1 else replace(options, split=named_split)
+            truth = _truth_from_image_info(draft, file)
+            if truth is not None:
+                list_options = replace(list_options, image_ids="ids", class_ids="truth")
+            elif source.reference is not None:
+                truth = source.reference
+            else:
+                split = split_name(list_options.split) or named_split
+                truth = _truth_beside(draft, file, results, split)
+            _read_list(draft, file, results, truth, list_options, named_split)
 
 
 def _read_list(
@@ -63,7 +65,7 @@ def _read_list(
     named_split: str | None,
 ) -> None:
     joined = join_images(results, truth, options, named_split)
-    draft.findings += joined.findings
+    draft.add_findings(joined.findings)
     class_field, classes = _add_classes(draft, results, truth, options, joined)
     images = _add_images(draft, file, truth, joined, split_name(options.split) or named_split)
     keys = dict(zip(results.keys(joined.field).values, images))
@@ -73,16 +75,18 @@ def _read_list(
 def _add_images(
     draft: Draft, file: str, truth: Dataset, joined: JoinedImages, split: str | None
 ) -> list[int]:
-    """Gives the draft's row for each key. In the rest of their splits, the model found nothing."""
+    """Returns the draft's row for each key. In the rest of their splits, the model detected nothing."""
     named = np.isin(np.arange(len(truth)), joined.rows)
-    splits = predicted_splits(truth, named) or ([split] if split in truth.splits else truth.splits)
+    splits = list(predicted_splits(truth, named))
+    if not splits:
+        splits = [split] if split in truth.splits else list(truth.splits)
     if not named.any() and len(splits) > 1:
         raise AmbiguityError(
             f"{draft.source.tree.shown(file)} is empty, and the ground truth has several splits "
             f"({', '.join(each or NO_SPLIT for each in splits)}). Choose with --split."
         )
     covered = named | np.any([truth.in_split(each) for each in splits], axis=0)
-    rows = np.append(len(draft.images) + covered.cumsum() - 1, -1)
+    rows = np.append(len(draft.images) + covered.cumsum() - 1, -1)  # so that -1 stays -1
     bare = truth.select_annotations(np.zeros(len(truth.annotations), bool))
     for sample in bare.select_images(covered):
         draft.images.add_sample(sample, file).author = "model"
@@ -92,30 +96,32 @@ def _add_images(
 def _add_classes(
     draft: Draft, results: ResultRecords, truth: Dataset, options: ReadOptions, joined: JoinedImages
 ) -> tuple[str, dict[str, int]]:
-    """Gives the field that names a record's class, and the draft's class for each of its values."""
+    """Returns the field that names a record's class, and the draft's class for each of its values."""
     for category in truth.classes:
-        draft.declare(category)
-    heading = parent_set_aside(truth, category_ids(truth))
-    if heading:  # a model may predict it all the same
-        draft.declare(heading)
+        draft.classes.declare(category)
+    parent = restore_parent(truth, category_ids(truth))
+    if parent:  # a model may predict it all the same
+        draft.classes.declare(parent)
     if results.all_have("category_name") and options.class_ids is None:
         given = results.keys("category_name").values
         names = dict(zip(given, respelled(given, truth.class_names)))
-        draft.findings += _contradicted_ids(results, truth, list(names.values()))
-        return "category_name", {key: draft.declare(name) for key, name in names.items() if key}
+        draft.add_findings(_contradicted_ids(results, truth, list(names.values())))
+        return "category_name", {
+            key: draft.classes.declare(name) for key, name in names.items() if key
+        }
     numbered = truth.categories["source_id"].null_count < len(truth.categories)
     numbering = choose_numbering(
         results.keys("category_id").values,
         truth,
         options,
         "truth" if joined.by_ids and numbered else None,
-        lambda: joined.sampled.votes(joined.rows),
-        heading.name if heading and joined.by_ids else None,
+        lambda: joined.box_sample.votes(joined.rows),
+        parent.name if parent and joined.by_ids else None,
     )
-    draft.findings += numbering.findings
-    classes = {number: draft.declare(name) for number, name in numbering.names.items()}
+    draft.add_findings(numbering.findings)
+    classes = {number: draft.classes.declare(name) for number, name in numbering.names.items()}
     for number in numbering.others:
-        classes[number] = draft.declare(unnamed_class(number))
+        classes[number] = draft.classes.declare(unnamed_class(number))
     return "category_id", classes
 
 
@@ -123,7 +129,7 @@ def _contradicted_ids(results: ResultRecords, truth: Dataset, names: list[str]) 
     by_id = {each.source_id: each.name for each in truth.classes if each.source_id is not None}
     clashes = [
         f"{key} is {name}, not {by_id[key]}"
-        for name, key in zip(names, results.beside("category_name", "category_id"))
+        for name, key in zip(names, results.paired_values("category_name", "category_id"))
         if key in by_id and by_id[key] != name
     ]
     message = (
@@ -132,7 +138,7 @@ def _contradicted_ids(results: ResultRecords, truth: Dataset, names: list[str]) 
     return [Finding(CLASSES_READ, "warning", message)] if clashes else []
 
 
-def _own_image_info(draft: Draft, file: str) -> Dataset | None:
+def _truth_from_image_info(draft: Draft, file: str) -> Dataset | None:
     """annot writes what the ids of `results_val.json` stand for in `annotations/image_info_val.json`."""
     path = Path(draft.source.tree.path(file))
     info = path.parent / "annotations" / path.name.replace("results_", "image_info_", 1)
@@ -140,7 +146,7 @@ def _own_image_info(draft: Draft, file: str) -> Dataset | None:
         return None
     truth = _read_truth(draft, info)
     if truth is not None and draft.source.reference is None:
-        draft.notes.add(TRUTH_FOUND, f"annotations/{info.name}")
+        draft.note(TRUTH_FOUND, posixpath.join(posixpath.dirname(file), "annotations", info.name))
     return truth
 
 
@@ -149,7 +155,7 @@ def _truth_beside(draft: Draft, file: str, results: ResultRecords, split: str | 
     folder = Path(draft.source.tree.path(file)).parent
     truths = {
         path.relative_to(folder).as_posix(): truth
-        for path in sorted([*folder.glob(_JSON), *folder.glob(f"[!.]*/{_JSON}")])
+        for path in sorted([*folder.glob(_JSON_GLOB), *folder.glob(f"[!.]*/{_JSON_GLOB}")])
         if (truth := _read_truth(draft, path)) is not None
     }
     if not truths:
@@ -167,7 +173,7 @@ def _truth_beside(draft: Draft, file: str, results: ResultRecords, split: str | 
             f"The image ids in {draft.source.tree.shown(file)} fit more than one of the ground "
             f"truth's parts ({', '.join(best)}). Choose with --split or --reference."
         )
-    draft.notes.add(TRUTH_FOUND, best[0])
+    draft.note(TRUTH_FOUND, posixpath.join(posixpath.dirname(file), best[0]))
     return truths[best[0]]
 
 
@@ -175,12 +181,12 @@ def _read_truth(draft: Draft, path: Path) -> Dataset | None:
     """None unless the file lists images and has no predictions."""
     options = replace(draft.options, classes=None)
     source = Source(Tree(path), options, confined=draft.source.confined)
-    kind = files.kind_and_split(source, path.name)[0]
+    kind = kind_and_split(source, path.name)[0]
     if kind not in ("", "instances", "image_info"):
         return None
-    if not files.is_image_info(source.outline(path.name)):
+    if not is_image_info(source.outline(path.name)):
         return None
-    other = Draft(source, draft.format)
-    read_annotation_files(other, [path.name])
-    truth = assemble(other)
+    with Draft(source, draft.format) as truth_draft:
+        read_annotation_files(truth_draft, [path.name])
+        truth = assemble(truth_draft.finish())
     return truth if len(truth) and not truth.has("score").any() else None

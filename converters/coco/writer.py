@@ -7,8 +7,7 @@ import numpy as np
 
 from annot.converters.coco import ids
 from annot.converters.coco.annotations import Row
-from annot.converters.coco.parent import parent_set_aside
-from annot.converters.coco.reader import KEYPOINT_FILES
+from annot.converters.coco.reader import HEADERS, KEYPOINT_FILES
 from annot.converters.coco.record_texts import RecordTexts
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import json_list, record_lines
@@ -28,7 +27,7 @@ RENUMBERED = {
         ("category", "to be unique numbers"),
     )
 }
-SCORED = loss("scores-invented", "box", "without a score given 1.0")
+SCORES_INVENTED = loss("scores-invented", "box", "without a score given 1.0")
 
 
 def prepare(job: Job) -> None:
@@ -37,56 +36,47 @@ def prepare(job: Job) -> None:
 
 
 def write(job: Job) -> None:
-    numbered = 0
     keypoint_files = job.dataset.manifest.extras.get("coco", {}).get(KEYPOINT_FILES, {})
-    for name, part, images, categories in _splits(job):
-        numbers = ids.kept_annotation_ids(part)
-        if numbers is None:
+    next_id = 1
+    for name, part, images, categories in _prepare_splits(job):
+        box_ids = ids.kept_annotation_ids(part)
+        if box_ids is None:
             job.notes.add_boxes(RENUMBERED["annotation"], part, part.has("source_id"))
-            numbers = np.arange(len(part.annotations)) + numbered + 1
-        numbered += len(numbers)
-        records, apart = RecordTexts(part, images, categories), name in keypoint_files
+            box_ids = next_id + np.arange(len(part.annotations))
+        next_id += len(box_ids)
+        records = RecordTexts(part, images, categories)
+        stem = f"instances_{name}"
+        if name not in keypoint_files:
+            _write_file(job, stem, _header(job, name), images, categories, records.lines(box_ids))
+            continue
+        # The keypoints came in a file of their own, and go back into one.
         plain = [values.others(each, "keypoints", "skeleton") for each in categories]
-        lines = records.lines(numbers, keypoints=not apart)
-        _write_file(
-            job,
-            f"instances_{name}",
-            _header(job, name),
-            images,
-            plain if apart else categories,
-            lines,
-        )
-        if apart:
-            posed = part.has("keypoints")
-            lines = RecordTexts(part.select_annotations(posed), images, categories).lines(
-                numbers[posed]
-            )
-            with_points = [category for category in categories if "keypoints" in category]
-            _write_file(
-                job, f"person_keypoints_{name}", keypoint_files[name], images, with_points, lines
-            )
+        lines = records.lines(box_ids, keypoints=False)
+        _write_file(job, stem, _header(job, name), images, plain, lines)
+        has_keypoints = part.has("keypoints")
+        records = RecordTexts(part.select_annotations(has_keypoints), images, categories)
+        lines = records.lines(box_ids[has_keypoints])
+        skeletons = [category for category in categories if "keypoints" in category]
+        _write_file(job, f"person_keypoints_{name}", keypoint_files[name], images, skeletons, lines)
 
 
 def write_results(job: Job) -> None:
     """A bare list for each split, and the images and categories that its ids stand for."""
-    for name, part, images, categories in _splits(job):
-        job.notes.add_boxes(SCORED, part, ~part.has("score"))
+    for name, part, images, categories in _prepare_splits(job):
+        job.notes.add_boxes(SCORES_INVENTED, part, ~part.has("score"))
         batches = RecordTexts(part, images, categories).lines(None)
         with open(job.path(f"results_{name}.json"), "wb") as out:
             out.writelines(json_list(batches))
         _write_file(job, f"image_info_{name}", _header(job, name), images, categories, None)
 
 
-def _splits(job: Job) -> Iterator[tuple[str, Dataset, list[Row], list[Row]]]:
+def _prepare_splits(job: Job) -> Iterator[tuple[str, Dataset, list[Row], list[Row]]]:
+    """Place each split's images, and yield its name, dataset, `images` and `categories`."""
     dataset = job.dataset
-    image_ids, category_ids = ids.image_ids(dataset), ids.category_ids(dataset)
-    for kind, table, new in (
-        ("image", dataset.images, image_ids),
-        ("category", dataset.categories, category_ids),
-    ):
-        old = table["source_id"].to_pylist()
-        changes = [(None, None, f"{a} -> {b}") for a, b in zip(old, new) if a not in (None, str(b))]
-        job.notes.add_many(RENUMBERED[kind], len(changes), changes)
+    image_ids = ids.image_ids(dataset)
+    category_ids = ids.category_ids(dataset)
+    _note_new_ids(job, "image", dataset.images["source_id"].to_pylist(), image_ids)
+    _note_new_ids(job, "category", dataset.categories["source_id"].to_pylist(), category_ids)
     categories = [_category(job, *each) for each in zip(category_ids, dataset.classes)]
     columns = (dataset.images[name].to_pylist() for name in ("split", "path", "width", "height"))
     images: dict[str, list[Row]] = {}
@@ -100,6 +90,14 @@ def _splits(job: Job) -> Iterator[tuple[str, Dataset, list[Row], list[Row]]]:
         yield name, part, images[name], categories
 
 
+def _note_new_ids(
+    job: Job, kind: str, old_ids: list[str | None], new_ids: Iterable[object]
+) -> None:
+    for old, new in zip(old_ids, new_ids):
+        if old not in (None, str(new)):
+            job.notes.add(RENUMBERED[kind], detail=f"{old} -> {new}")
+
+
 def _category(job: Job, key: int, category: Category) -> Row:
     optional = {
         "supercategory": category.supercategory,
@@ -111,7 +109,7 @@ def _category(job: Job, key: int, category: Category) -> Row:
 
 
 def _header(job: Job, split: str) -> Row:
-    headers = job.dataset.manifest.extras.get("coco", {}).get("headers", {})
+    headers = job.dataset.manifest.extras.get("coco", {}).get(HEADERS, {})
     return dict(headers.get(split) or next(iter(headers.values()), {}))
 
 
@@ -125,7 +123,7 @@ def _write_file(
 ) -> None:
     # Some releases of pycocotools fail on a file without `info`.
     header = {"info": {}, "licenses": [], **header}
-    if parent := parent_set_aside(job.dataset, ids.category_ids(job.dataset)):
+    if parent := ids.restore_parent(job.dataset, ids.category_ids(job.dataset)):
         categories = [_category(job, 0, parent), *categories]
     lists = {
         "categories": record_lines(categories),
@@ -133,7 +131,7 @@ def _write_file(
         "annotations": annotations,
     }
     with open(job.path(f"annotations/{stem}.json"), "xb") as out:
-        out.write(msgspec.json.encode(header)[:-1])
+        out.write(msgspec.json.encode(header)[:-1])  # without its closing brace
         for key, batches in lists.items():
             if batches is not None:
                 out.write(b',\n"%s":' % key.encode())

@@ -8,6 +8,7 @@ import numpy as np
 
 from annot.converters.parsing import values
 from annot.converters.parsing.xml_files import Element, parse_xml, root_tag, to_plain
+from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
@@ -19,7 +20,6 @@ from annot.schema.rle import mask_extent, pixels_of, rle_from_patch, runs_of
 from annot.schema.rows import Category
 from annot.schema.splits import split_name
 
-ATTRIBUTE_FLAGS = ("crowd", "difficult", "truncated")
 OUTSIDE = Note("track-outside", "track shape", "marked outside passed over", "info")
 _WITH_AREA = ("box", "polygon", "mask", "ellipse")
 _GEOMETRY = frozenset(
@@ -39,22 +39,26 @@ def read(draft: Draft) -> None:
         with draft.record(file):
             root = parse_xml(tree.path(file))
             if root.tag == "annotations":
-                _declare(draft, root)
-                subset = root.findtext("meta/*/subset")
-                split = split_name(subset) or tree.split_of_file(file)
-                elements = root.findall("image")
-                draft.images.expect(each.get("name", "") for each in elements)
-                for element in track(elements, "Reading CVAT"):
-                    with draft.record(file, element.sourceline, partial(_box_count, element)):
-                        _read_image(draft, file, element, split)
-                _read_tracks(draft, file, root, split)
+                _read_file(draft, file, root)
+
+
+def _read_file(draft: Draft, file: str, root: Element) -> None:
+    _declare_classes(draft, root)
+    split = split_name(root.findtext("meta/*/subset")) or draft.source.tree.split_of_file(file)
+    elements = root.findall("image")
+    draft.images.read_ahead(each.get("name", "") for each in elements)
+    for element in track(elements, "Reading CVAT"):
+        with draft.record(file, element.sourceline, partial(_box_count, element)):
+            _read_image(draft, file, element, split)
+    if root.find("track") is not None:
+        _read_tracks(draft, file, root, split)
 
 
 def _box_count(image: Element) -> int:
     return sum(shape.tag in _WITH_AREA for shape in image)
 
 
-def _declare(draft: Draft, root: Element) -> None:
+def _declare_classes(draft: Draft, root: Element) -> None:
     labels = root.findall("meta/*/labels/label")
     for label in labels:
         name = label.findtext("name")
@@ -64,7 +68,7 @@ def _declare(draft: Draft, root: Element) -> None:
             ]
             rest = values.others(to_plain(label), "name")
             rest = {key: value for key, value in rest.items() if value not in ("", "any")}
-            draft.declare(
+            draft.classes.declare(
                 Category(name.strip(), keypoint_names=points or None, extras={"cvat": rest})
             )
 
@@ -76,6 +80,7 @@ def _read_image(draft: Draft, file: str, element: Element, split: str | None) ->
         file,
         element.sourceline,
         declared_size=values.declared_size(given.pop("width", None), given.pop("height", None)),
+        expects_size=True,
         split=split_name(given.pop("subset")) if "subset" in given else split,
         source_id=given.pop("id", None),
         extras={f"@{key}": value for key, value in given.items()},
@@ -99,37 +104,33 @@ def _read_image(draft: Draft, file: str, element: Element, split: str | None) ->
 def _read_tracks(draft: Draft, file: str, root: Element, split: str | None) -> None:
     frames: dict[int, ImageRecord] = {}
     size = values.declared_size(
-        *(root.findtext(f"meta//original_size/{s}") for s in ("width", "height"))
+        root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height")
     )
 
     def frame(number: int) -> ImageRecord:
         if number not in frames:
-            name = f"frame_{number:06d}.png"
             frames[number] = draft.images.add(
-                name, file, declared_size=size, split=split, source_id=str(number)
+                f"frame_{number:06d}.png",
+                file,
+                declared_size=size,
+                expects_size=True,
+                split=split,
+                source_id=str(number),
             )
         return frames[number]
 
-    tracks = root.findall("track")
-    for file_name in (each.relative for each in draft.source.finder.files) if tracks else ():
-        if found := re.search(r"(?:^|/)frame_(\d{6})\.\w+$", file_name):
-            frame(int(found[1]))
-    for element in tracks:
+    for image_file in draft.source.finder.files:  # frames that no track enters are images too
+        if match := re.search(r"(?:^|/)frame_(\d{6})\.\w+$", image_file.relative):
+            frame(int(match[1]))
+    for element in root.iterfind("track"):
         for shape in element:
-            with draft.record(file, shape.sourceline, boxes=1):
+            with draft.record(file, shape.sourceline, boxes=1) as record:
                 if values.flag(shape.get("outside")):
                     draft.note(OUTSIDE, file, shape.sourceline)
-                else:
-                    image = frame(int(values.number(shape.get("frame"), "frame")))
-                    image.boxes_seen += 1
-                    _add_shape(
-                        draft,
-                        image,
-                        shape,
-                        element.get("label"),
-                        None,
-                        {"@track_id": element.get("id")},
-                    )
+                    continue
+                record.image = image = frame(int(values.number(shape.get("frame"), "frame")))
+                extras = {"@track_id": element.get("id")}
+                _add_shape(draft, image, shape, element.get("label"), None, extras)
 
 
 def _add_shape(
@@ -137,63 +138,81 @@ def _add_shape(
     image: ImageRecord,
     shape: Element,
     label: str | None,
-    skeleton: Element,
-    rest: dict[str, Any],
+    skeleton: Element | None,
+    extras: dict[str, Any],
 ) -> None:
     line = shape.sourceline
-    keypoints = _keypoints(shape if shape.tag == "skeleton" else skeleton)
+    if shape.tag == "skeleton":
+        skeleton = shape
+    keypoints = [] if skeleton is None else _keypoints(skeleton)
     if shape.tag not in _WITH_AREA and not any(keypoints[2::3]):
         draft.add_shape_without_area(image, {shape.tag: to_plain(shape)}, line)
         return
-    rest |= {f"@{key}": value for key, value in shape.items() if key not in _GEOMETRY}
-    attributes = {
-        each.get("name", ""): each.text or "" for each in shape if each.tag == "attribute"
-    }
-    fields: dict[str, Any] = {
-        name: values.flag(attributes.pop(name, None)) for name in ATTRIBUTE_FLAGS
-    }
-    fields |= {
-        "occluded": values.flag(shape.get("occluded")),
-        "score": attributes.pop("score", None),
-    }
-    if skeleton is not None or shape.tag == "skeleton":
+    fields = _box_fields(shape, extras)
+    if skeleton is not None:
         fields["keypoints"] = keypoints or None
-        rest.pop("@group_id", None)
-    fields["extras"] = rest | ({"attributes": attributes} if attributes else {})
-    label = label and label.strip()
-
-    def numbers(*names: str) -> list[float]:
-        return [values.number(shape.get(name), name) for name in names]
-
+        extras.pop("@group_id", None)
+    if label:
+        label = label.strip()
     degrees = values.number(shape.get("rotation", 0), "rotation")
     box: Any
     if shape.tag == "polygon":
         draft.add_polygon(image, label, _points(shape), line, **fields)
         return
     if shape.tag == "mask":
-        left, top, width, height = map(int, numbers("left", "top", "width", "height"))
-        counts = values.required(shape.attrib, "rle").strip()
-        runs = values.whole_numbers(counts.split(",") if counts else [], "rle")
-        if any(runs[1::2]):
-            patch = pixels_of(runs_of(runs, height, width)).reshape(height, width)
-            fields["rle"] = rle_from_patch(patch, left, top, image.known_size())
-            box = mask_extent(fields["rle"])
-        else:
-            box = left, top, left + width, top + height
-            draft.note(EMPTY_MASK, image.label_file, line)
+        box, fields["rle"] = _read_mask(draft, image, shape)
     elif shape.tag == "skeleton":
         box = shapes.visible_extent(keypoints)
     elif shape.tag == "ellipse":
-        cx, cy, rx, ry = numbers("cx", "cy", "rx", "ry")
+        cx, cy, rx, ry = _numbers(shape, "cx", "cy", "rx", "ry")
         dx, dy = np.hypot(*shapes.turned([[rx, 0], [0, ry]], degrees)).tolist()
         box = cx - dx, cy - dy, cx + dx, cy + dy
         draft.note(ROUND_AS_BOX, image.label_file, line)
     else:
-        box = x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
+        box = _numbers(shape, "xtl", "ytl", "xbr", "ybr")
         if degrees:
+            x1, y1, x2, y2 = box
             centre = (x1 + x2) / 2, (y1 + y2) / 2
             box, fields["rotation"] = shapes.rotated_box(centre, x2 - x1, y2 - y1, degrees)
     draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
+
+
+def _box_fields(shape: Element, extras: dict[str, Any]) -> BoxFields:
+    """What has no field is added to `extras`."""
+    extras |= {f"@{key}": value for key, value in shape.items() if key not in _GEOMETRY}
+    attributes = {
+        each.get("name", ""): each.text or "" for each in shape if each.tag == "attribute"
+    }
+    fields: BoxFields = {
+        "crowd": values.flag(attributes.pop("crowd", None)),
+        "difficult": values.flag(attributes.pop("difficult", None)),
+        "truncated": values.flag(attributes.pop("truncated", None)),
+        "occluded": values.flag(shape.get("occluded")),
+        "score": attributes.pop("score", None),
+        "extras": extras,
+    }
+    if attributes:
+        extras["attributes"] = attributes
+    return fields
+
+
+def _read_mask(
+    draft: Draft, image: ImageRecord, shape: Element
+) -> tuple[Any, dict[str, Any] | None]:
+    """The box and the mask. CVAT's runs go along the rows of the mask's frame."""
+    left, top, width, height = map(int, _numbers(shape, "left", "top", "width", "height"))
+    counts = values.required(shape.attrib, "rle").strip()
+    runs = values.whole_numbers(counts.split(",") if counts else [], "rle")
+    if not any(runs[1::2]):
+        draft.note(EMPTY_MASK, image.label_file, shape.sourceline)
+        return (left, top, left + width, top + height), None
+    patch = pixels_of(runs_of(runs, height, width)).reshape(height, width)
+    rle = rle_from_patch(patch, left, top, image.known_size())
+    return mask_extent(rle), rle
+
+
+def _numbers(shape: Element, *names: str) -> list[float]:
+    return [values.number(shape.get(name), name) for name in names]
 
 
 def _points(shape: Element) -> list[float]:
@@ -204,16 +223,16 @@ def _points(shape: Element) -> list[float]:
 
 def _keypoints(skeleton: Element) -> list[float]:
     flat: list[float] = []
-    for point in () if skeleton is None else skeleton.iterfind("points"):
+    for point in skeleton.iterfind("points"):
         x, y, *more = _points(point)
         if more:
             raise values.RecordError("a keypoint must be one point", point.sourceline)
-        visibility = (
-            0
-            if values.flag(point.get("outside"))
-            else 1
-            if values.flag(point.get("occluded"))
-            else 2
-        )
-        flat += [x, y, visibility]
+        flat += [x, y, _visibility(point)]
     return flat
+
+
+def _visibility(point: Element) -> int:
+    """As COCO counts it."""
+    if values.flag(point.get("outside")):
+        return 0
+    return 1 if values.flag(point.get("occluded")) else 2

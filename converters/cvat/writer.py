@@ -1,9 +1,9 @@
 """Writing CVAT's XML for images: one task for each split."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from annot.converters.cvat.reader import ATTRIBUTE_FLAGS
 from annot.converters.parsing.values import is_integer, number_text, pairs
 from annot.converters.parsing.xml_files import as_list, attributes_xml, to_xml
 from annot.converters.writing.job import Job
@@ -13,49 +13,47 @@ from annot.schema.extras import SHAPES
 from annot.schema.rle import patch_of, runs_of_pixels
 from annot.schema.rows import Annotation, Box, Sample
 
+_ATTRIBUTE_FLAGS = ("crowd", "difficult", "truncated")
+
 
 def write(job: Job) -> None:
     labels, keypoint_names = _labels(job, job.dataset)
     for name, part in job.splits():
         job.place_images(part, f"{name}/images")
-        meta = {
-            "task": {
-                "size": len(part),
-                "mode": "annotation",
-                "subset": name,
-                "labels": {"label": labels},
-            }
+        task = {
+            "size": len(part),
+            "mode": "annotation",
+            "subset": name,
+            "labels": {"label": labels},
         }
         with open(job.path(f"{name}/annotations.xml"), "x", encoding="utf-8", newline="\n") as out:
             out.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
-            out.write(to_xml("version", "1.1", 1) + to_xml("meta", meta, 1))
-            given = part.images["source_id"].to_pylist()
-            from_cvat = all(source.format == "cvat" for source in part.manifest.sources)
-            keys = (
-                given if from_cvat and len(set(given) - {None}) == len(given) else range(len(part))
-            )
-            for key, sample in zip(keys, track(part, "Writing CVAT")):
+            out.write(to_xml("version", "1.1", 1) + to_xml("meta", {"task": task}, 1))
+            for key, sample in zip(_image_ids(part), track(part, "Writing CVAT")):
                 out.write(_image(job, sample, key, keypoint_names))
             out.write("</annotations>\n")
 
 
+def _image_ids(dataset: Dataset) -> Sequence[object]:
+    """CVAT's own frame numbers are kept, if each image has a different one."""
+    ids: list[str | None] = dataset.images["source_id"].to_pylist()
+    from_cvat = all(source.format == "cvat" for source in dataset.manifest.sources)
+    return ids if from_cvat and len(set(ids) - {None}) == len(ids) else range(len(ids))
+
+
 def _labels(job: Job, dataset: Dataset) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
     """CVAT takes only the attributes and skeleton points that the labels declare."""
-    used = [name for name in ("score", *ATTRIBUTE_FLAGS) if dataset.has(name).any()]
-    posed = dataset.annotations.filter(dataset.has("keypoints"))
+    used = [name for name in ("score", *_ATTRIBUTE_FLAGS) if dataset.has(name).any()]
+    with_keypoints = dataset.annotations.filter(dataset.has("keypoints"))
     counts: dict[int, int] = {}
-    for index, points in zip(posed["category_id"].to_pylist(), posed["keypoints"].to_pylist()):
+    for index, points in zip(
+        with_keypoints["category_id"].to_pylist(), with_keypoints["keypoints"].to_pylist()
+    ):
         counts[index] = max(counts.get(index, 0), len(points) // 3)
     labels, keypoint_names = [], {}
     for index, category in enumerate(dataset.classes):
         label = {"name": category.name, "type": "any", **job.own(category)}
-        holders = (each for each in as_list(label.get("attributes")) if isinstance(each, dict))
-        given = (each for holder in holders for each in as_list(holder.get("attribute")))
-        declared = [each for each in given if isinstance(each, dict)]
-        declared = declared + [
-            _attribute(n) for n in used if all(d.get("name") != n for d in declared)
-        ]
-        labels.append(label | {"attributes": {"attribute": declared}})
+        labels.append(label | {"attributes": {"attribute": _attributes(label, used)}})
         names = list(category.keypoint_names or ())
         names += [str(number + 1) for number in range(len(names), counts.get(index, 0))]
         keypoint_names[category.name] = names
@@ -68,7 +66,19 @@ def _labels(job: Job, dataset: Dataset) -> tuple[list[dict[str, Any]], dict[str,
     return labels, keypoint_names
 
 
-def _attribute(name: str) -> dict[str, str]:
+def _attributes(label: dict[str, Any], used: list[str]) -> list[dict[str, Any]]:
+    """The attributes that the source declared for a label, and those that annot's fields need."""
+    declared = []
+    for holder in as_list(label.get("attributes")):
+        if isinstance(holder, dict):
+            declared += [
+                each for each in as_list(holder.get("attribute")) if isinstance(each, dict)
+            ]
+    names = [each.get("name") for each in declared]
+    return declared + [_attribute_declaration(name) for name in used if name not in names]
+
+
+def _attribute_declaration(name: str) -> dict[str, str]:
     kind, default = ("text", "") if name == "score" else ("checkbox", "false")
     return {
         "name": name,
@@ -89,7 +99,9 @@ def _image(job: Job, sample: Sample, key: object, keypoint_names: dict[str, list
         **rest,
     }
     own = [job.own(each) for each in sample.annotations]
-    group = max((int(g) for each in own if is_integer(g := each.get("@group_id", ""))), default=0)
+    # A skeleton is tied to its box by a group, whose number must be a new one.
+    groups = [fields.get("@group_id", "") for fields in own]
+    group = max(map(int, filter(is_integer, groups)), default=0)
     children = []
     for annotation, fields in zip(sample.annotations, own):
         tag, shape = _shape(annotation, fields)
@@ -112,21 +124,22 @@ def _shape(annotation: Annotation, rest: dict[str, Any]) -> tuple[str, dict[str,
     shape: dict[str, Any] = {"@label": annotation.label, "@occluded": int(annotation.occluded)}
     corners = annotation.box.xyxy
     if annotation.polygons:
-        tag, shape["@points"] = "polygon", _point_list(annotation.polygons[0])
+        tag = "polygon"
+        shape["@points"] = _point_list(annotation.polygons[0])
     elif annotation.rle:
         patch, left, top = patch_of(asdict(annotation.rle))
-        tag, shape["@rle"] = "mask", ", ".join(map(str, runs_of_pixels(patch.ravel())))
+        tag = "mask"
+        shape["@rle"] = ", ".join(map(str, runs_of_pixels(patch.ravel())))
         shape |= {"@left": left, "@top": top, "@width": patch.shape[1], "@height": patch.shape[0]}
     else:
         tag = "box"
-        if turn := annotation.rotation:
+        if rotation := annotation.rotation:
             centre = annotation.box.to_format("cxcywh")[:2]
-            corners = Box.from_format([*centre, turn.width, turn.height], "cxcywh").xyxy
-            shape["@rotation"] = number_text(turn.degrees % 360)
+            corners = Box.from_format([*centre, rotation.width, rotation.height], "cxcywh").xyxy
+            shape["@rotation"] = number_text(rotation.degrees % 360)
         shape |= dict(zip(("@xtl", "@ytl", "@xbr", "@ybr"), map(number_text, corners)))
-    attributes = rest.pop("attributes", {}) | {
-        n: "true" for n in ATTRIBUTE_FLAGS if getattr(annotation, n)
-    }
+    flags = {name: "true" for name in _ATTRIBUTE_FLAGS if getattr(annotation, name)}
+    attributes = rest.pop("attributes", {}) | flags
     if annotation.score is not None:
         attributes["score"] = repr(annotation.score)
     children = [{"@name": name, "#text": text} for name, text in attributes.items()]
@@ -138,10 +151,12 @@ def _skeleton(annotation: Annotation, names: dict[str, list[str]], group: int) -
     points = [
         {
             "@label": name,
-            "@outside": int(v <= 0),
-            "@occluded": int(v == 1),
+            "@outside": int(visibility <= 0),
+            "@occluded": int(visibility == 1),
             "@points": _point_list([x, y]),
         }
-        for name, x, y, v in zip(names[annotation.label], flat[0::3], flat[1::3], flat[2::3])
+        for name, x, y, visibility in zip(
+            names[annotation.label], flat[0::3], flat[1::3], flat[2::3]
+        )
     ]
     return {"@label": annotation.label, "@z_order": 0, "@group_id": group, "points": points}

@@ -3,18 +3,19 @@
 import posixpath
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from annot.converters.coco.annotations import keypoints_from, mask_from, rings_from
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.storage import BOX_FIELDS, CLASS_FIELDS, OBJECT_COLUMNS
 from annot.converters.parsing import values
 from annot.converters.parsing.columns import number_column, quadruples
 from annot.converters.reading import class_lists
+from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.box_guess import guess_box_format
 from annot.converters.reading.class_lists import ClassList
+from annot.converters.reading.coco_shapes import parse_keypoints, parse_mask, parse_polygons
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.notes import Note
@@ -23,11 +24,10 @@ from annot.schema import rules
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Category, Rotation
 
-UNNAMED = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
 GUESSED = Note(
     "box-format-found", "dataset", "whose box format the image sizes or areas settle", "info"
 )
-FLAG_FIELDS = {
+FLAG_FIELDS: dict[str, Literal["crowd", "difficult", "truncated", "occluded"]] = {
     "iscrowd": "crowd",
     "difficult": "difficult",
     "truncated": "truncated",
@@ -54,7 +54,7 @@ class _Box(NamedTuple):
     label: str | int
     listed: ClassList
     numbers: Any
-    fields: dict[str, Any]
+    fields: BoxFields
 
 
 def read(draft: Draft) -> None:
@@ -62,9 +62,8 @@ def read(draft: Draft) -> None:
     for file in storage.data_files(draft.source):
         with draft.record(file):
             features = storage.stored_features(draft.source.tree.path(file))
-            reader.add(
-                storage.rows_of(draft, file), features, file, storage.split_of(draft.source, file)
-            )
+            split = storage.split_of(draft.source, file)
+            reader.add(storage.rows_of(draft, file), features, file, split)
     reader.finish()
 
 
@@ -74,7 +73,7 @@ class RowReader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._lists: dict[ClassList, ClassList] = {}
-        self._of_features: set[ClassList] = set()
+        self._lists_from_features: set[ClassList] = set()
         self._boxes: list[_Box] = []
 
     def add(
@@ -85,9 +84,8 @@ class RowReader:
         split: str | None,
     ) -> None:
         draft = self._draft
-        labels = storage.class_labels(
-            {k: v for k, v in features.items() if k in OBJECT_COLUMNS} or features
-        )
+        of_objects = {name: each for name, each in features.items() if name in OBJECT_COLUMNS}
+        labels = storage.class_labels(of_objects or features)
         listed = self._class_list(labels, file)
         for row, line in track(rows, "Reading rows"):
             with draft.record(file, line) as record:
@@ -102,43 +100,41 @@ class RowReader:
 
     def _class_list(self, labels: dict[str, list[str]], file: str) -> ClassList:
         """The features' names, else the user's, else the nearest file's. Equal lists are one object."""
-        draft, tree, listed = self._draft, self._draft.source.tree, ClassList(())
+        draft = self._draft
+        tree = draft.source.tree
+        listed = ClassList(())
         names = next((labels[field] for field in CLASS_FIELDS if field in labels), None)
         if names is not None:
-            listed = ClassList(tuple(class_lists.names_from(names)))
-            self._of_features.add(listed)
+            listed = ClassList(tuple(class_lists.parse_class_names(names)))
+            self._lists_from_features.add(listed)
         elif draft.options.classes is not None:
             listed = class_lists.given_classes(draft.options.classes)
-        elif found := class_lists.nearest_class_list(tree, posixpath.dirname(file)):
-            listed = class_lists.read_class_list(tree.path(found))
+        elif list_file := class_lists.nearest_class_list(tree, posixpath.dirname(file)):
+            listed = class_lists.read_class_list(tree.path(list_file))
         return self._lists.setdefault(listed, listed)
 
     def _add_image(
         self, row: dict[str, Any], used: list[str], file: str, line: int, split: str | None
     ) -> ImageRecord:
-        pictures = (
-            key for key, value in row.items() if isinstance(value, dict) and "bytes" in value
-        )
-        column = "image" if "image" in row else next(pictures, "image")
-        picture = row.get(column) or {}
-        picture = (
-            {"path": picture} if isinstance(picture, str) else values.expect(picture, dict, column)
-        )
-        content = picture.get("bytes")
+        column = _image_column(row)
+        cell = row.get(column) or {}
+        cell = {"path": cell} if isinstance(cell, str) else values.expect(cell, dict, column)
+        content = cell.get("bytes")
         if not isinstance(content, bytes | None):
             raise values.RecordError(f"{column}.bytes must be binary; got {rules.shown(content)}")
         key = values.identifier(row.get("image_id"))
-        name = (
-            row.get("file_name")
-            or picture.get("path")
-            or (content and (key or f"{split or 'image'}_{len(self._draft.images)}"))
-        )
-        fields: dict[str, Any] = {"split": split, "source_id": key}
-        if size := values.declared_size(row.get("width"), row.get("height")):
-            fields["declared_size"] = size
-        fields["extras"] = _plain(values.others(row, column, *used, *_IMAGE_FIELDS))
+        name = row.get("file_name") or cell.get("path") or None
+        if name is None and content:
+            name = key or f"{split or 'image'}_{len(self._draft.images)}"
         return self._draft.images.add(
-            values.label(name, "file_name"), file, line, content=content, **fields
+            values.label(name, "file_name"),
+            file,
+            line,
+            content=content,
+            split=split,
+            source_id=key,
+            declared_size=values.declared_size(row.get("width"), row.get("height")),
+            extras=_as_extras(values.others(row, column, *used, *_IMAGE_FIELDS)),
         )
 
     def _add_object(
@@ -148,85 +144,102 @@ class RowReader:
         listed: ClassList,
         labels: dict[str, list[str]],
     ) -> None:
-        draft = self._draft
         box_field = next((field for field in BOX_FIELDS if field in given), "bbox")
-        class_fields = [field for field in CLASS_FIELDS if given.get(field) is not None]
-        class_fields.sort(
-            key=lambda field: field not in labels and not isinstance(given[field], str)
-        )
-        if not class_fields:
-            raise values.RecordError(
-                f"the object has no class; it may be in {', '.join(CLASS_FIELDS)}"
-            )
-        label = given[class_fields[0]]
+        class_field = _class_field(given, labels)
+        label = given[class_field]
         if isinstance(label, str):
             label = values.label(label)
         else:
             label = int(values.number(label, "the class", values.WHOLE))
-        fields: dict[str, Any] = {
-            name: values.flag(given[key]) for key, name in FLAG_FIELDS.items() if key in given
-        }
-        fields |= {"score": given.get("score"), "area": given.get("area")}
-        fields["source_id"] = values.identifier(given.get("id"))
-        outline, mask = given.get("segmentation"), given.get("rle")
-        if isinstance(outline, dict):
-            fields["rle"] = mask_from(outline)
-        elif outline:
-            fields["polygons"] = rings_from(draft, image.label_file, image.line, outline) or None
-        if mask and "rle" not in fields:
-            size = [values.expect(mask, dict, "rle").get(side) for side in ("height", "width")]
-            fields["rle"] = mask_from(mask | {"size": size})
-        if given.get("keypoints"):
-            fields["keypoints"] = keypoints_from(given["keypoints"])
-        if given.get("rotation"):
-            turn = values.expect(given["rotation"], dict, "rotation")
-            parts = (values.number(turn.get(part), f"rotation {part}") for part in _ROTATION)
-            fields["rotation"] = asdict(Rotation(*parts))
-        rest = values.others(given, box_field, class_fields[0], "category", *_OBJECT_FIELDS)
-        # Another ClassLabel, such as `label_source`, is kept by name: its numbering is not.
-        named = {
-            k: labels[k][v]
-            for k, v in rest.items()
-            if k in labels and isinstance(v, int) and 0 <= v < len(labels[k])
-        }
-        fields["extras"] = rest and _plain(rest | named)
+        fields = _box_fields(self._draft, image, given)
+        if rest := values.others(given, box_field, class_field, "category", *_OBJECT_FIELDS):
+            # Another ClassLabel, such as `label_source`, is kept by name: its numbering is not.
+            for key, value in rest.items():
+                if key in labels and isinstance(value, int) and 0 <= value < len(labels[key]):
+                    rest[key] = labels[key][value]
+            fields["extras"] = _as_extras(rest)
         self._boxes.append(_Box(image, label, listed, values.required(given, box_field), fields))
 
     def finish(self) -> None:
         draft = self._draft
         if draft.options.box_format:
-            draft.box_format = BoxFormat(draft.options.box_format)
+            draft.set_box_format(BoxFormat(draft.options.box_format))
         elif self._boxes and not draft.source.tree.marker:
-            draft.box_format = guess_box_format(
+            guessed = guess_box_format(
                 quadruples([box.numbers for box in self._boxes]),
                 draft.images.sizes_wh(np.array([box.image.row for box in self._boxes])),
                 number_column([box.fields["area"] for box in self._boxes]),
                 draft.source.tree.name,
             )
-            draft.notes.add(GUESSED, detail=draft.box_format)
+            draft.set_box_format(guessed)
+            draft.note(GUESSED, detail=guessed)
         names = {id(listed): self._declare(listed) for listed in self._lists}
         for image, label, listed, numbers, fields in self._boxes:
             if isinstance(label, int):
                 known = names[id(listed)]
-                if label >= len(known):
-                    draft.note(UNNAMED, image.label_file, image.line)
-                label = known[label] if label < len(known) else class_lists.unnamed_class(label)
+                if label < len(known):
+                    label = known[label]
+                else:
+                    draft.note(class_lists.NAMED_BY_INDEX, image.label_file, image.line)
+                    label = class_lists.unnamed_class(label)
             draft.add_box(image, label, numbers, draft.box_format, image.line, **fields)
 
     def _declare(self, listed: ClassList) -> list[str]:
         """The name of each index."""
         indices = {b.label for b in self._boxes if isinstance(b.label, int) and b.listed is listed}
-        if indices and listed not in self._of_features:
+        if indices and listed not in self._lists_from_features:
             names = listed.by_index(lambda: indices)
-            self._draft.declare_indexed(list(map(Category, names)))
+            self._draft.classes.declare_indexed(list(map(Category, names)))
         else:
             names = listed.names
             for name in names:
-                self._draft.declare(name)
+                self._draft.classes.declare(name)
         if names:  # without any, the numbers may as well be COCO's ids
             for name in class_lists.unnamed_classes(len(names), indices).values():
-                self._draft.declare(name)
+                self._draft.classes.declare(name)
         return names
+
+
+def _image_column(row: dict[str, Any]) -> str:
+    if "image" in row:
+        return "image"
+    embedded = (key for key, value in row.items() if isinstance(value, dict) and "bytes" in value)
+    return next(embedded, "image")
+
+
+def _class_field(given: dict[str, Any], labels: dict[str, list[str]]) -> str:
+    """A field that has a name, or a number that a `ClassLabel` names, beats a bare number."""
+    present = [field for field in CLASS_FIELDS if given.get(field) is not None]
+    if not present:
+        raise values.RecordError(f"the object has no class; it may be in {', '.join(CLASS_FIELDS)}")
+    named = (field for field in present if field in labels or isinstance(given[field], str))
+    return next(named, present[0])
+
+
+def _box_fields(draft: Draft, image: ImageRecord, given: dict[str, Any]) -> BoxFields:
+    fields: BoxFields = {
+        "score": given.get("score"),
+        "area": given.get("area"),
+        "source_id": values.identifier(given.get("id")),
+    }
+    for key, flag in FLAG_FIELDS.items():
+        if key in given:
+            fields[flag] = values.flag(given[key])
+    outline, mask = given.get("segmentation"), given.get("rle")
+    if isinstance(outline, dict):
+        fields["rle"] = parse_mask(outline)
+    elif outline:
+        fields["polygons"] = parse_polygons(draft, image.label_file, image.line, outline) or None
+    if mask and "rle" not in fields:
+        mask = values.expect(mask, dict, "rle")
+        fields["rle"] = parse_mask(mask | {"size": [mask.get("height"), mask.get("width")]})
+    if given.get("keypoints"):
+        fields["keypoints"] = parse_keypoints(given["keypoints"])
+    if given.get("rotation"):
+        rotation = values.expect(given["rotation"], dict, "rotation")
+        parts = (values.number(rotation.get(part), f"rotation {part}") for part in _ROTATION)
+        fields["rotation"] = asdict(Rotation(*parts))
+    return fields
 
 
 def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
@@ -234,16 +247,14 @@ def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
     column = next((name for name in OBJECT_COLUMNS if name in row), None)
     given: Any
     if column is None:
-        used = [
-            name
-            for name in (*BOX_FIELDS, *CLASS_FIELDS, *_OBJECT_FIELDS)
-            if isinstance(row.get(name), list)
-        ]
+        names = (*BOX_FIELDS, *CLASS_FIELDS, *_OBJECT_FIELDS)
+        used = [name for name in names if isinstance(row.get(name), list)]
         if not any(name in row for name in BOX_FIELDS):
             raise values.RecordError("the row has neither objects nor annotations")
         given = {name: row[name] for name in used}
     else:
-        used, given = [column], row[column] or []
+        used = [column]
+        given = row[column] or []
     if not isinstance(given, dict):
         return values.expect(given, list, str(column)), used
     lists = {key: value for key, value in given.items() if isinstance(value, list)}
@@ -256,6 +267,6 @@ def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
     return [dict(zip(lists, each)) | shared for each in zip(*lists.values())], used
 
 
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+def _as_extras(fields: dict[str, Any]) -> dict[str, Any]:
     stated = {key: value for key, value in fields.items() if value is not None}
     return dict(values.as_json(stated)) if stated else {}

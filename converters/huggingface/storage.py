@@ -1,4 +1,4 @@
-"""Rows and class names out of the files that Hugging Face datasets are stored in."""
+"""The files that Hugging Face datasets are stored in: fetching them, and their rows and class names."""
 
 import ast
 import csv
@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from annot.converters.parsing.text_files import head, read_text
 from annot.converters.parsing.values import RecordError, expect
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
+from annot.errors import DataError, UsageError, require_extra
 from annot.schema.splits import split_name
 
 OBJECT_COLUMNS = ("objects", "annotations")
@@ -31,26 +33,29 @@ CLASS_FIELDS = (
     "name",
 )
 _SHARD = re.compile(r"(.+?)-\d{5}-of-\d{5}.*")
+_ARROW_SUFFIXES = (".parquet", ".arrow")
+_METADATA_FILES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+_HEAD_BYTES = 65536  # of a text file, searched for the names of box fields
+ROWS_AT_A_TIME = 64
+"""Few, because each row may hold a whole image."""
 
 
-def _schema(path: str) -> pa.Schema:
+def _read_schema(path: str) -> pa.Schema:
     import pyarrow.parquet as pq
 
-    return (
-        pq.read_schema(path)
-        if path.lower().endswith(".parquet")
-        else pa.ipc.open_stream(pa.memory_map(path)).schema
-    )
+    if path.lower().endswith(".parquet"):
+        return pq.read_schema(path)
+    return pa.ipc.open_stream(pa.memory_map(path)).schema
 
 
-def holds_boxes(source: Source, file: str) -> bool:
+def _holds_boxes(source: Source, file: str) -> bool:
     """A file that cannot be opened counts too, so that the reader reports it."""
     path = source.tree.path(file)
-    if file.lower().endswith((".parquet", ".arrow")):
+    if file.lower().endswith(_ARROW_SUFFIXES):
         with suppress(pa.ArrowException, OSError, ValueError):
-            return not set(_schema(path).names).isdisjoint((*OBJECT_COLUMNS, *BOX_FIELDS))
+            return not set(_read_schema(path).names).isdisjoint((*OBJECT_COLUMNS, *BOX_FIELDS))
         return True
-    text = head(path, 65536)
+    text = head(path, _HEAD_BYTES)
     if file.lower().endswith(".csv"):
         return "file_name" in text and "[[" in text
     return '"file_name"' in text and any(
@@ -59,24 +64,23 @@ def holds_boxes(source: Source, file: str) -> bool:
 
 
 def is_metadata(file: str) -> bool:
-    return posixpath.basename(file).lower() in (
-        "metadata.jsonl",
-        "metadata.csv",
-        "metadata.parquet",
-    )
+    return posixpath.basename(file).lower() in _METADATA_FILES
 
 
 def data_files(source: Source) -> list[str]:
     tree = source.tree
-    files = tree.with_suffix(".parquet", ".arrow", ".jsonl") + list(
-        filter(is_metadata, tree.with_suffix(".csv"))
-    )
-    files = [f for f in files if not posixpath.basename(f).startswith("cache-")]
-    return [
-        f
-        for f in files
-        if holds_boxes(source, f) or (is_metadata(f) and f.endswith(".jsonl") and len(files) > 1)
+    files = [
+        *tree.with_suffix(*_ARROW_SUFFIXES, ".jsonl"),
+        *filter(is_metadata, tree.with_suffix(".csv")),
     ]
+    files = [file for file in files if not posixpath.basename(file).startswith("cache-")]
+
+    def is_data(file: str) -> bool:
+        # One split of several may have no boxes at all.
+        may_be_empty_split = is_metadata(file) and file.endswith(".jsonl") and len(files) > 1
+        return may_be_empty_split or _holds_boxes(source, file)
+
+    return list(filter(is_data, files))
 
 
 def split_of(source: Source, file: str) -> str | None:
@@ -84,20 +88,19 @@ def split_of(source: Source, file: str) -> str | None:
     if shard and shard[1] != "data":
         return split_name(shard[1])
     folder = posixpath.dirname(file)
-    if posixpath.join(posixpath.dirname(folder), "dataset_dict.json") in source.tree.with_suffix(
-        ".json"
-    ):
+    dataset_dict = posixpath.join(posixpath.dirname(folder), "dataset_dict.json")
+    if dataset_dict in source.tree.with_suffix(".json"):
         return split_name(posixpath.basename(folder))
     return source.tree.split_of_file(file)
 
 
 def class_labels(features: Any) -> dict[str, list[str]]:
     """The names of each `ClassLabel` field, under any spelling of the lists around it."""
-    found: dict[str, list[str]] = {}
+    labels: dict[str, list[str]] = {}
 
     def search(name: str, node: Any) -> None:
         if isinstance(node, dict) and node.get("_type") == "ClassLabel":
-            found[name] = list(map(str, expect(node.get("names") or [], list, "names")))
+            labels[name] = list(map(str, expect(node.get("names") or [], list, "names")))
         elif isinstance(node, dict):
             for key, child in node.items():
                 search(name if key == "feature" else key, child)
@@ -106,13 +109,13 @@ def class_labels(features: Any) -> dict[str, list[str]]:
                 search(name, child)
 
     search("", features)
-    return found
+    return labels
 
 
 def stored_features(path: str) -> dict[str, Any]:
-    if not path.lower().endswith((".parquet", ".arrow")):
+    if not path.lower().endswith(_ARROW_SUFFIXES):
         return {}
-    stored = loads((_schema(path).metadata or {}).get(b"huggingface", b"{}"))
+    stored = loads((_read_schema(path).metadata or {}).get(b"huggingface", b"{}"))
     info = expect(expect(stored, dict, "the metadata").get("info") or {}, dict, "info")
     return expect(info.get("features") or {}, dict, "features")
 
@@ -132,14 +135,11 @@ def rows_of(draft: Draft, file: str) -> Iterator[tuple[dict[str, Any], int]]:
             with draft.record(file, reader.line_num):
                 if None in cells:
                     raise RecordError("the row has more cells than the header")
-                yield {key: _cell(text or "") for key, text in cells.items()}, reader.line_num
+                yield {key: _parse_cell(text or "") for key, text in cells.items()}, reader.line_num
+    elif suffix == ".parquet":
+        yield from numbered_rows(pq.ParquetFile(path).iter_batches(ROWS_AT_A_TIME))
     else:
-        batches = (
-            pq.ParquetFile(path).iter_batches(64)
-            if suffix == ".parquet"
-            else pa.ipc.open_stream(pa.memory_map(path))
-        )
-        yield from numbered_rows(batches)
+        yield from numbered_rows(pa.ipc.open_stream(pa.memory_map(path)))
 
 
 def numbered_rows(batches: Any) -> Iterator[tuple[dict[str, Any], int]]:
@@ -155,7 +155,7 @@ def numbered_rows(batches: Any) -> Iterator[tuple[dict[str, Any], int]]:
             yield row, number
 
 
-def _cell(text: str) -> Any:
+def _parse_cell(text: str) -> Any:
     """A CSV holds lists and dicts as JSON, or as Python prints them."""
     if text[:1] not in ("[", "{"):
         return text
@@ -163,3 +163,20 @@ def _cell(text: str) -> Any:
         return ast.literal_eval(text)
     except (SyntaxError, ValueError, TypeError):
         return loads(text)
+
+
+def fetch_from_hub(address: str) -> Path:
+    """Fetch the files of `hf://owner/name[@revision]`. A loading script there is never run."""
+    match = re.fullmatch(r"hf://?(?:datasets/)?([\w.-]+/[\w.-]+)(?:@(.+?))?/?", address)
+    if not match:
+        raise UsageError(f"A Hub dataset is written hf://owner/name; got {address!r}.")
+    require_extra("hf")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(match[1], repo_type="dataset", revision=match[2]))
+    except Exception as error:  # the Hub's client raises from several unrelated families
+        reason = str(error).strip().partition("\n")[0]
+        raise DataError(
+            f"{address} could not be fetched from the Hugging Face Hub: {reason}"
+        ) from error

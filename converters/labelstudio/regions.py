@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from annot.converters.parsing import values
+from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.draft import ROUND_AS_BOX, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.notes import Note
@@ -19,7 +20,10 @@ from annot.schema.rules import DECIMALS
 SIZE_KEYS = ("original_width", "original_height")
 BRUSH = Note("brush-not-read", "brush region", "kept as extras, not as boxes", loss=True)
 MORE_LABELS = Note("several-labels", "region", "with several labels read by the first", loss=True)
+_LABELLED_SHAPES = ("rectanglelabels", "ellipselabels", "polygonlabels")
 _GEOMETRY = ("x", "y", "width", "height", "rotation", "points", "closed", "radiusX", "radiusY")
+# Enough for a percentage to give back the same pixels, without the noise of the division.
+_PERCENT_DECIMALS = 12
 
 
 def add_regions(
@@ -51,22 +55,23 @@ def _regions(results: list[Any]) -> Iterator[list[Any]]:
         regions.setdefault(key if isinstance(key, str) else index, []).append(result)
     for parts in regions.values():
         # Two labelled shapes under one id are two objects all the same.
-        shaped = [
-            part
-            for part in (parts if len(parts) > 1 else ())
-            if isinstance(part, dict) and str(part.get("type")).endswith("elabels")
-        ]
-        yield from [[part] for part in parts] if len(shaped) > 1 else [parts]
+        if len(parts) > 1 and sum(map(_is_labelled_shape, parts)) > 1:
+            yield from ([part] for part in parts)
+        else:
+            yield parts
+
+
+def _is_labelled_shape(result: Any) -> bool:
+
+    return isinstance(result, dict) and str(result.get("type")).endswith(_LABELLED_SHAPES)
 
 
 def _outline_of(parts: list[Any]) -> tuple[str | None, dict[str, Any]]:
     """The kind of a region's outline, if it has an area, and the values of all its results."""
     merged: dict[str, Any] = {}
     for part in parts:
-        merged = (
-            values.expect(values.expect(part, dict, "a result").get("value", {}), dict, "value")
-            | merged
-        )
+        value = values.expect(part, dict, "a result").get("value", {})
+        merged = values.expect(value, dict, "value") | merged
     kinds = " ".join(str(part.get("type")) for part in parts)
     if "keypoint" in kinds:
         return None, merged
@@ -75,15 +80,17 @@ def _outline_of(parts: list[Any]) -> tuple[str | None, dict[str, Any]]:
         return "polygon", merged
     if "height" in merged or "rectangle" in kinds:
         return "rectangle", merged
-    return "ellipse" if "radiusX" in merged else None, merged
+    if "radiusX" in merged:
+        return "ellipse", merged
+    return None, merged
 
 
 def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, score: Any) -> None:
     outline, merged = _outline_of(parts)
     if outline is None:
-        draft.note(BRUSH, image.label_file, line, count=int("rle" in merged))
+        if "rle" in merged:
+            draft.note(BRUSH, image.label_file, line)
         for part in parts:
-            image.boxes_seen += part is not parts[0]
             draft.add_shape_without_area(image, part, line)
         return
     key = next((key for key in merged if key.endswith("labels") and merged[key]), None)
@@ -95,34 +102,49 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
     rest = values.others(parts[0], "value", "type", "score", "from_name", "to_name", *SIZE_KEYS)
     if not rest.get("image_rotation"):
         rest.pop("image_rotation", None)
-    if about := values.others(merged, key, "score", *_GEOMETRY):
-        rest["value"] = about
-    fields = {"score": parts[0].get("score", merged.get("score", score)), "extras": rest}
+    if other_values := values.others(merged, key, "score", *_GEOMETRY):
+        rest["value"] = other_values
+    score = parts[0].get("score", merged.get("score", score))
+    _add_outline(draft, image, label, outline, merged, line, {"score": score, "extras": rest})
 
-    across, down = image.known_size()
 
-    def pixels(x: str, y: str) -> tuple[float, float]:
-        return values.number(merged.get(x), x) * across / 100, values.number(
-            merged.get(y), y
-        ) * down / 100
+def _add_outline(
+    draft: Draft,
+    image: ImageRecord,
+    label: Any,
+    outline: str,
+    merged: dict[str, Any],
+    line: int,
+    fields: BoxFields,
+) -> None:
+    image_width, image_height = image.known_size()
+
+    def pixels(x_key: str, y_key: str) -> tuple[float, float]:
+        x = values.number(merged.get(x_key), x_key)
+        y = values.number(merged.get(y_key), y_key)
+        return x * image_width / 100, y * image_height / 100
 
     degrees = values.number(merged.get("rotation") or 0, "rotation")
     box: Any
     if outline == "polygon":
-        ring = np.reshape(values.points(merged["points"], "points"), (-1, 2)) * (across, down) / 100
+        percentages = np.reshape(values.points(merged["points"], "points"), (-1, 2))
+        ring = percentages * (image_width, image_height) / 100
         draft.add_polygon(image, label, ring.round(DECIMALS).ravel().tolist(), line, **fields)
         return
-    corner, box_format = pixels("x", "y"), BoxFormat.XYXY
+    # A rectangle's top-left corner, or an ellipse's centre.
+    origin = pixels("x", "y")
+    box_format = BoxFormat.XYXY
     if outline == "ellipse":
-        reach = np.hypot(*shapes.turned(np.diag(pixels("radiusX", "radiusY")), degrees))
-        box = [*(corner - reach), *(corner + reach)]
+        half_size = np.hypot(*shapes.turned(np.diag(pixels("radiusX", "radiusY")), degrees))
+        box = [*(origin - half_size), *(origin + half_size)]
         draft.note(ROUND_AS_BOX, image.label_file, line)
     elif degrees:
         width, height = pixels("width", "height")
-        centre = corner + shapes.turned([width / 2, height / 2], degrees)
+        centre = origin + shapes.turned([width / 2, height / 2], degrees)
         box, fields["rotation"] = shapes.rotated_box(centre.tolist(), width, height, degrees)
     else:
-        box, box_format = (*corner, *pixels("width", "height")), BoxFormat.XYWH
+        box = (*origin, *pixels("width", "height"))
+        box_format = BoxFormat.XYWH
     draft.add_box(image, label, box, box_format, line, **fields)
 
 
@@ -131,7 +153,10 @@ def region_value(annotation: Annotation, size_wh: tuple[int, int]) -> tuple[str,
     width, height = size_wh
 
     def per_cent(x: float, y: float) -> list[float]:
-        return [round(100 * x / width, 12), round(100 * y / height, 12)]
+        return [
+            round(100 * x / width, _PERCENT_DECIMALS),
+            round(100 * y / height, _PERCENT_DECIMALS),
+        ]
 
     if annotation.polygons:
         points = [per_cent(*pair) for pair in values.pairs(annotation.polygons[0])]
@@ -140,11 +165,18 @@ def region_value(annotation: Annotation, size_wh: tuple[int, int]) -> tuple[str,
             "closed": True,
             "polygonlabels": [annotation.label],
         }
-    box, turn = annotation.box, annotation.rotation
-    corner = shapes.corners_of(box.xyxy, asdict(turn))[0].tolist() if turn else (box.x1, box.y1)
-    sides = turn or box
-    value: dict[str, Any] = dict(
-        zip(_GEOMETRY, per_cent(*corner) + per_cent(sides.width, sides.height))
-    )
-    value |= {"rotation": turn.degrees % 360 if turn else 0, "rectanglelabels": [annotation.label]}
-    return "rectanglelabels", value
+    box, rotation = annotation.box, annotation.rotation
+    if rotation:
+        x, y = per_cent(*shapes.corners_of(box.xyxy, asdict(rotation))[0].tolist())
+        box_width, box_height = per_cent(rotation.width, rotation.height)
+    else:
+        x, y = per_cent(box.x1, box.y1)
+        box_width, box_height = per_cent(box.width, box.height)
+    return "rectanglelabels", {
+        "x": x,
+        "y": y,
+        "width": box_width,
+        "height": box_height,
+        "rotation": rotation.degrees % 360 if rotation else 0,
+        "rectanglelabels": [annotation.label],
+    }

@@ -18,23 +18,26 @@ FOLDER = ".all-predictions"
 
 def with_low_scores(shown: Dataset) -> Dataset:
     """All that the model gave for these images, unless `shown` has been edited since `predict`."""
-    full = _for_images_of(shown, shown.all_predictions) if shown.all_predictions else None
+    if not shown.all_predictions:
+        return shown
+    full = _for_images_of(shown, shown.all_predictions)
     if full is None or full.class_names != shown.class_names:
         return shown
-    return full if _from_threshold(full).annotations.equals(shown.annotations) else shown
+    return full if _above_threshold(full).annotations.equals(shown.annotations) else shown
 
 
 def with_stored_low_scores(shown: Dataset, source: Path) -> Dataset:
     """The same for predictions that were read from `source`, an output of `predict` or a part of one."""
-    folders = (source, *source.absolute().parents[:2])
+    folders = (source, *source.absolute().parents[:2])  # as deep as annotations/instances_val.json
     output = next((folder for folder in folders if (folder / FOLDER).is_dir()), None)
     if output is None or not _labels_unchanged(output):
         return shown
     with unlogged():
         stored = read(output / FOLDER, ANNOT.name).with_findings(())
     full = stored if output == source else _for_images_of(shown, stored)
-    complete = full and len(_from_threshold(full).annotations) == len(shown.annotations)
-    return full if full and complete else shown
+    if full and len(_above_threshold(full).annotations) == len(shown.annotations):
+        return full
+    return shown
 
 
 def _for_images_of(shown: Dataset, full: Dataset) -> Dataset | None:
@@ -44,7 +47,7 @@ def _for_images_of(shown: Dataset, full: Dataset) -> Dataset | None:
     return full.select_images(rows).with_images(split=shown.images["split"]).with_findings(())
 
 
-def _from_threshold(full: Dataset) -> Dataset:
+def _above_threshold(full: Dataset) -> Dataset:
     return full.select_annotations(full.scores >= full.manifest.last("predict")["threshold"])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from annot.converters.native.images import with_images_found
+from annot.converters.native.images import relocate_images
 from annot.converters.native.losses import restored_losses, stored_losses
 from annot.converters.parsing.json_files import dumps, loads
 from annot.converters.parsing.text_files import read_bytes
@@ -51,16 +51,19 @@ def _detect(source: Source) -> str | None:
 
 
 def _read(draft: Draft) -> None:
-    tree, manifests = draft.source.tree, _manifests(draft.source)
+    manifests = _manifests(draft.source)
     if len(manifests) > 1:
-        raise AmbiguityError(f"{tree.name} holds several annot datasets. Give the folder of one.")
+        raise AmbiguityError(
+            f"{draft.source.tree.name} holds several annot datasets. Give the folder of one."
+        )
     for file in manifests:
         with draft.record(file):
             _read_dataset(draft, file)
 
 
 def _read_dataset(draft: Draft, file: str) -> None:
-    tree, folder = draft.source.tree, file.removesuffix(MANIFEST)
+    tree = draft.source.tree
+    folder = file.removesuffix(MANIFEST)
     document = loads(read_bytes(tree.path(file)), dict[str, Any])
     if required(document, "version") not in range(1, VERSION + 1):
         raise RecordError(
@@ -73,13 +76,13 @@ def _read_dataset(draft: Draft, file: str) -> None:
     for name, schema in _STORED.items():
         with draft.record(f"{folder}{name}.parquet"):
             stored.append(_read_table(tree.path(f"{folder}{name}.parquet"), schema))
-    if not draft.errors:
+    if not draft.has_errors:
         images, annotations, categories = stored
         pairs = zip(*images.select(_FINGERPRINT).to_pydict().values())
         fingerprints = [None if size is None else Fingerprint(size, crc) for size, crc in pairs]
-        images = _located(draft.source, images.drop_columns(_FINGERPRINT), folder)
+        images = _with_stored_paths(draft.source, images.drop_columns(_FINGERPRINT), folder)
         dataset = Dataset(images, annotations, categories, manifest, losses, ANNOT.name)
-        draft.loaded = with_images_found(draft, dataset, fingerprints, file)
+        draft.use_stored(*relocate_images(draft, dataset, fingerprints, file))
 
 
 def _read_table(path: str, schema: pa.Schema) -> pa.Table:
@@ -99,35 +102,37 @@ def _check_contents(table: pa.Table) -> None:
     """What a column's type does not vouch for, in a table that another program may have edited."""
     for text in table["extras"].drop_null().unique().to_pylist():
         extras.unpack(text)
-    for mask in table["rle"].drop_null().to_pylist() if "rle" in table.column_names else ():
-        runs_of(**mask)
+    if "rle" in table.column_names:
+        for mask in table["rle"].drop_null().to_pylist():
+            runs_of(**mask)
 
 
-def _located(source: Source, images: pa.Table, folder: str) -> pa.Table:
+def _with_stored_paths(source: Source, images: pa.Table, folder: str) -> pa.Table:
     """With each file where it was when it was stored, whether or not it is there now."""
-    listed, home = set(source.tree.files), os.path.realpath(source.tree.path(folder))
-    files = [
-        stored
-        and (
-            source.tree.path(folder + stored)
-            if folder + stored in listed
-            else _elsewhere(source, folder, home, stored)
-        )
-        for stored in images["file"].to_pylist()
-    ]
+    listed = set(source.tree.files)
+    real_folder = os.path.realpath(source.tree.path(folder))
+
+    def resolve(stored: str | None) -> str | None:
+        if not stored:
+            return stored
+        if folder + stored in listed:
+            return source.tree.path(folder + stored)
+        return _resolve_unlisted(source, folder, real_folder, stored)
+
+    files = list(map(resolve, images["file"].to_pylist()))
     label_file = pa.repeat(source.tree.shown(f"{folder}annotations.parquet"), len(files))
     return tables.with_columns(images, file=files, label_file=label_file)
 
 
-def _elsewhere(source: Source, folder: str, home: str, stored: str) -> str | None:
+def _resolve_unlisted(source: Source, folder: str, real_folder: str, stored: str) -> str | None:
     """Only an image may be named outside the folder, and nothing outside an archive."""
     file = os.path.normpath(os.path.join(source.tree.path(folder), stored))
     if file.startswith(source.tree.root + os.sep):
         return file
     if source.confined or not split_suffix(file)[1]:
         return None
-    # `home` is the folder's real path: from a link to it, `..` would lead somewhere else.
-    return os.path.normpath(os.path.join(home, stored))
+    # From a link to the folder, `..` would lead somewhere else.
+    return os.path.normpath(os.path.join(real_folder, stored))
 
 
 def _write(job: Job) -> None:
@@ -138,9 +143,11 @@ def _write(job: Job) -> None:
     dataset = job.dataset.with_images(file=_stored_files(job))
     stored = {name: getattr(dataset, name).drop_columns(_NOT_STORED[name]) for name in _NOT_STORED}
     files = job.dataset.images["file"].to_pylist()
-    fingerprints = [file and fingerprint(file) for file in track(files, "Noting the images")]
+    fingerprints = [
+        fingerprint(file) if file else None for file in track(files, "Noting the images")
+    ]
     for index, name in enumerate(_FINGERPRINT):
-        values = pa.array([each and each[index] for each in fingerprints], pa.int64())
+        values = pa.array([each[index] if each else None for each in fingerprints], pa.int64())
         stored["images"] = stored["images"].append_column(name, values)
     for name, table in stored.items():
         pq.write_table(
@@ -155,7 +162,7 @@ def _write(job: Job) -> None:
 def _stored_files(job: Job) -> list[str | None]:
     files: list[str | None] = []
     columns = (job.dataset.images[name].to_pylist() for name in ("file", "path", "split"))
-    relative = cache(partial(_relative, job.destination.resolve()))
+    relative = cache(partial(_relative_path, job.destination.resolve()))
     for file, path, split in zip(*columns):
         if file and job.options.images != "none":
             files.append(f"images/{split_folder(split)}/{path}")
@@ -167,9 +174,9 @@ def _stored_files(job: Job) -> list[str | None]:
     return files
 
 
-def _relative(home: Path, folder: str) -> str:
+def _relative_path(start: Path, folder: str) -> str:
     try:
-        return os.path.relpath(os.path.realpath(folder), home).replace(os.sep, "/")
+        return os.path.relpath(os.path.realpath(folder), start).replace(os.sep, "/")
     except ValueError:  # another drive
         return folder
 

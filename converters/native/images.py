@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from annot.converters.reading.draft import Draft
-from annot.converters.reading.image_records import SIZE_CHANGED, UNREADABLE
+from annot.converters.reading.image_records import SIZE_CHANGED, UNREADABLE, describe_resize
 from annot.files.finder import AmbiguousImageError
 from annot.files.fingerprints import Fingerprint, files_with, fingerprint, still_matches
 from annot.files.names import split_suffix
 from annot.findings import MISSING_IMAGE, Finding
 from annot.images.decoding import Header, ImageError
+from annot.images.headers import Headers
 from annot.notes import Note, loss
 from annot.schema.dataset import Dataset
 from annot.schema.image_transforms import resized, same_shape, with_sizes
@@ -37,7 +38,7 @@ _RESHAPED = (
 
 
 @dataclass(slots=True)
-class _Doubtful:
+class _StoredImage:
     """An image that is not known to lie unchanged at `stored`. `file` is the best one found."""
 
     row: int
@@ -45,47 +46,59 @@ class _Doubtful:
     split: str | None
     size: tuple[int, int] | None
     stored: str | None
-    known: Fingerprint | None
+    fingerprint: Fingerprint | None
     file: str | None = None
 
 
-def with_images_found(
+def relocate_images(
     draft: Draft, dataset: Dataset, fingerprints: list[Fingerprint | None], manifest: str
-) -> Dataset:
-    """`dataset` has each image's file where it was stored. `manifest` was written after them."""
+) -> tuple[Dataset, list[int]]:
+    """The dataset with each image's file where it is now, and the rows of those that are gone.
+
+    `dataset` has each file where it was stored. `manifest` was written after them.
+    """
     files = dataset.images["file"].to_pylist()
     stored_ns = os.stat(draft.source.tree.path(manifest)).st_mtime_ns
-    searched = draft.options.image_dir is not None
-    rows = [
-        row
-        for row, (file, known) in enumerate(zip(files, fingerprints))
-        if (file or searched) and not (file and known and still_matches(file, known, stored_ns))
-    ]
+
+    def needs_search(file: str | None, known: Fingerprint | None) -> bool:
+        if not file:
+            return draft.options.image_dir is not None
+        return not (known and still_matches(file, known, stored_ns))
+
+    rows = np.flatnonzero(list(map(needs_search, files, fingerprints))).tolist()
     if not rows:
-        return dataset
+        return dataset, []
     table = dataset.images.select(["path", "split", "width", "height"]).take(rows)
-    images = [
-        _Doubtful(row, path, split, width and (width, height), files[row], fingerprints[row])
-        for row, path, split, width, height in zip(rows, *table.to_pydict().values())
-    ]
+    images = []
+    for row, path, split, width, height in zip(rows, *table.to_pydict().values()):
+        size = (width, height) if width else None
+        images.append(_StoredImage(row, path, split, size, files[row], fingerprints[row]))
+
     changed = _find_by_content(draft, images)
-    taken = {image.file for image in images} | {
-        files[r] for r in set(range(len(files))) - set(rows)
-    }
+    for image in images:
+        files[image.row] = image.file
+    taken = set(files)
     for image in changed:
-        image.file = next((file for file in _namesakes(draft, image) if file not in taken), None)
-    dataset = _measured(draft, dataset, [image for image in changed if image.file])
+        image.file = next(
+            (file for file in _files_by_name(draft, image) if file not in taken), None
+        )
+    with closing(Headers()) as headers:
+        dataset = _follow_size_changes(
+            draft, dataset, [each for each in changed if each.file], headers
+        )
+
+    gone = []
     for image in images:
         files[image.row] = image.file
         if image.stored and not image.file:
-            draft.notes.add(GONE, detail=image.path)
-            draft.moved_away.append(image.row)
-    return dataset.with_images(file=files)
+            draft.note(GONE, detail=image.path)
+            gone.append(image.row)
+    return dataset.with_images(file=files), gone
 
 
-def _find_by_content(draft: Draft, images: list[_Doubtful]) -> list[_Doubtful]:
-    """Gives those that no file is a copy of. Content beats names: files may have been renumbered."""
-    wanted = {image.known for image in images if image.known}
+def _find_by_content(draft: Draft, images: list[_StoredImage]) -> list[_StoredImage]:
+    """Returns those of which there is no copy. Content beats names: files may have been renumbered."""
+    wanted = {image.fingerprint for image in images if image.fingerprint}
     if not wanted:
         return images
     folders = sorted({os.path.dirname(image.stored) for image in images if image.stored})
@@ -97,14 +110,18 @@ def _find_by_content(draft: Draft, images: list[_Doubtful]) -> list[_Doubtful]:
     )
     copies = files_with(wanted, [*(file.path for file in draft.source.finder.files), *neighbours])
     for image in images:
-        if image.known in copies:
-            same = (file for file in _namesakes(draft, image) if fingerprint(file) == image.known)
-            image.file = next(same, copies[image.known])
-            draft.notes.add(FOUND_AGAIN, detail=image.path)
+        if image.fingerprint in copies:
+            same = (
+                file
+                for file in _files_by_name(draft, image)
+                if fingerprint(file) == image.fingerprint
+            )
+            image.file = next(same, copies[image.fingerprint])
+            draft.note(FOUND_AGAIN, detail=image.path)
     return [image for image in images if image.file is None]
 
 
-def _namesakes(draft: Draft, image: _Doubtful) -> Iterator[str]:
+def _files_by_name(draft: Draft, image: _StoredImage) -> Iterator[str]:
     """The file of its name under `--image-dir`, and then the one where it was stored."""
     if draft.options.image_dir is not None:
         with suppress(AmbiguousImageError):
@@ -114,29 +131,33 @@ def _namesakes(draft: Draft, image: _Doubtful) -> Iterator[str]:
         yield image.stored
 
 
-def _measured(draft: Draft, dataset: Dataset, images: list[_Doubtful]) -> Dataset:
+def _follow_size_changes(
+    draft: Draft, dataset: Dataset, images: list[_StoredImage], headers: Headers
+) -> Dataset:
     """Labels follow an image that was scaled. One that changed its shape is no longer theirs."""
     scaled, corrected = np.full((2, len(dataset), 2), np.nan)
-    paths, headers = dataset.images["path"].to_pylist(), draft.images.headers
+    paths = dataset.images["path"].to_pylist()
     headers.expect([str(image.file) for image in images])
     for image in images:
         header = headers.read(str(image.file))
         if isinstance(header, ImageError):
-            draft.notes.add(UNREADABLE, detail=image.path)
+            draft.note(UNREADABLE, detail=image.path)
             continue
         size = header.width, header.height
-        change = "{} {}x{} -> {}x{}".format(image.path, *image.size or size, *size)
         if image.size == size:
-            draft.notes.add(EDITED, detail=image.path, count=int(image.known is not None))
-        elif image.size is None or image.stored is None:  # only the labels gave its size
+            if image.fingerprint is not None:
+                draft.note(EDITED, detail=image.path)
+        elif image.size is None:
             corrected[image.row] = size
-            draft.notes.add(SIZE_CHANGED, detail=change, count=int(image.size is not None))
+        elif image.stored is None:  # only the labels gave its size
+            corrected[image.row] = size
+            draft.note(SIZE_CHANGED, detail=describe_resize(image.path, image.size, size))
         elif same_shape(image.size, size):
             scaled[image.row] = size
-            draft.notes.add(RESIZED, detail=change)
+            draft.note(RESIZED, detail=describe_resize(image.path, image.size, size))
         else:
             message = _RESHAPED.format(image.path, *image.size, *size)
-            draft.errors.append(Finding(_RESHAPED_CODE, "error", message, image.file))
+            draft.add_findings([Finding(_RESHAPED_CODE, "error", message, image.file)])
             image.file = None
             continue
         paths[image.row] = _with_suffix_of(image, header)
@@ -145,7 +166,7 @@ def _measured(draft: Draft, dataset: Dataset, images: list[_Doubtful]) -> Datase
     return with_sizes(dataset, corrected).with_images(path=paths)
 
 
-def _with_suffix_of(image: _Doubtful, header: Header) -> str:
+def _with_suffix_of(image: _StoredImage, header: Header) -> str:
     """An image that was saved again in another format is written under that format's suffix."""
     if image.file == image.stored:
         return image.path

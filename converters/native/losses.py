@@ -1,4 +1,4 @@
-"""The account of what a dataset lacks, which is stored with it and told again by every write."""
+"""What a dataset has lost, which is stored with it and reported again by every write."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,7 +12,7 @@ _EARLIER = "Earlier: "
 
 
 def stored_losses(findings: Iterable[Finding]) -> list[dict[str, Any]]:
-    """The findings that tell of labels left out or changed, as JSON values.
+    """The findings that report labels left out or changed, as JSON values.
 
     Missing image files are not among them: they are looked for anew on each reading.
     """
@@ -32,7 +32,7 @@ def stored_losses(findings: Iterable[Finding]) -> list[dict[str, Any]]:
 
 
 def _summary(skipped: list[Finding]) -> Finding:
-    """One warning, as the records were skipped by the user's leave and need not be refused again."""
+    """One warning: the user agreed to skip these records, so they are not refused again."""
     return grouped(
         "records-skipped",
         "warning",

@@ -1,7 +1,5 @@
 """Who has answered in an export."""
 
-from contextlib import closing
-
 from annot.converters.options import ReadOptions
 from annot.converters.reading.api import open_source
 from annot.converters.reading.detection import detect_formats, nothing_found
@@ -18,7 +16,6 @@ def annotator_names(path: str, options: ReadOptions) -> list[str]:
         formats = [get_format(str(options.format))]
     if not formats:
         raise nothing_found(source, None)
-    draft = Draft(source, formats[0])
-    with closing(draft.images.headers):
+    with Draft(source, formats[0]) as draft:
         draft.format.read(draft)
-    return sorted(draft.annotators)
+        return sorted(draft.finish().annotators)

@@ -1,7 +1,6 @@
 """Reading a dataset from a folder, a file, a zip or the Hugging Face Hub."""
 
 import os
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def read(path: Data, format: str | None = None, *, reading: ReadOptions = ReadOp
 
 
 def read_with(data: Data, options: ReadOptions) -> Dataset:
-    """A dataset that is given in place of a path is only narrowed to `options.split`."""
+    """Read `data` unless it is a dataset already, and narrow it to `options.split`."""
     dataset = data if isinstance(data, Dataset) else read_whole(data, options)
     return dataset if options.split is None else dataset.select_split(options.split)
 
@@ -42,13 +41,13 @@ def read_whole(path: str | os.PathLike[str], options: ReadOptions) -> Dataset:
     """Every split. `options.split` only says which one a bare results list is for."""
     with paused_gc():
         source = open_source(os.fspath(path), options)
-        dataset = with_inputs(_read(source), os.fspath(path), source)
+        dataset = with_inputs(_read_source(source), os.fspath(path), source)
     log_findings(dataset.findings)
     return dataset
 
 
 def open_source(path: str, options: ReadOptions) -> Source:
-    try:
+    try:  # a wrong --box-format is refused before anything is read
         BoxFormat(options.box_format or BoxFormat.XYXY)
     except SchemaError as error:
         raise UsageError(error.message) from None
@@ -58,9 +57,9 @@ def open_source(path: str, options: ReadOptions) -> Source:
             options.reference, ReadOptions(skip_invalid=True, image_dir=options.image_dir)
         )
     if path.startswith("hf:"):
-        from annot.converters.huggingface.hub import fetch
+        from annot.converters.huggingface.storage import fetch_from_hub
 
-        return Source(Tree(fetch(path), path), options, reference, confined=True)
+        return Source(Tree(fetch_from_hub(path), path), options, reference, confined=True)
     location = Path(path).expanduser()
     if not location.exists():
         raise DataError(f"{path} does not exist.")
@@ -71,12 +70,12 @@ def open_source(path: str, options: ReadOptions) -> Source:
     return Source(Tree(location), options, reference)
 
 
-def _read(source: Source) -> Dataset:
+def _read_source(source: Source) -> Dataset:
     options = source.options
     if options.format in (None, "auto"):
-        dataset = read_detected(source, read_as)
+        dataset = read_detected(source, read_in_format)
     else:
-        dataset = read_as(source, get_format(str(options.format)))
+        dataset = read_in_format(source, get_format(str(options.format)))
     refuse_errors(dataset, options)
     return dataset if source.reference is None else adopt_ids(dataset, source.reference)
 
@@ -84,28 +83,32 @@ def _read(source: Source) -> Dataset:
 def refuse_errors(dataset: Dataset, options: ReadOptions) -> None:
     errors = [finding for finding in dataset.findings if finding.severity == "error"]
     if errors and not (options.skip_invalid and len(dataset)):
-        hint = " Mend them, or go on without them with --skip-invalid." if len(dataset) else ""
+        hint = " Fix them, or go on without them with --skip-invalid." if len(dataset) else ""
         raise DataError(f"{counted(len(errors), 'record')} cannot be read.{hint}", errors)
 
 
-def read_as(source: Source, format: Format) -> Dataset:
+def read_in_format(source: Source, format: Format) -> Dataset:
     """Unreadable records come back among the findings."""
-    draft = Draft(source, format)
-    with closing(draft.images.headers):
+    with Draft(source, format) as draft:
         format.read(draft)
-        if draft.loaded is None and not len(draft.images) and not draft.errors:
+        finished = draft.finish()
+        if finished.stored is None and not len(finished.images) and not finished.log.errors:
             raise nothing_found(source, format)
-        return assemble(draft)
+        return assemble(finished)
 
 
 def read_images(path: str | os.PathLike[str]) -> Dataset:
     """The images in a folder, or one image, as an unlabelled dataset."""
     source = open_source(os.fspath(path), ReadOptions())
-    draft = Draft(source, replace(get_format("coco"), name="images"))
     files = source.finder.files if source.tree.images else []
-    for file in files if source.tree.is_file else draft.images.without_drawings(files):
-        with draft.record(file.relative):
-            draft.images.add_unclaimed(file, labelled=False)
-    if not len(draft.images):
-        raise DataError(f"Found no images in {path}.", draft.errors)
-    return with_inputs(replace(assemble(draft), format=None), os.fspath(path), source)
+    with Draft(source, replace(get_format("coco"), name="images")) as draft:
+        if not source.tree.is_file:
+            files = draft.images.without_drawings(files)
+        for file in files:
+            with draft.record(file.relative):
+                draft.images.add_file(file, labelled=False)
+        finished = draft.finish()
+        if not len(finished.images):
+            raise DataError(f"Found no images in {path}.", finished.log.errors)
+        dataset = replace(assemble(finished), format=None)
+    return with_inputs(dataset, os.fspath(path), source)

@@ -12,13 +12,15 @@ from annot.arrays import Ints
 from annot.converters.joining.reference import fitted
 from annot.converters.parsing.text_files import head
 from annot.converters.reading.class_lists import (
+    LABELME_FIRST_LINE,
     ClassList,
     given_classes,
     nearest_class_list,
     read_class_list,
 )
-from annot.converters.reading.draft import Draft
+from annot.converters.reading.draft import FinishedDraft
 from annot.converters.reading.image_records import ImageRecord
+from annot.converters.reading.log import RecordGuard
 from annot.converters.reading.repeats import merge_repeats
 from annot.converters.reading.sideways import settle_sideways
 from annot.files.names import folders_above_layout
@@ -49,53 +51,63 @@ ZERO_AREA = Note("zero-area", "box", "with zero area kept")
 OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
 
 
-def assemble(draft: Draft) -> Dataset:
-    dataset = draft.loaded or _build(draft)
+def assemble(draft: FinishedDraft) -> Dataset:
+    dataset = _build_dataset(draft) if draft.stored is None else draft.stored
     if draft.source.reference is not None:
-        dataset = fitted(dataset, draft.source.reference, draft.options)
-    notes = draft.notes
+        dataset = fitted(dataset, draft.source.reference, draft.source.options)
+    _note_odd_boxes(draft, dataset)
+    _note_missing_images(draft, dataset)
+    draft.log.notes.add_images(UNLABELLED, dataset, ~dataset.labelled)
+    _note_unused_files(draft, dataset)
+    return dataset.with_findings(draft.log.findings(dataset.findings))
+
+
+def _note_odd_boxes(draft: FinishedDraft, dataset: Dataset) -> None:
     xyxy = dataset.boxes(BoxFormat.XYXY)
-    notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
-    # A model's boxes often do, and are scored as they are.
-    predicted = dataset.has("score") & (draft.source.reference is not None)
-    notes.add_boxes(OUTSIDE, dataset, reaches_outside(xyxy, dataset.frames_wh) & ~predicted)
-    absent, remote = (np.asarray(dataset.images[name].is_null()) for name in ("file", "url"))
-    if draft.source.reference is None:  # else it is the reference that has the images
-        notes.add_images(
-            MISSING, dataset, absent & remote & ~np.isin(np.arange(len(dataset)), draft.moved_away)
-        )
-        notes.add_images(REMOTE, dataset, absent & ~remote)
-    notes.add_images(UNLABELLED, dataset, ~dataset.labelled)
-    for file in draft.source.tree.with_suffix(".jsonl"):
-        draft.note(EMPTY_FILE, file, count=int(not head(draft.source.tree.path(file)).strip()))
-    if draft.options.image_dir is None and len(draft.images) and not absent.all():
-        strays = draft.images.unclaimed()
-        folders = {os.path.dirname(image.file) for image in draft.images if strays and image.file}
-        for stray in strays:
-            draft.note(
-                UNLISTED_IMAGE, stray.relative, count=int(os.path.dirname(stray.path) in folders)
-            )
-    errors = sorted(draft.errors, key=lambda error: (error.file or "", error.line or 0))
-    return dataset.with_findings([*errors, *draft.findings, *dataset.findings, *notes.findings()])
+    draft.log.notes.add_boxes(ZERO_AREA, dataset, box_areas(xyxy) == 0)
+    outside = reaches_outside(xyxy, dataset.frames_wh)
+    if draft.source.reference is not None:
+        outside &= ~dataset.has("score")  # a model's boxes often do, and are scored as they are
+    draft.log.notes.add_boxes(OUTSIDE, dataset, outside)
 
 
-def _build(draft: Draft) -> Dataset:
-    draft.flush()
-    boxes = pa.concat_tables(draft.batches or [tables.ANNOTATIONS.empty_table()])
-    draft.batches.clear()
-    for name in boxes.column_names:  # one at a time, each freeing its pieces
-        boxes = tables.with_columns(boxes, **{name: boxes[name]})
-    counts = np.bincount(boxes["image_id"].to_numpy(), minlength=len(draft.images))
+def _note_missing_images(draft: FinishedDraft, dataset: Dataset) -> None:
+    if draft.source.reference is not None:  # then it is the reference that has the images
+        return
+    no_file = np.asarray(dataset.images["file"].is_null())
+    has_url = np.asarray(dataset.images["url"].is_valid())
+    reported = np.isin(np.arange(len(dataset)), draft.reported_missing)
+    draft.log.notes.add_images(MISSING, dataset, no_file & ~has_url & ~reported)
+    draft.log.notes.add_images(REMOTE, dataset, no_file & has_url)
+
+
+def _note_unused_files(draft: FinishedDraft, dataset: Dataset) -> None:
+    tree = draft.source.tree
+    for file in tree.with_suffix(".jsonl"):
+        if not head(tree.path(file)).strip():
+            draft.log.note(EMPTY_FILE, file)
+    has_files = dataset.images["file"].null_count < len(dataset)
+    if draft.source.options.image_dir is not None or not len(draft.images) or not has_files:
+        return
+    if unclaimed := draft.images.unclaimed():
+        folders = {os.path.dirname(image.file) for image in draft.images if image.file}
+        for each in unclaimed:
+            if os.path.dirname(each.path) in folders:
+                draft.log.note(UNLISTED_IMAGE, each.relative)
+
+
+def _build_dataset(draft: FinishedDraft) -> Dataset:
+    counts = np.bincount(draft.boxes["image_id"].to_numpy(), minlength=len(draft.images))
     for row in np.flatnonzero(counts == 0).tolist():
-        # With all its boxes skipped, an image would pass for background.
-        if draft.images[row].boxes_seen > 0 or row in draft.damaged:
+        if draft.images[row].lost_boxes:  # it would pass for background
             draft.images[row].labelled = False
-    images, boxes = merge_repeats(draft, boxes)
-    _tell_apart(images, draft.source.tree.own_splits)
-    categories, order = _categories(draft, boxes["category_id"].to_numpy())
-    boxes = tables.with_columns(boxes, category_id=order[boxes["category_id"].to_numpy()])
-    tree, format = draft.source.tree, draft.format
-    origin = Origin(tree.name, format.name, str(draft.box_format), draft.convention)
+    images, boxes = merge_repeats(draft)
+    _make_paths_distinct(images, draft.source.tree.own_splits)
+    class_ids = boxes["category_id"].to_numpy()
+    categories, indices = _order_classes(draft, class_ids)
+    boxes = tables.with_columns(boxes, category_id=indices[class_ids])
+    format = draft.format
+    origin = Origin(draft.source.tree.name, format.name, str(draft.box_format), draft.convention)
     manifest = Manifest((origin,), (), {format.family: draft.extras} if draft.extras else {})
     scored = boxes["score"].null_count < len(boxes)
     dataset = Dataset(
@@ -108,66 +120,69 @@ def _build(draft: Draft) -> Dataset:
     return settle_sideways(draft, images, dataset)
 
 
-def _tell_apart(images: list[ImageRecord], splits: frozenset[str]) -> None:
+def _make_paths_distinct(images: list[ImageRecord], splits: frozenset[str]) -> None:
     """`day/images/a.jpg` and `night/images/a.jpg` need the folders above their layout."""
     if len({image.path for image in images}) == len(images):
         return
     uses = Counter((image.split, image.path) for image in images)
     for image in images:
-        if uses[image.split, image.path] > 1 and (
-            above := folders_above_layout(image.found_as, splits)
-        ):
+        if uses[image.split, image.path] == 1:
+            continue
+        if above := folders_above_layout(image.found_as, splits):
             image.path = f"{above}/{image.path}"
 
 
-def _image_table(draft: Draft, images: list[ImageRecord], scored: bool) -> pa.Table:
+def _image_table(draft: FinishedDraft, images: list[ImageRecord], scored: bool) -> pa.Table:
     plain = ("path", "split", "labelled", "file", "url", "source_id")
     columns = {name: list(map(attrgetter(name), images)) for name in plain}
-    columns["width"] = [image.size and image.size[0] for image in images]
-    columns["height"] = [image.size and image.size[1] for image in images]
+    columns["width"] = [image.size[0] if image.size else None for image in images]
+    columns["height"] = [image.size[1] if image.size else None for image in images]
     columns["source_format"] = [draft.format.name] * len(images)
     columns["label_file"] = [draft.source.tree.shown(image.label_file) for image in images]
     columns["extras"] = [_packed_extras(draft, image, scored) for image in images]
     return tables.build_table(tables.IMAGES, columns)
 
 
-def _packed_extras(draft: Draft, image: ImageRecord, scored: bool) -> str | None:
-    """Without scores, boxes are taken for a person's anyway."""
+def _packed_extras(draft: FinishedDraft, image: ImageRecord, scored: bool) -> str | None:
+    fields = {draft.format.family: image.extras} if image.extras else {}
+    # Without scores, boxes are taken for a person's anyway.
     if image.author == "model" or (image.author == "person" and scored):
-        own = {draft.format.family: image.extras} if image.extras else {}
-        return extras.pack(own | {extras.OWN: {AUTHOR: image.author}})
-    return draft.pack(image.extras)
+        fields[extras.OWN] = {AUTHOR: image.author}
+    return extras.pack(fields) if fields else None
 
 
-def _categories(draft: Draft, used_ids: Ints) -> tuple[list[Category], Ints]:
-    """The classes in order, and the new index of each of the draft's."""
-    used = set(np.flatnonzero(np.bincount(used_ids)).tolist())
-    found = sorted(name for name, index in draft.classes.items() if index in used)
-    listed = [] if draft.indexed else _listed_names(draft, found)
-    for name in found if listed else ():
-        if name not in listed:
-            draft.notes.add(UNLISTED_CLASS, detail=name)
-    names = list(dict.fromkeys([*listed, *draft.declared, *found]))
-    position = {name: index for index, name in enumerate(names)}
-    order = np.array([position.get(name, -1) for name in draft.classes], dtype=np.int64)
-    categories = [draft.declared.get(name) or Category(name) for name in names]
-    if listed:  # the user's order is the numbering that they want
+def _order_classes(draft: FinishedDraft, class_ids: Ints) -> tuple[list[Category], Ints]:
+    """The classes in their final order, and the index there of each of the draft's ids."""
+    classes = draft.classes
+    draft_names = classes.names
+    used = sorted(draft_names[index] for index in np.flatnonzero(np.bincount(class_ids)).tolist())
+    listed = [] if classes.indexed else _listed_names(draft, used)
+    names = list(dict.fromkeys([*listed, *classes.declared, *used]))
+    categories = [classes.declared.get(name) or Category(name) for name in names]
+    if listed:
+        for name in sorted(set(used).difference(listed)):
+            draft.log.note(UNLISTED_CLASS, detail=name)
+        # The user's order is the numbering that they want.
         categories = [replace(category, source_id=None) for category in categories]
-    return categories, order
+    position = {name: index for index, name in enumerate(names)}
+    return categories, np.array([position.get(name, -1) for name in draft_names], dtype=np.int64)
 
 
-def _listed_names(draft: Draft, used: list[str]) -> list[str]:
+def _listed_names(draft: FinishedDraft, used: list[str]) -> list[str]:
     """The order that a class list gives to labels that are names."""
-    tree, listed, all_are_meant = draft.source.tree, ClassList(()), False
-    if draft.options.classes is not None:
-        listed = given_classes(draft.options.classes)
-        all_are_meant = listed.names[:1] != ["__ignore__"]  # which opens LabelMe's list
-    elif not draft.declared and (file := nearest_class_list(tree, "")):
-        with draft.record(file):
-            listed, all_are_meant = read_class_list(tree.path(file)), bool(tree.marker)
-    if all_are_meant:
-        return listed.names
-    unused = listed.placeholders.intersection(listed.names).difference(used)
+    tree = draft.source.tree
+    class_list = ClassList(())
+    keep_placeholders = False
+    if draft.source.options.classes is not None:
+        class_list = given_classes(draft.source.options.classes)
+        keep_placeholders = class_list.names[:1] != [LABELME_FIRST_LINE]
+    elif not draft.classes.declared and (file := nearest_class_list(tree, "")):
+        with RecordGuard(draft.log, file):
+            class_list = read_class_list(tree.path(file))
+            keep_placeholders = bool(tree.marker)  # annot lists only real classes
+    if keep_placeholders:
+        return class_list.names
+    unused = class_list.placeholders.intersection(class_list.names).difference(used)
     for name in sorted(unused):
-        draft.notes.add(PLACEHOLDER, detail=name)
-    return [name for name in listed.names if name not in unused]
+        draft.log.note(PLACEHOLDER, detail=name)
+    return [name for name in class_list.names if name not in unused]

@@ -1,27 +1,101 @@
-"""Files that list a dataset's classes in order."""
+"""Files that list a dataset's classes in order, and the classes that a reader has met."""
 
 import operator
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
+from annot.converters.parsing import values
 from annot.converters.parsing.text_files import read_text
 from annot.converters.parsing.values import RecordError, expect
+from annot.converters.reading.log import ReadLog
 from annot.errors import AmbiguityError, DataError
 from annot.files.names import is_layout
 from annot.files.tree import Tree
 from annot.findings import place
+from annot.notes import Note
+from annot.schema.rows import Category
 
 CLASS_FILE = "classes.txt"
 _FILE_NAMES = re.compile(r"(?i)(_?classes|class_names|labels|labelmap)\.txt|.+\.(names|labels)")
 _LABELMAP_ROW = re.compile(r"(.*):(\d+,\d+,\d+)?:[^:]*:[^:]*")
-_LABELME_PLACEHOLDERS = frozenset({"__ignore__", "_background_"})
+LABELME_FIRST_LINE = "__ignore__"
+_LABELME_PLACEHOLDERS = frozenset({LABELME_FIRST_LINE, "_background_"})
 MAX_CLASSES = 1_000_000
+# Unused indices get a class of their own only up to here, lest one stray number make a million.
+_MAX_FILLED_INDEX = 10_000
+# Longer runs of digits are refused before `int` has to parse them.
+_MAX_INDEX_DIGITS = 19
+
+NAMELESS = Note(
+    "class-unnamed", "class", "with a blank line or no name in the list named after the index"
+)
+NAMED_BY_INDEX = Note(
+    "class-unnamed", "box", "named after the class index; --classes gives the names"
+)
+SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
+
+
+class ClassTable:
+    """The classes of a draft. An id only tells classes apart: `assemble` gives the final order."""
+
+    def __init__(self, log: ReadLog) -> None:
+        self._log = log
+        self._ids: dict[str, int] = {}
+        self._declared: dict[str, Category] = {}
+        self._indexed = False
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each id."""
+        return list(self._ids)
+
+    @property
+    def declared(self) -> Mapping[str, Category]:
+        return MappingProxyType(self._declared)
+
+    @property
+    def indexed(self) -> bool:
+        """Whether the labels were indices into a list, whose order must then stay."""
+        return self._indexed
+
+    def id_of(self, label: Any) -> int:
+        """A label that is new is checked, and gets the next id."""
+        if isinstance(label, str) and label in self._ids:
+            return self._ids[label]
+        return self._ids.setdefault(values.label(label), len(self._ids))
+
+    def declare(self, category: Category | str) -> int:
+        """Add a class of the source's own list, which fixes its place in the order."""
+        if isinstance(category, str):
+            category = Category(category)
+        self._declared.setdefault(category.name, category)
+        return self.id_of(category.name)
+
+    def declare_indexed(self, categories: Sequence[Category]) -> list[int]:
+        """Add the list that the labels are indices into. Returns the id for each index."""
+        self._indexed = True
+        seen = set()
+        for index, category in enumerate(categories):
+            if category.name in seen:
+                self._log.note(SAME_NAME, detail=category.name)
+            elif category.name == unnamed_class(index):
+                self._log.note(NAMELESS, detail=category.name)
+            seen.add(category.name)
+        return list(map(self.declare, categories))
+
+    def redeclare(self, category: Category) -> None:
+        """Replace the declared class of this name, in its place."""
+        self._declared[category.name] = category
+
+    def undeclare(self, name: str) -> None:
+        del self._declared[name]
 
 
 def is_class_list(file: str) -> bool:
@@ -40,31 +114,32 @@ class ClassList:
     def names(self) -> list[str]:
         return [line for line in self.lines if line]
 
-    def by_index(self, used: Callable[[], Set[int]]) -> list[str]:
-        """The class of each index. Each line keeps its own, unless the blank ones are only spacing.
+    def by_index(self, used_indices: Callable[[], Set[int]]) -> list[str]:
+        """The class of each index. A blank line takes up an index, unless it is only spacing."""
+        if self._blanks_are_spacing(used_indices):
+            return self.names
+        return [line or unnamed_class(index) for index, line in enumerate(self.lines)]
 
-        They may be if they all lead the list or follow every name. `used` gives the indices that the
-        labels have, which decide.
-        """
+    def _blanks_are_spacing(self, used_indices: Callable[[], Set[int]]) -> bool:
+        """They may be if they all lead the list or follow every name. The labels then decide."""
         names = self.names
         body = list(dropwhile(operator.not_, self.lines))
         double_spaced = body[::2] == names and len(names) > 1
-        if len(names) < len(self.lines) and (double_spaced or body == names):
-            indices = used()
-            fits = all(index < len(names) for index in indices)
-            # One blank line between two names is no pattern.
-            if fits and (
-                (double_spaced and len(names) > 2) or not all(self.lines[i] for i in indices)
-            ):
-                return names
-        return [line or unnamed_class(index) for index, line in enumerate(self.lines)]
+        if len(names) == len(self.lines) or not (double_spaced or body == names):
+            return False
+        indices = used_indices()
+        if any(index >= len(names) for index in indices):
+            return False
+        if double_spaced and len(names) > 2:  # one blank line between two names is no pattern
+            return True
+        return not all(self.lines[index] for index in indices)
 
 
 def read_class_list(path: str) -> ClassList:
     if path.lower().endswith((".yaml", ".yml")):
         from annot.converters.parsing.yaml_files import load_yaml
 
-        names = names_from(load_yaml(path, as_text=True).get("names"))
+        names = parse_class_names(load_yaml(path, as_text=True).get("names"))
         return ClassList(tuple(names), frozenset())
     lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
     if os.path.basename(path).lower() == "labelmap.txt":
@@ -86,7 +161,7 @@ def given_classes(path: Path) -> ClassList:
         raise DataError(f"{path}: {error.strerror}") from None
 
 
-def names_from(names: Any) -> list[str]:
+def parse_class_names(names: Any) -> list[str]:
     """Class names from a list, or from a mapping of index to name in any order."""
     if isinstance(names, dict):
         if not all(is_index(str(key)) for key in names):
@@ -98,7 +173,7 @@ def names_from(names: Any) -> list[str]:
 
 
 def is_index(text: str) -> bool:
-    return text.isdecimal() and len(text) < 20 and int(text) < MAX_CLASSES
+    return text.isdecimal() and len(text) <= _MAX_INDEX_DIGITS and int(text) < MAX_CLASSES
 
 
 def unnamed_class(index: int | str) -> str:
@@ -107,19 +182,18 @@ def unnamed_class(index: int | str) -> str:
 
 def unnamed_classes(listed: int, used: Set[int]) -> dict[int, str]:
     """Names for the indices past a list, up to the highest in use, so that each keeps its place."""
-    indices = {*range(listed, min(max(used, default=0), 10_000)), *used}
+    indices = {*range(listed, min(max(used, default=0), _MAX_FILLED_INDEX)), *used}
     return {index: unnamed_class(index) for index in sorted(indices) if index >= listed}
 
 
 def nearest_class_list(tree: Tree, folder: str) -> str | None:
     """The class list in this folder of the tree or the nearest above it, as a relative path."""
-    for level in _upward(tree, folder):
-        found = [
-            n for n in sorted(os.listdir(tree.path(level))) if n[0] != "." and is_class_list(n)
-        ]
-        files = [
-            posixpath.join(level, name) for name in found if name != "labels.txt" or len(found) == 1
-        ]
+    for level in _folders_upward(tree, folder):
+        entries = sorted(os.listdir(tree.path(level)))
+        names = [name for name in entries if name[0] != "." and is_class_list(name)]
+        if len(names) > 1:  # beside another list, labels.txt may well be something else
+            names = [name for name in names if name != "labels.txt"]
+        files = [posixpath.join(level, name) for name in names]
         if len(files) > 1 and len({read_class_list(tree.path(f)).lines for f in files}) > 1:
             raise AmbiguityError(
                 f"The class lists {' and '.join(map(tree.shown, files))} differ. "
@@ -130,7 +204,8 @@ def nearest_class_list(tree: Tree, folder: str) -> str | None:
     return None
 
 
-def _upward(tree: Tree, folder: str) -> Iterator[str]:
+def _folders_upward(tree: Tree, folder: str) -> Iterator[str]:
+    """The folder and those above it. Above the tree, only out of folders like `labels/train`."""
     while folder:
         yield folder
         folder = posixpath.dirname(folder)

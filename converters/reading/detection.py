@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from annot.arrays import Floats, Ints
 from annot.converters.joining.partners import class_partners, image_partners
 from annot.converters.parsing.values import RecordError
 from annot.converters.parsing.xml_files import parse_xml
+from annot.converters.reading.log import INVALID_RECORD
 from annot.converters.reading.source import Source
 from annot.converters.registry import format_names, formats, get_format
 from annot.converters.spec import Format
@@ -20,6 +22,7 @@ from annot.schema.box_formats import CONVENTION_SHIFT, BoxFormat, same_box
 from annot.schema.dataset import Dataset
 
 AGREEING = Note("formats-agree", "other format", "in the folder with the same boxes", "info")
+_MAX_SUFFIXES_SHOWN = 6
 
 
 class NothingFoundError(DataError):
@@ -32,31 +35,30 @@ def detect_formats(source: Source) -> list[tuple[Format, str]]:
     marker = None if tree.is_file else read_marker(Path(tree.root))
     if marker and marker.kind in format_names():
         return [(get_format(marker.kind), "")]
-    found: dict[str, tuple[Format, str]] = {}
+    by_family: dict[str, tuple[Format, str]] = {}
     for format in formats():
-        if format.family not in found and (evidence := format.detect(source)):
-            found[format.family] = format, tree.shown(evidence)
-    return list(found.values())
+        if format.family not in by_family and (file := format.detect(source)):
+            by_family[format.family] = format, tree.shown(file)
+    return list(by_family.values())
 
 
-def read_detected(source: Source, read_as: Callable[[Source, Format], Dataset]) -> Dataset:
+def read_detected(source: Source, read_in_format: Callable[[Source, Format], Dataset]) -> Dataset:
     candidates = detect_formats(source)
     if not candidates:
         raise nothing_found(source, None)
     if len(candidates) == 1:
-        return read_as(source, candidates[0][0])
-    readings: list[Dataset | None] = []
+        return read_in_format(source, candidates[0][0])
+    datasets: list[Dataset | None] = []
     for format, _ in candidates:
         try:
-            readings.append(read_as(source, format))
+            datasets.append(read_in_format(source, format))
         except DataError:
-            readings.append(None)
-    first, *others = readings
+            datasets.append(None)
+    first, *others = datasets
     if first is None or not all(other is not None and same_boxes(first, other) for other in others):
         described = "; ".join(
-            f"{format.name} ({file}, "
-            f"{'unreadable' if dataset is None else counted(len(dataset.annotations), 'box')})"
-            for (format, file), dataset in zip(candidates, readings)
+            f"{format.name} ({file}, {_describe_contents(dataset)})"
+            for (format, file), dataset in zip(candidates, datasets)
         )
         raise AmbiguityError(
             f"{source.tree.name} holds labels in formats that disagree: {described}. Name the "
@@ -68,6 +70,10 @@ def read_detected(source: Source, read_as: Callable[[Source, Format], Dataset]) 
     return first.with_findings([*first.findings, *notes.findings()])
 
 
+def _describe_contents(dataset: Dataset | None) -> str:
+    return "unreadable" if dataset is None else counted(len(dataset.annotations), "box")
+
+
 def same_boxes(first: Dataset, second: Dataset) -> bool:
     if len(first.annotations) != len(second.annotations):
         return False
@@ -75,25 +81,29 @@ def same_boxes(first: Dataset, second: Dataset) -> bool:
     classes = class_partners(second, first)[second.category_ids]
     if (images < 0).any() or (classes < 0).any():
         return False
-    width = len(first.categories)
-    groups = first.image_ids * width + first.category_ids, images * width + classes
-    if not np.array_equal(np.sort(groups[0]), np.sort(groups[1])):
+    # One number for each pair of image and class.
+    first_groups = first.image_ids * len(first.categories) + first.category_ids
+    second_groups = images * len(first.categories) + classes
+    if not np.array_equal(np.sort(first_groups), np.sort(second_groups)):
         return False
-    # Each coordinate is sorted within its image and class, so near-ties cannot mispair boxes.
-    first_edges, second_edges = [
-        [column[np.lexsort((column, group))] for column in dataset.boxes(BoxFormat.XYXY).T]
-        for dataset, group in zip((first, second), groups)
-    ]
-    return bool(
-        same_box(np.transpose(first_edges), np.transpose(second_edges), CONVENTION_SHIFT).all()
-    )
+    first_edges = _sorted_edges(first, first_groups)
+    second_edges = _sorted_edges(second, second_groups)
+    return bool(same_box(first_edges, second_edges, CONVENTION_SHIFT).all())
+
+
+def _sorted_edges(dataset: Dataset, groups: Ints) -> Floats:
+    """Each coordinate is sorted by itself within its group, so near-ties cannot mispair boxes."""
+    columns = dataset.boxes(BoxFormat.XYXY).T
+    return np.transpose([column[np.lexsort((column, groups))] for column in columns])
 
 
 def nothing_found(source: Source, format: Format | None) -> DataError:
     """Say where we looked and what is there instead."""
     tree = source.tree
     kinds = Counter(Path(file).suffix.lower() or "other" for file in tree.files)
-    seen = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds.most_common(6))
+    seen = ", ".join(
+        f"{count:,} {suffix}" for suffix, count in kinds.most_common(_MAX_SUFFIXES_SHOWN)
+    )
     what = f"{format.name} labels" if format else "labels in a known format"
     where = "" if tree.is_file else f" or its sub-folders ({seen or 'no'} files)"
     message = f"Found no {what} in {tree.name}{where}."
@@ -101,21 +111,24 @@ def nothing_found(source: Source, format: Format | None) -> DataError:
         message += f" It holds {' and '.join(others)}."
     elif not format:
         message += " `annot formats` lists the formats; naming one gives its reader's errors."
-    if not tree.is_file and (
-        own := sorted(each.parent.name for each in Path(tree.root).glob(f"*/{MARKER}"))
-    ):
-        message += f" Sub-folders that annot wrote are read only when named: {listed(own)}."
-    errors = [(file, source.outline(file).error) for file in tree.sample(".json")]
+    if not tree.is_file:
+        outputs = sorted(marker.parent.name for marker in Path(tree.root).glob(f"*/{MARKER}"))
+        if outputs:
+            message += f" Sub-folders that annot wrote are read only when named: {listed(outputs)}."
+    return NothingFoundError(message, _malformed_files(source))
+
+
+def _malformed_files(source: Source) -> list[Finding]:
+    """Broken JSON or XML may be why no format was found."""
+    tree = source.tree
+    errors = {file: source.outline(file).error for file in tree.sample(".json")}
     for file in tree.sample(".xml"):
         try:
             parse_xml(tree.path(file))
         except RecordError as error:
-            errors.append((file, error))
-    return NothingFoundError(
-        message,
-        [
-            Finding("invalid-record", "error", e.message, tree.shown(f), e.line)
-            for f, e in errors
-            if e
-        ],
-    )
+            errors[file] = error
+    return [
+        Finding(INVALID_RECORD, "error", error.message, tree.shown(file), error.line)
+        for file, error in errors.items()
+        if error
+    ]

@@ -1,27 +1,24 @@
 """The dataset that a reader builds up, with every record that it could not read."""
 
-import csv
-from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
-from types import TracebackType
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, Unpack
 
-import msgspec
-import numpy as np
 import pyarrow as pa
 
-from annot.converters.parsing import values
-from annot.converters.reading.box_batches import add_boxes
-from annot.converters.reading.class_lists import unnamed_class
+from annot.arrays import Floats, Ints
+from annot.converters.options import ReadOptions
+from annot.converters.reading.box_batches import BoxBatches, BoxFields
+from annot.converters.reading.class_lists import ClassTable
 from annot.converters.reading.image_records import ImageRecord, ImageRecords
+from annot.converters.reading.log import ReadLog, RecordGuard
 from annot.converters.reading.source import Outline, Source
 from annot.converters.spec import Format
-from annot.errors import AmbiguityError, AnnotError, SetupError, UsageError
 from annot.findings import Finding
-from annot.notes import Note, Notes
-from annot.schema import extras, rules, tables
+from annot.notes import Note
+from annot.schema import extras, rules
 from annot.schema.box_formats import BoxFormat
-from annot.schema.rows import Category
+from annot.schema.dataset import Dataset
 from annot.schema.shapes import extent
 
 BATCH = 5000
@@ -29,147 +26,140 @@ BATCH = 5000
 
 ROUND_AS_BOX = Note("round-shapes-as-boxes", "round shape", "read as the bounding box", loss=True)
 EMPTY_MASK = Note("empty-mask", "mask", "without a pixel read as the box that frames it")
-SHAPES = Note("shapes-without-area", "shape", "without area kept as extras, not as boxes", "info")
-NAMELESS = Note(
-    "class-unnamed", "class", "with a blank line or no name in the list named after the index"
-)
-SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
-# What the libraries that decode files raise. Anything else is a fault of the reader.
-_UNDECODABLE = (UnicodeDecodeError, csv.Error, msgspec.DecodeError, pa.ArrowException)
-_FATAL = (AmbiguityError, SetupError, UsageError)
+NO_AREA = Note("shapes-without-area", "shape", "without area kept as extras, not as boxes", "info")
 
 
-class _Record:
-    """Turns what is wrong with one record into a located error.
+@dataclass(frozen=True, kw_only=True)
+class FinishedDraft:
+    """What a reader leaves for `assemble`. The ids in `boxes` refer to `images` and `classes`."""
 
-    `boxes` is how many boxes go with the record. The block may set it once it knows.
+    source: Source
+    format: Format
+    images: ImageRecords
+    classes: ClassTable
+    boxes: pa.Table
+    box_format: BoxFormat
+    convention: str | None
+    extras: dict[str, Any]
+    annotators: frozenset[str]
+    log: ReadLog
+    stored: Dataset | None
+    """A dataset that was read whole, which takes the place of the images, classes and boxes."""
+    reported_missing: Sequence[int]
+    """The images of `stored` whose missing files the reader has reported."""
+
+
+class Draft:
+    """All that a format's `read` works with.
+
+    A reader finds its files in `source`, adds to `images`, and then adds their boxes. Classes that
+    it does not declare in `classes` are made from the labels. Files are named relative to
+    `source.tree`. Whoever makes a draft does so in a `with` block, which ends its workers.
     """
 
-    __slots__ = ("boxes", "draft", "file", "line")
-
-    def __init__(
-        self, draft: "Draft", file: str, line: int | None, boxes: int | Callable[[], int]
-    ) -> None:
-        self.draft, self.file, self.line, self.boxes = draft, file, line, boxes
+    def __init__(self, source: Source, format: Format) -> None:
+        self._source = source
+        self._format = format
+        self._log = ReadLog(source.tree, format.name)
+        self._images = ImageRecords(source, self._log)
+        self._classes = ClassTable(self._log)
+        self._boxes = BoxBatches(self._images, self._log)
+        self._pending: list[tuple[int, int, Any, BoxFormat, int | None, Any]] = []
+        self._box_format = format.box_format
+        self._convention: str | None = None
+        self._extras: dict[str, Any] = {}
+        self._annotators: set[str] = set()
+        self._stored: Dataset | None = None
+        self._reported_missing: Sequence[int] = ()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> bool:
-        if error is None or isinstance(error, _FATAL):
-            return False
-        if isinstance(error, AnnotError):
-            message = error.message
-        elif isinstance(error, OSError):
-            message = error.strerror or str(error)
-        elif isinstance(error, RecursionError):
-            message = "the record is nested too deeply"
-        elif isinstance(error, _UNDECODABLE):
-            message = f"the record is not laid out as {self.draft.format.name} has it ({error})"
-        else:
-            return False
-        boxes = self.boxes() if callable(self.boxes) else self.boxes
-        self.draft.error(self.file, getattr(error, "line", None) or self.line, message, boxes)
-        return True
+    def __exit__(self, *_: object) -> None:
+        self._images.close()
 
+    @property
+    def source(self) -> Source:
+        return self._source
 
-class Draft:
-    """Files are named relative to `source.tree`."""
+    @property
+    def format(self) -> Format:
+        return self._format
 
-    def __init__(self, source: Source, format: Format) -> None:
-        self.source, self.format, self.options = source, format, source.options
-        self.notes = Notes()
-        self.errors: list[Finding] = []
-        self.findings: list[Finding] = []
-        self.annotators: set[str] = set()
-        self.images = ImageRecords(source, self.notes)
-        self.classes: dict[str, int] = {}
-        self.declared: dict[str, Category] = {}
-        self.indexed = False
-        self.extras: dict[str, Any] = {}
-        self.box_format = format.box_format
-        self.convention: str | None = None
-        self.batches: list[pa.Table] = []
-        self.damaged: set[int] = set()
-        self.loaded: Any = None
-        self.moved_away: list[int] = []  # images of `loaded` whose absence is reported already
-        self._pending: list[tuple[int, int, Any, BoxFormat, int | None, dict[str, Any]]] = []
+    @property
+    def options(self) -> ReadOptions:
+        return self._source.options
 
-    def move_to(self, source: Source) -> None:
-        """Read from another place. Only before the first image is added."""
-        self.source = self.images.source = source
+    @property
+    def images(self) -> ImageRecords:
+        return self._images
 
-    def record(
-        self, file: str, line: int | None = None, boxes: int | Callable[[], int] = 0
-    ) -> _Record:
-        """A `with` block for one record, which is left out if the block raises a `RecordError`."""
-        return _Record(self, file, line, boxes)
+    @property
+    def classes(self) -> ClassTable:
+        return self._classes
 
-    def box_record(self, image: ImageRecord, line: int | None) -> _Record:
-        image.boxes_seen += 1
-        return _Record(self, image.label_file, line or image.line, 1)
+    @property
+    def box_format(self) -> BoxFormat:
+        return self._box_format
 
-    def error(self, file: str, line: int | None, message: str, boxes: int = 0) -> None:
-        shown = self.source.tree.shown(file)
-        self.errors.append(
-            Finding("invalid-record", "error", message, shown, line, loss=True, boxes_dropped=boxes)
-        )
+    @property
+    def has_errors(self) -> bool:
+        return bool(self._log.errors)
 
-    def note(
-        self,
-        note: Note,
-        file: str,
-        line: int | None = None,
-        detail: str | None = None,
-        count: int = 1,
-    ) -> None:
-        self.notes.add(note, self.source.tree.shown(file), line, detail, count)
+    # Finding files
 
     def label_files(self, suffix: str) -> list[str]:
         """For formats with a label file for each image."""
-        files = self.source.tree.with_suffix(suffix)
-        self.images.expect(file[: -len(suffix)] for file in files)
+        files = self._source.tree.with_suffix(suffix)
+        self._images.read_ahead(file[: -len(suffix)] for file in files)
         return files
 
     def json_files(self, wanted: Callable[[Outline], object]) -> Iterator[str]:
         """The JSON files of one kind. A broken one may be of that kind, so it is an error."""
-        for file in self.source.tree.with_suffix(".json"):
-            outline = self.source.outline(file)
+        for file in self._source.tree.with_suffix(".json"):
+            outline = self._source.outline(file)
             if outline.error:
                 self.error(file, outline.error.line, outline.error.message)
             elif wanted(outline):
                 yield file
 
-    def pack(self, fields: dict[str, Any] | None) -> str | None:
-        """A value for an `extras` column."""
-        return extras.pack({self.format.family: fields}) if fields else None
+    def move_to(self, source: Source) -> None:
+        """Read from another place. Only before the first image is added."""
+        self._source = source
+        self._images.move_to(source)
+        self._log.move_to(source.tree)
 
-    def class_id(self, name: str) -> int:
-        return self.classes.setdefault(name, len(self.classes))
+    # Reporting
 
-    def declare(self, category: Category | str) -> int:
-        """Add a class of the source's own list, which fixes its place in the order."""
-        category = Category(category) if isinstance(category, str) else category
-        self.declared.setdefault(category.name, category)
-        return self.class_id(category.name)
+    def record(
+        self, file: str, line: int | None = None, boxes: int | Callable[[], int] = 0
+    ) -> RecordGuard:
+        """A `with` block for one record, which is left out if the block raises a `RecordError`."""
+        return RecordGuard(self._log, file, line, boxes)
 
-    def declare_indexed(self, categories: Sequence[Category]) -> list[int]:
-        """Add the list that the labels' indices count in. Gives the class id of each index."""
-        self.indexed, seen = True, set()
-        for index, category in enumerate(categories):
-            if category.name in seen:
-                self.notes.add(SAME_NAME, detail=category.name)
-            elif category.name == unnamed_class(index):
-                self.notes.add(NAMELESS, detail=category.name)
-            seen.add(category.name)
-        return list(map(self.declare, categories))
+    def box_record(self, image: ImageRecord, line: int | None) -> RecordGuard:
+        """The same for one box. An image that loses all its boxes becomes unlabelled."""
+        return RecordGuard(self._log, image.label_file, line or image.line, 1, image)
 
-    def add_shape_without_area(self, image: ImageRecord, shape: Any, line: int | None) -> None:
-        image.extras.setdefault(extras.SHAPES, []).append(shape)
-        image.boxes_seen -= 1
-        self.note(SHAPES, image.label_file, line)
+    def error(self, file: str, line: int | None, message: str, boxes: int = 0) -> None:
+        """Report a record that is left out, with so many boxes."""
+        self._log.error(file, line, message, boxes)
+
+    def note(
+        self,
+        note: Note,
+        file: str | None = None,
+        line: int | None = None,
+        detail: str | None = None,
+        count: int = 1,
+    ) -> None:
+        """Count `count` cases, which may be none. All cases of one note make one finding."""
+        self._log.note(note, file, line, detail, count)
+
+    def add_findings(self, findings: Iterable[Finding]) -> None:
+        self._log.add_findings(findings)
+
+    # Adding boxes
 
     def add_box(
         self,
@@ -178,43 +168,104 @@ class Draft:
         box: Any,
         box_format: BoxFormat,
         line: int | None,
-        **fields: Any,
+        **fields: Unpack[BoxFields],
     ) -> None:
-        """Add one box. `fields` are annotation columns, with `extras` as a dict."""
+        """Add one box as the file has it. Its numbers are checked later, in a batch."""
+        columns: Any = fields
         own = fields.get("extras")
-        fields["extras"] = self.pack(own) if own else None
-        category = self.classes.get(label) if isinstance(label, str) else None
-        if category is None:
-            category = self.class_id(values.label(label))
-        self._pending.append((image.row, category, box, box_format, line or image.line, fields))
+        columns["extras"] = self.pack_extras(own) if own else None
+        category = self._classes.id_of(label)
+        self._pending.append((image.row, category, box, box_format, line or image.line, columns))
         if len(self._pending) >= BATCH:
-            self.flush()
+            self._flush()
 
     def add_polygon(
-        self, image: ImageRecord, label: Any, ring: list[float], line: int | None, **fields: Any
+        self,
+        image: ImageRecord,
+        label: Any,
+        ring: list[float],
+        line: int | None,
+        **fields: Unpack[BoxFields],
     ) -> None:
+        """Add the box around `ring`, which is x1, y1, x2, y2 and so on, in pixels."""
         rules.RING_LENGTH.check("the number of a polygon's coordinates", len(ring))
-        self.add_box(image, label, extent(ring), BoxFormat.XYXY, line, polygons=[ring], **fields)
+        fields["polygons"] = [ring]
+        self.add_box(image, label, extent(ring), BoxFormat.XYXY, line, **fields)
 
-    def flush(self) -> None:
+    def add_shape_without_area(self, image: ImageRecord, shape: Any, line: int | None) -> None:
+        """Keep a point or a line among the image's extras."""
+        image.extras.setdefault(extras.SHAPES, []).append(shape)
+        self.note(NO_AREA, image.label_file, line)
+
+    def add_boxes(
+        self,
+        image_rows: Ints,
+        class_ids: Ints,
+        boxes: Sequence[Any] | Floats,
+        box_format: BoxFormat | Sequence[BoxFormat],
+        lines: Sequence[int | None] | Ints,
+        columns: Mapping[str, Any],
+        shift: Floats | None = None,
+    ) -> None:
+        """Add many boxes at once, which is faster. `BoxBatches.add` explains the arguments."""
+        self._boxes.add(image_rows, class_ids, boxes, box_format, lines, columns, shift)
+
+    def pack_extras(self, fields: dict[str, Any] | None) -> str | None:
+        """A value for the `extras` column of `add_boxes`."""
+        return extras.pack({self._format.family: fields}) if fields else None
+
+    def has_boxes_of(self, class_name: str) -> bool:
+        self._flush()
+        return self._boxes.has_class(self._classes.id_of(class_name))
+
+    def drop_scores_if_all_equal(self, score: float) -> None:
+        """For formats that give ground truth a fixed score."""
+        self._flush()
+        self._boxes.drop_scores_if_all_equal(score)
+
+    def _flush(self) -> None:
         if self._pending:
-            images, categories, boxes, formats, lines, fields = zip(*self._pending)
+            self._boxes.add_rows(self._pending)
             self._pending = []
-            columns: dict[str, Any] = {
-                key: list(map(dict.get, fields, repeat(key))) for key in set().union(*fields)
-            }
-            for name in set(tables.FLAGS) & set(columns):
-                columns[name] = list(map(bool, columns[name]))
-            for name in set(columns) - set(tables.FLAGS):
-                if columns[name].count(None) == len(images):
-                    del columns[name]
-            each = formats[0] if len(set(formats)) == 1 else formats
-            add_boxes(self, np.array(images), np.array(categories), boxes, each, lines, **columns)
 
+    # Describing the whole dataset
 
-def add_unlabelled_images(draft: Draft) -> None:
-    """For formats with one label file per image: the images that have none."""
-    if len(draft.images) or draft.source.tree.marker:
-        for file in draft.images.unclaimed():
-            with draft.record(file.relative):
-                draft.images.add_unclaimed(file, labelled=False)
+    def set_box_format(self, box_format: BoxFormat) -> None:
+        """For a source whose boxes are not in the format's default."""
+        self._box_format = box_format
+
+    def set_convention(self, convention: str) -> None:
+        """Say in the manifest how the source counts pixels."""
+        self._convention = convention
+
+    def add_extras(self, fields: Mapping[str, Any]) -> None:
+        """Keep fields in the manifest. Two dicts under one key are merged."""
+        for key, value in fields.items():
+            earlier = self._extras.get(key)
+            self._extras[key] = earlier | value if isinstance(earlier, dict) else value
+
+    def add_annotators(self, names: Iterable[str]) -> None:
+        self._annotators.update(names)
+
+    def use_stored(self, dataset: Dataset, reported_missing: Sequence[int] = ()) -> None:
+        """For a format that holds a finished dataset, in place of adding images and boxes."""
+        self._stored = dataset
+        self._reported_missing = reported_missing
+
+    def finish(self) -> FinishedDraft:
+        """Hand everything over, once `read` has returned. The draft is of no use afterwards."""
+        self._flush()
+        return FinishedDraft(
+            source=self._source,
+            format=self._format,
+            images=self._images,
+            classes=self._classes,
+            boxes=self._boxes.pop_table(),
+            box_format=self._box_format,
+            convention=self._convention,
+            extras=self._extras,
+            annotators=frozenset(self._annotators),
+            log=self._log,
+            stored=self._stored,
+            reported_missing=self._reported_missing,
+        )

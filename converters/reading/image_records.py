@@ -6,26 +6,24 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 
 from annot.arrays import Floats, Ints
-from annot.converters.joining.partners import folders_agree
 from annot.converters.parsing.values import RecordError, expect
+from annot.converters.reading.log import ReadLog, RecordGuard
 from annot.converters.reading.source import Source
 from annot.files import urls
 from annot.files.finder import AmbiguousImageError, ImageFile, Match, stem_key, stem_keys
 from annot.files.names import dataset_path, folded, split_suffix
 from annot.files.scratch import scratch_file
-from annot.images.decoding import SUFFIXES, ImageError, ImageTooLargeError
+from annot.images.decoding import SUFFIXES, Header, ImageError, ImageTooLargeError
 from annot.images.headers import Headers
-from annot.notes import Note, Notes
+from annot.notes import Note
 from annot.schema.authors import Author
 from annot.schema.rows import Sample
-from annot.schema.splits import split_name
 
 Size = tuple[int, int]
 
@@ -35,38 +33,49 @@ SIZE_FILLED = Note(
 )
 UNREADABLE = Note("unreadable-image", "image file", "that cannot be decoded")
 STALE_NAME = Note("stale-filename", "image", "paired by the label file's name, not the name in it")
-_DERIVED = re.compile(
+# Folders of pictures that were made from the images, and are none of the dataset's own.
+_DERIVED_FOLDER = re.compile(
     r"(?i)segmentation(class|object)|\bmasks?\b|visuali[sz]|(^|/)(runs|predict\d*)/"
 )
+# How Python spells the bytes of a file name that is not UTF-8.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Below the claim of any label file that has the image's own name.
+_WEAK_CLAIM = (0,)
 
 
 @dataclass(slots=True)
 class ImageRecord:
-    row: int
-    path: str
+    """One image. A reader may change the first group of fields as it learns more."""
+
     label_file: str
     line: int | None = None
-    size: Size | None = None
-    declared_size: Size | None = None
     split: str | None = None
     labelled: bool = True
-    file: str | None = None
-    found_as: str = ""
-    claim: tuple[int, ...] = ()
-    url: str | None = None
+    size: Size | None = None
     source_id: str | None = None
+    url: str | None = None
     extras: dict[str, Any] = field(default_factory=dict)
     author: Author | None = None
     """Who gave the boxes, where the source shows it."""
-    boxes_seen: int = 0
+
+    # Only the `reading` package sets the rest.
+    row: int = -1
+    path: str = ""
+    file: str | None = None
+    declared_size: Size | None = None
+    found_as: str = ""
+    """The path of its file below the folder that was searched."""
+    claim: tuple[int, ...] = ()
+    """Of two records that find one file, the one with the higher claim keeps it."""
     sideways: int = 0
     """The EXIF orientation, where the label declares the size before that turn."""
-
-    has_namesakes: bool = False
+    lost_boxes: bool = False
+    """Whether any of its boxes could not be read."""
+    ambiguous: bool = False
     """Whether its name fits several images of the reference."""
 
-    def size_complaint(self) -> str:
-        if self.has_namesakes:
+    def why_size_is_unknown(self) -> str:
+        if self.ambiguous:
             return f"the name {self.path} fits several images of the ground truth; --split chooses"
         if self.file:
             return f"the box needs the size of {self.path}, which cannot be decoded"
@@ -75,22 +84,8 @@ class ImageRecord:
 
     def known_size(self) -> Size:
         if self.size is None:
-            raise RecordError(self.size_complaint())
+            raise RecordError(self.why_size_is_unknown())
         return self.size
-
-
-class _Twin(NamedTuple):
-    """An image of the reference."""
-
-    path: str
-    split: str | None
-    file: str | None
-    width: int | None
-    height: int | None
-
-
-def _bare(path: str) -> str:
-    return split_suffix(path)[0]
 
 
 def decode_base64(text: Any) -> bytes:
@@ -111,28 +106,39 @@ def checked_url(url: str) -> str:
 
 
 class ImageRecords:
-    def __init__(self, source: Source, notes: Notes) -> None:
-        self.source, self._notes = source, notes
-        self.records: list[ImageRecord] = []
-        self.headers = Headers()
+    """The images in the order of adding. Each one's `row` is its index."""
+
+    def __init__(self, source: Source, log: ReadLog) -> None:
+        self._source = source
+        self._log = log
+        self._records: list[ImageRecord] = []
+        self._headers = Headers()
 
     def __getitem__(self, row: int) -> ImageRecord:
-        return self.records[row]
+        return self._records[row]
 
     def __iter__(self) -> Iterator[ImageRecord]:
-        return iter(self.records)
+        return iter(self._records)
 
     def __len__(self) -> int:
-        return len(self.records)
+        return len(self._records)
+
+    def move_to(self, source: Source) -> None:
+        self._source = source
+
+    def close(self) -> None:
+        self._headers.close()
 
     def sizes_wh(self, rows: Ints) -> Floats:
-        distinct, back = np.unique(rows, return_inverse=True)
-        sizes = [(row >= 0 and self.records[row].size) or (None, None) for row in distinct.tolist()]
-        return np.array(sizes, dtype=np.float64).reshape(-1, 2)[back]
+        """Shape (N, 2), with NaN for an unknown size and for row -1."""
+        distinct, inverse = np.unique(rows, return_inverse=True)
+        sizes = [self._records[row].size if row >= 0 else None for row in distinct.tolist()]
+        table = np.array([size or (None, None) for size in sizes], dtype=np.float64)
+        return table.reshape(-1, 2)[inverse]
 
-    def expect(self, names: Iterable[str]) -> None:
-        """Images of these names are about to be added, so their headers can be read ahead."""
-        self.headers.expect(self.source.finder.candidates(names))
+    def read_ahead(self, names: Iterable[str]) -> None:
+        """Images of these names are about to be added, so workers may start on their headers."""
+        self._headers.expect(self._source.finder.candidates(names))
 
     def add(
         self,
@@ -142,189 +148,234 @@ class ImageRecords:
         *,
         content: bytes | None = None,
         is_stem: bool = False,
-        **fields: Any,
+        split: str | None = None,
+        labelled: bool = True,
+        declared_size: Size | None = None,
+        expects_size: bool = False,
+        source_id: str | None = None,
+        url: str | None = None,
+        extras: dict[str, Any] | None = None,
     ) -> ImageRecord:
         """Add an image that a label file names by path or URL, or whose `content` it embeds.
 
-        `fields` are those of `ImageRecord`; give the label's size as `declared_size`.
+        With `is_stem`, the name has no suffix. The file's size beats `declared_size`. If the
+        format `expects_size`, a label without one is reported.
         """
         if urls.is_url(name):
-            fields["url"], name = checked_url(name), urls.url_file_name(name)
+            url = checked_url(name)
+            name = urls.url_file_name(url)
         if content is not None:
             match: Match | None = Match(ImageFile(scratch_file(content), name), ())
         else:
-            match = self._find(
-                self.source.finder.find, name, label_file, fields.get("split"), is_stem
-            )
-        if match is None and fields.get("url") and self.source.options.download:
-            match = Match(ImageFile(urls.download(fields["url"]), name), ())
-        return self.add_matched(name, match, label_file, line, is_stem, **fields)
+            match = self._find(self._source.finder.find, name, label_file, split, is_stem)
+        if match is None and url and self._source.options.download:
+            match = Match(ImageFile(urls.download(url), name), ())
+        image = ImageRecord(
+            label_file, line, split, labelled, declared_size, source_id, url, extras or {}
+        )
+        return self._append(image, name, match, is_stem, expects_size)
 
-    def add_for(
+    def add_for_label_file(
         self,
         label_file: str,
         named: str | None = None,
+        *,
         content: Callable[[], bytes] | None = None,
-        **fields: Any,
+        labelled: bool = True,
+        declared_size: Size | None = None,
+        expects_size: bool = False,
+        extras: dict[str, Any] | None = None,
     ) -> ImageRecord:
-        """Add the image of a label file of its own. The file's name beats the name within it.
+        """Add the image of a label file of its own, in the split of that file's folder.
 
-        `content` gives the embedded image, which is used if there is no file.
+        The file's name beats the one that is `named` within it. `content` gives the embedded
+        image, which is used if there is no file.
         """
-        finder, split = self.source.finder, fields.get("split")
+        finder = self._source.finder
+        split = self._source.tree.split_of_folder(label_file)
         stem = label_file.rpartition(".")[0]
-        agrees = not named or stem_key(named.replace("\\", "/")) in stem_keys(stem)
-        in_full = self._names_in_full(label_file, named)
-        name = stem + split_suffix(named)[1] if named and not in_full else stem
-        is_stem = name == stem and not in_full
+        names_agree = not named or stem_key(named.replace("\\", "/")) in stem_keys(stem)
+        has_suffix = self._has_image_suffix(label_file, named)
+        name = stem
+        if named and not has_suffix:
+            name += split_suffix(named)[1]
+        is_stem = name == stem and not has_suffix
+
         match = self._find(finder.find_by_stem, name, label_file, split, is_stem)
-        if match and not agrees:
-            self._notes.add(STALE_NAME, self.source.tree.shown(label_file), None, f"names {named}")
+        if match and not names_agree:
+            self._log.note(STALE_NAME, label_file, detail=f"names {named}")
         if match is None and named:
             match = self._find(finder.find, named, label_file, split)
-            name = name if agrees else named
-            if match and not agrees:  # a label file of the image's own name has the better claim
-                match = match._replace(claim=(0,))
+            if not names_agree:
+                name = named
+                if match:
+                    match = match._replace(claim=_WEAK_CLAIM)
         if match is None and content:
             match = Match(ImageFile(scratch_file(content()), name), ())
-        name = match.file.relative if match else name
-        return self.add_matched(name, match, label_file, None, is_stem, **fields)
+        if match:
+            name = match.file.relative
+        image = ImageRecord(label_file, None, split, labelled, declared_size, extras=extras or {})
+        return self._append(image, name, match, is_stem, expects_size)
 
-    def _find(self, find: Callable[..., Match | None], *clues: Any) -> Match | None:
+    def add_file(self, file: ImageFile, *, labelled: bool) -> ImageRecord:
+        """Add an image that no label file names."""
+        split = self._source.tree.split_of_folder(file.relative)
+        image = ImageRecord(file.relative, split=split, labelled=labelled)
+        return self._append(image, file.relative, Match(file, ()))
+
+    def add_unlabelled(self) -> None:
+        """For formats with a label file for each image: add the images that have none."""
+        if self._records or self._source.tree.marker:
+            for file in self.unclaimed():
+                with RecordGuard(self._log, file.relative):
+                    self.add_file(file, labelled=False)
+
+    def add_sample(self, sample: Sample, label_file: str) -> ImageRecord:
+        """Add an image that another dataset has paired and measured already."""
+        image = ImageRecord(label_file, split=sample.split, source_id=sample.source_id)
+        image.row = len(self._records)
+        image.path = sample.path
+        if sample.file:
+            image.file = str(sample.file)
+        if sample.width and sample.height:
+            image.size = image.declared_size = sample.width, sample.height
+        self._records.append(image)
+        return image
+
+    def unclaimed(self) -> list[ImageFile]:
+        """The image files that no record has.
+
+        Outside the source, only those that share a folder with one of its images count.
+        """
+        source = self._source
+        if source.tree.is_file:
+            return []
+        claimed = {image.file for image in self._records}
+        files = [file for file in source.finder.files if file.path not in claimed]
+        if source.reference is not None:  # which stands in where no one file was found
+            from_reference = {stem_key(image.path) for image in self if not image.found_as}
+            files = [file for file in files if stem_key(file.relative) not in from_reference]
+        if not files:
+            return []
+        used_folders = {_folder_of(file) for file in source.finder.files if file.path in claimed}
+        in_source = source.options.image_dir is None and bool(source.tree.images)
+
+        def belongs(file: ImageFile) -> bool:
+            folder = _folder_of(file)
+            return folder in used_folders or (
+                in_source and not _DERIVED_FOLDER.search(f"{folder}/")
+            )
+
+        return self.without_drawings(list(filter(belongs, files)))
+
+    def without_drawings(self, files: list[ImageFile]) -> list[ImageFile]:
+        """Leave out the pictures on which annot has drawn boxes."""
+        self._headers.expect([file.path for file in files])
+        headers = (self._headers.read(file.path) for file in files)
+        return [
+            file
+            for file, header in zip(files, headers)
+            if isinstance(header, ImageError) or not header.drawn_by_annot
+        ]
+
+    def _find(self, find: Callable[..., Match | None], *arguments: Any) -> Match | None:
         """Which of several files a prediction is for is settled by its reference."""
         try:
-            return find(*clues)
+            return find(*arguments)
         except AmbiguousImageError:
-            if self.source.reference is None:
+            if self._source.reference is None:
                 raise
             return None
 
-    def _names_in_full(self, label_file: str, named: str | None) -> bool:
+    def _has_image_suffix(self, label_file: str, named: str | None) -> bool:
         """Whether `a.jpg.json` is for `a.jpg`, as some tools have it, rather than for `a.jpg.jpg`."""
-        stem, _, kind = label_file.rpartition(".")
+        stem, _, extension = label_file.rpartition(".")
         shorter, suffix = split_suffix(stem)
-        tree = self.source.tree
-        if not suffix or f"{shorter}.{kind}" in tree:
+        tree = self._source.tree
+        if not suffix or f"{shorter}.{extension}" in tree:
             return False
         if named:
             return stem_key(named.replace("\\", "/")) != folded(stem.rpartition("/")[2])
-        return any(f"{stem}{each}.{kind}" in tree for each in SUFFIXES)
+        return any(f"{stem}{each}.{extension}" in tree for each in SUFFIXES)
 
-    def add_matched(
+    def _append(
         self,
+        image: ImageRecord,
         name: str,
         match: Match | None,
-        label_file: str,
-        line: int | None = None,
         is_stem: bool = False,
-        **fields: Any,
+        expects_size: bool = False,
     ) -> ImageRecord:
-        path = dataset_path(name, self.source.tree.own_splits)
-        image = ImageRecord(len(self.records), path, label_file, line, **fields)
-        image.size = image.declared_size
+        """`image.size` is so far what the label declares."""
+        image.row = len(self._records)
+        image.path = dataset_path(name, self._source.tree.own_splits)
+        image.declared_size = image.size
         if match:
-            if not match.file.path.isascii() and re.search("[\ud800-\udfff]", match.file.path):
+            if not match.file.path.isascii() and _SURROGATE.search(match.file.path):
                 raise RecordError("the name of the image file is not UTF-8; rename the file")
-            (image.file, image.found_as), image.claim = match
-            self._measure(image, match.file, "declared_size" in fields)
-        elif self.source.reference is not None:
-            self._borrow(image, is_stem)
-        self.records.append(image)
+            image.file, image.found_as = match.file
+            image.claim = match.claim
+            self._measure(image, match.file, expects_size)
+        elif self._source.reference is not None:
+            self._fill_from_reference(image, is_stem)
+        self._records.append(image)
         return image
 
-    def _measure(self, image: ImageRecord, file: ImageFile, size_expected: bool) -> None:
-        header = self.headers.read(file.path)
+    def _measure(self, image: ImageRecord, file: ImageFile, expects_size: bool) -> None:
+        header = self._headers.read(file.path)
         if isinstance(header, ImageTooLargeError):
             raise header
         if isinstance(header, ImageError):
             if os.path.isfile(file.path):
-                self._note(UNREADABLE, image, image.path)
+                self._log.note(UNREADABLE, image.label_file, image.line, image.path)
             else:  # a dead link
                 image.file = None
             return
-        name, real_name = image.path.rpartition("/")[2], file.relative.rpartition("/")[2]
-        real_stem, real_suffix = split_suffix(real_name)
-        if not real_suffix:
-            image.path = split_suffix(image.path)[0] + header.suffix
-        elif name != real_name:
-            is_stem = folded(name) == folded(real_stem)
-            image.path = (image.path if is_stem else split_suffix(image.path)[0]) + real_suffix
-        declared, image.size = image.declared_size, (header.width, header.height)
-        if declared is None and size_expected:
-            self._note(SIZE_FILLED, image, image.path)
-        elif header.sideways and declared == image.size[::-1] != image.size:
-            image.sideways = header.sideways
-        elif declared is not None and self.source.reference is not None:
-            image.size = declared  # predictions on a resized copy are rescaled from it
-        elif declared is not None and declared != image.size:
-            self._note(
-                SIZE_CHANGED, image, "{} {}x{} -> {}x{}".format(image.path, *declared, *image.size)
-            )
+        image.path = _with_real_suffix(image.path, file, header)
+        image.size = header.width, header.height
+        declared = image.declared_size
+        if declared is None:
+            if expects_size:
+                self._log.note(SIZE_FILLED, image.label_file, image.line, image.path)
+        elif declared != image.size:
+            if header.sideways and declared == image.size[::-1]:
+                image.sideways = header.sideways
+            elif self._source.reference is not None:
+                image.size = declared  # predictions on a resized copy are rescaled from it
+            else:
+                change = describe_resize(image.path, declared, image.size)
+                self._log.note(SIZE_CHANGED, image.label_file, image.line, change)
 
-    def _note(self, note: Note, image: ImageRecord, detail: str) -> None:
-        self._notes.add(note, self.source.tree.shown(image.label_file), image.line, detail)
-
-    @cached_property
-    def _reference_rows(self) -> dict[str, list[_Twin]]:
-        rows: dict[str, list[_Twin]] = {}
-        if self.source.reference is not None:
-            columns = self.source.reference.images.select(_Twin._fields).to_pydict()
-            for twin in map(_Twin, *columns.values()):
-                rows.setdefault(stem_key(twin.path), []).append(twin)
-        return rows
-
-    def _borrow(self, image: ImageRecord, is_stem: bool) -> None:
-        """Take file and size from the reference, for predictions that come without images."""
-        namesakes = map(self._reference_rows.get, stem_keys(image.path, is_stem))
-        rows = next(filter(None, namesakes), [])
-        twins = [twin for twin in rows if folders_agree(image.path, twin.path)]
-        for split in filter(None, (image.split, split_name(self.source.options.split))):
-            twins = [twin for twin in twins if twin.split == split] or twins
-        twins = [twin for twin in twins if _bare(twin.path) == _bare(image.path)] or twins
-        if len({twin.path for twin in twins}) == 1:
-            image.path = twins[0].path
-        if len(twins) == 1:
-            image.file = twins[0].file
-        sizes = {(twin.width, twin.height) for twin in twins if twin.width and twin.height}
+    def _fill_from_reference(self, image: ImageRecord, is_stem: bool) -> None:
+        """Take path, file and size from the reference, for predictions that come without images."""
+        candidates = self._source.find_in_reference(image.path, image.split, is_stem)
+        if len({each.path for each in candidates}) == 1:
+            image.path = candidates[0].path
+        if len(candidates) == 1:
+            image.file = candidates[0].file
+        sizes = {(each.width, each.height) for each in candidates if each.width and each.height}
         if image.size is None and len(sizes) == 1:
             image.size = sizes.pop()
-        image.has_namesakes = len(twins) > 1
+        image.ambiguous = len(candidates) > 1
 
-    def add_sample(self, sample: Sample, label_file: str) -> ImageRecord:
-        """Add an image that another dataset has paired and measured already."""
-        size = (sample.width, sample.height) if sample.width and sample.height else None
-        image = ImageRecord(
-            len(self.records), sample.path, label_file, None, size, size, sample.split
-        )
-        image.file, image.source_id = str(sample.file) if sample.file else None, sample.source_id
-        self.records.append(image)
-        return image
 
-    def unclaimed(self) -> list[ImageFile]:
-        """The source's images that no record has. Beyond the source, only those among its own."""
-        if self.source.tree.is_file:
-            return []
-        claimed, files = {image.file for image in self.records}, self.source.finder.files
-        free = [file for file in files if file.path not in claimed]
-        if self.source.reference is not None:  # which stands in where no one file was found
-            borrowed = {stem_key(image.path) for image in self.records if not image.found_as}
-            free = [file for file in free if stem_key(file.relative) not in borrowed]
-        if not free:
-            return []
-        folders = {file.relative.rpartition("/")[0] for file in files if file.path in claimed}
-        inside = self.source.options.image_dir is None and bool(self.source.tree.images)
-        free = [
-            file
-            for file in free
-            if (folder := file.relative.rpartition("/")[0]) in folders
-            or (inside and not _DERIVED.search(f"{folder}/"))
-        ]
-        return self.without_drawings(free)
+def describe_resize(path: str, before: Size, after: Size) -> str:
+    return "{} {}x{} -> {}x{}".format(path, *before, *after)
 
-    def without_drawings(self, files: list[ImageFile]) -> list[ImageFile]:
-        self.headers.expect([file.path for file in files])
-        return [f for f in files if not getattr(self.headers.read(f.path), "drawn_by_annot", False)]
 
-    def add_unclaimed(self, file: ImageFile, **fields: Any) -> ImageRecord:
-        fields.setdefault("split", self.source.tree.split_of_folder(file.relative))
-        return self.add_matched(file.relative, Match(file, ()), file.relative, **fields)
+def _folder_of(file: ImageFile) -> str:
+    return file.relative.rpartition("/")[0]
+
+
+def _with_real_suffix(path: str, file: ImageFile, header: Header) -> str:
+    """The path with the suffix of the file, or of its contents if the file has none."""
+    name = path.rpartition("/")[2]
+    real_name = file.relative.rpartition("/")[2]
+    real_stem, real_suffix = split_suffix(real_name)
+    if not real_suffix:
+        return split_suffix(path)[0] + header.suffix
+    if name == real_name:
+        return path
+    if folded(name) == folded(real_stem):
+        return path + real_suffix
+    return split_suffix(path)[0] + real_suffix

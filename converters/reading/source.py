@@ -1,13 +1,18 @@
 """A source as readers see it: its files, its images and the user's options."""
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from annot.converters.joining.partners import folders_agree
 from annot.converters.options import ReadOptions
 from annot.converters.parsing.json_files import JsonFile
 from annot.converters.parsing.values import RecordError
-from annot.files.finder import ImageFinder
+from annot.files.finder import ImageFinder, stem_key, stem_keys
+from annot.files.names import split_suffix
 from annot.files.tree import Tree
+from annot.schema.splits import split_name
 
 if TYPE_CHECKING:
     from annot.schema.dataset import Dataset
@@ -21,7 +26,20 @@ class Outline(NamedTuple):
     error: RecordError | None = None
 
 
+class ReferenceImage(NamedTuple):
+    path: str
+    split: str | None
+    file: str | None
+    width: int | None
+    height: int | None
+
+
 class Source:
+    """`reference` is the ground truth of predictions.
+
+    A `confined` source, such as an archive, may not lead to files outside itself.
+    """
+
     def __init__(
         self,
         tree: Tree,
@@ -30,7 +48,10 @@ class Source:
         *,
         confined: bool = False,
     ) -> None:
-        self.tree, self.options, self.reference, self.confined = tree, options, reference, confined
+        self.tree = tree
+        self.options = options
+        self.reference = reference
+        self.confined = confined
         self.finder = ImageFinder(tree, options.image_dir, confined)
         self._outlines: dict[str, Outline] = {}
         self._largest: tuple[str, JsonFile] | None = None
@@ -42,7 +63,8 @@ class Source:
     def json(self, file: str) -> JsonFile:
         """Of the documents parsed for their outline, the largest is kept until it is asked for."""
         if self._largest and self._largest[0] == file:
-            (_, document), self._largest = self._largest, None
+            document = self._largest[1]
+            self._largest = None
             return document
         return JsonFile(self.tree.path(file))
 
@@ -58,3 +80,30 @@ class Source:
             except OSError as error:
                 self._outlines[file] = Outline(error=RecordError(error.strerror or str(error)))
         return self._outlines[file]
+
+    def find_json(self, wanted: Callable[[Outline], object]) -> str | None:
+        """For a format's `detect`: the first such file in a sample of the JSON files."""
+        files = self.tree.sample(".json")
+        return next((file for file in files if wanted(self.outline(file))), None)
+
+    def find_in_reference(
+        self, path: str, split: str | None, is_stem: bool
+    ) -> list[ReferenceImage]:
+        """The images of the reference that fit a name best."""
+        by_stem = self._reference_by_stem
+        same_stem = next((by_stem[key] for key in stem_keys(path, is_stem) if key in by_stem), [])
+        images = [image for image in same_stem if folders_agree(path, image.path)]
+        # Each further clue narrows them down, unless it would leave none.
+        for wanted in filter(None, (split, split_name(self.options.split))):
+            images = [image for image in images if image.split == wanted] or images
+        stem = split_suffix(path)[0]
+        return [image for image in images if split_suffix(image.path)[0] == stem] or images
+
+    @cached_property
+    def _reference_by_stem(self) -> dict[str, list[ReferenceImage]]:
+        by_stem: dict[str, list[ReferenceImage]] = {}
+        if self.reference is not None:
+            columns = self.reference.images.select(ReferenceImage._fields).to_pydict()
+            for image in map(ReferenceImage, *columns.values()):
+                by_stem.setdefault(stem_key(image.path), []).append(image)
+        return by_stem

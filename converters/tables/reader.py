@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,12 @@ import numpy as np
 from annot.converters.parsing import values
 from annot.converters.parsing.columns import quadruples
 from annot.converters.parsing.text_files import head, read_text
-from annot.converters.reading.box_batches import add_boxes
 from annot.converters.reading.box_guess import guess_box_format, looks_normalized
 from annot.converters.reading.draft import BATCH, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.tables.cells import unguarded
-from annot.converters.tables.header import Header, find_header
+from annot.converters.tables.dialect import Header, find_header
 from annot.notes import Note
 from annot.runtime.parallel import batched
 from annot.runtime.progress import track
@@ -33,50 +32,44 @@ NORMALIZED = Note(
     "normalized-boxes", "table", "with values from 0 to 1 read as fractions of the image", "info"
 )
 NOT_A_TABLE = Note("file-not-read", "CSV file", "without image and box columns passed over")
+_HEAD_SIZE = 65536  # how much of a file is searched for a header
 Row = tuple[int, list[str]]
-
-
-def _header(source: Source, file: str) -> Header | None:
-    return find_header(head(source.tree.path(file), 65536).splitlines())
 
 
 def _is_descriptions(file: str) -> bool:
     return re.search(r"(?i)class.?descriptions|(^|/)classes\.csv", file) is not None
 
 
-def _detect(source: Source, open_images: bool) -> str | None:
-    headers = ((file, _header(source, file)) for file in source.tree.sample(*SUFFIXES))
-    return next(
-        (
-            f
-            for f, h in headers
-            if h and h.is_open_images == open_images and not is_metadata(source, f)
-        ),
-        None,
-    )
+def _detect(source: Source, *, open_images: bool) -> str | None:
+    for file in source.tree.sample(*SUFFIXES):
+        header = find_header(head(source.tree.path(file), _HEAD_SIZE).splitlines())
+        if header and header.is_open_images == open_images and not _is_imagefolder(source, file):
+            return file
+    return None
 
 
-def is_metadata(source: Source, file: str) -> bool:
+def _is_imagefolder(source: Source, file: str) -> bool:
     """A Hugging Face imagefolder's table has lists of boxes, not a row for each."""
     return file.endswith("metadata.csv") and "[[" in head(source.tree.path(file))
 
 
 def detect_plain(source: Source) -> str | None:
-    return _detect(source, False)
+    return _detect(source, open_images=False)
 
 
 def detect_open_images(source: Source) -> str | None:
-    return _detect(source, True)
+    return _detect(source, open_images=True)
 
 
 def read(draft: Draft) -> None:
-    tree, open_images = draft.source.tree, False
+    tree = draft.source.tree
+    open_images = False
     files = tree.files if tree.is_file else tree.with_suffix(*SUFFIXES)
     for file in files:
         with draft.record(file):
             text = read_text(tree.path(file))
-            if header := find_header(text[:65536].split("\n")):
-                _Table(draft, file, header).read(text)
+            if header := find_header(text[:_HEAD_SIZE].split("\n")):
+                _TableReader(draft, file, header).read(text)
                 open_images |= header.is_open_images
             elif tree.is_file:
                 raise values.RecordError(
@@ -85,30 +78,29 @@ def read(draft: Draft) -> None:
                 )
             elif not _is_descriptions(file):
                 draft.note(NOT_A_TABLE, file)
-    # Open Images gives its ground truth a confidence of 1.
-    if open_images and all((batch["score"].to_numpy() == 1).all() for batch in draft.batches):
-        draft.batches = [tables.with_columns(batch, score=None) for batch in draft.batches]
+    if open_images:  # which gives its ground truth a confidence of 1
+        draft.drop_scores_if_all_equal(1)
 
 
 def _class_descriptions(draft: Draft) -> dict[str, str]:
     """Open Images' names for its label ids, from the source or the folder of a lone file."""
-    source = draft.source
-    tree = source.tree
+    tree = draft.source.tree
     files = sorted(os.listdir(tree.root)) if tree.is_file else tree.with_suffix(".csv")
     names: dict[str, str] = {}
     for file in filter(_is_descriptions, files):
         with draft.record(file):
-            rows = csv.reader(io.StringIO(read_text(tree.path(file))))
-            names |= {
-                unguarded(r[0]): unguarded(r[1]) for r in rows if len(r) > 1 and r[0] != "LabelName"
-            }
+            for row in csv.reader(io.StringIO(read_text(tree.path(file)))):
+                if len(row) > 1 and row[0] != "LabelName":
+                    names[unguarded(row[0])] = unguarded(row[1])
     return names
 
 
-class _Table:
+class _TableReader:
     def __init__(self, draft: Draft, file: str, header: Header) -> None:
-        self.draft, self.file, self.header = draft, file, header
-        self.images: dict[tuple[str, str], ImageRecord | None] = {}
+        self.draft = draft
+        self.file = file
+        self.header = header
+        self.images: dict[tuple[str, str], ImageRecord] = {}
         self.split = draft.source.tree.split_of_file(file.replace("-annotations-bbox", ""))
         self.box_format = BoxFormat(draft.options.box_format) if draft.options.box_format else None
         self.descriptions = _class_descriptions(draft) if header.is_open_images else {}
@@ -121,12 +113,15 @@ class _Table:
         # A rough first look, for reading ahead alone.
         cells = (line.split(self.header.delimiter) for line in io.StringIO(text))
         column = self.header.columns["file"]
-        self.draft.images.expect(row[column].strip('"\n ') for row in cells if len(row) > column)
+        self.draft.images.read_ahead(
+            row[column].strip('"\n ') for row in cells if len(row) > column
+        )
         for batch in track(batched(self._rows(text), BATCH), "Reading the table"):
             self._add(batch)
 
     def _rows(self, text: str) -> Iterator[Row]:
-        header, width = self.header, len(self.header.names)
+        header = self.header
+        width = len(header.names)
         needed = max(*header.box, header.columns["file"], header.columns.get("label", 0)) + 1
         body = text.split("\n", header.line)[header.line :]
         reader = csv.reader(
@@ -153,76 +148,86 @@ class _Table:
             else:
                 yield line, cells + [""] * (width - len(cells))
 
-    def _image(self, line: int, cells: list[str]) -> ImageRecord | None:
-        columns, draft = self.header.columns, self.draft
-        key = cells[columns["file"]], cells[columns["split"]] if "split" in columns else ""
-        if key not in self.images:
-            fields: dict[str, Any] = {"split": split_name(unguarded(key[1])) or self.split}
-            if "width" in columns and "height" in columns:
-                fields["declared_size"] = values.declared_size(
-                    cells[columns["width"]], cells[columns["height"]]
-                )
-            name = values.label(unguarded(key[0]), self.header.names[columns["file"]])
-            self.images[key] = draft.images.add(
-                name, self.file, line, is_stem=self.header.is_open_images, **fields
+    def _image(self, line: int, cells: list[str]) -> ImageRecord:
+        header = self.header
+        columns = header.columns
+        name = cells[columns["file"]]
+        split = cells[columns["split"]] if "split" in columns else ""
+        if (name, split) not in self.images:
+            has_size = "width" in columns and "height" in columns
+            size = None
+            if has_size:
+                size = values.declared_size(cells[columns["width"]], cells[columns["height"]])
+            self.images[name, split] = self.draft.images.add(
+                values.label(unguarded(name), header.names[columns["file"]]),
+                self.file,
+                line,
+                is_stem=header.is_open_images,
+                split=split_name(unguarded(split)) or self.split,
+                declared_size=size,
+                expects_size=has_size,
             )
-        return self.images[key]
+        return self.images[name, split]
 
-    def _class(self, cells: list[str]) -> int:
+    def _class_id(self, cells: list[str]) -> int:
+        classes = self.draft.classes
         column = self.header.columns.get("label")
-        key = (
-            "object"
-            if column is None
-            else values.label(unguarded(cells[column]), self.header.names[column])
-        )
+        key = "object"
+        if column is not None:
+            key = values.label(unguarded(cells[column]), self.header.names[column])
         name = self.descriptions.get(key, key)
-        if name != key and name not in self.draft.declared:
-            self.draft.declare(Category(name, extras={"csv": {"LabelName": key}}))
-        return self.draft.class_id(name)
+        if name != key and name not in classes.declared:
+            classes.declare(Category(name, extras={"csv": {"LabelName": key}}))
+        return classes.id_of(name)
 
     def _add(self, batch: list[Row]) -> None:
-        draft, header = self.draft, self.header
+        draft = self.draft
+        header = self.header
+        label_column = header.columns.get("label")
         kept = []
         for line, cells in batch:
-            with draft.record(self.file, line, boxes=1):
-                image, box = self._image(line, cells), [cells[index] for index in header.box]
-                # A row with neither box nor class lists an empty image.
-                if image and (
-                    any(box) or ("label" in header.columns and cells[header.columns["label"]])
-                ):
-                    image.boxes_seen += 1
-                    if header.order is None:
-                        box = re.findall(r"[^\s,;\[\]()]+", box[0])
-                    elif header.delimiter == ";":
-                        box = [value.replace(",", ".") for value in box]
-                    kept.append((image.row, self._class(cells), box, line, cells))
+            with draft.record(self.file, line, boxes=1) as record:
+                record.image = image = self._image(line, cells)
+                box = [cells[index] for index in header.box]
+                has_label = label_column is not None and cells[label_column]
+                if not (any(box) or has_label):  # the row lists an empty image
+                    continue
+                if header.order is None:
+                    box = re.findall(r"[^\s,;\[\]()]+", box[0])
+                elif header.delimiter == ";":
+                    box = [value.replace(",", ".") for value in box]
+                kept.append((image.row, self._class_id(cells), box, line, cells))
         if not kept:
             return
         images, classes, boxes, lines, rows = zip(*kept)
+        if self.box_format is None:
+            self.box_format = self._find_box_format(boxes, images)
+        draft.set_box_format(self.box_format)
+        columns = self._other_columns(rows)
+        draft.add_boxes(np.array(images), np.array(classes), boxes, self.box_format, lines, columns)
+
+    def _other_columns(self, rows: Sequence[list[str]]) -> dict[str, Any]:
+        header = self.header
         columns: dict[str, Any] = {}
         for meaning, index in header.columns.items():
             if meaning in tables.FLAGS:
                 columns[meaning] = [values.flag(row[index]) for row in rows]
             elif meaning == "score":
                 columns[meaning] = [row[index] for row in rows]
-        if unmodelled := header.unmodelled():
+        if extra_columns := [(unguarded(header.names[i]), i) for i in header.extra_columns()]:
             blank = ("", "-1") if header.is_open_images else ("",)
-            columns["extras"] = [
-                draft.pack(
-                    {
-                        unguarded(header.names[i]): unguarded(row[i])
-                        for i in unmodelled
-                        if row[i] not in blank
-                    }
-                )
+            extras = (
+                {
+                    name: unguarded(row[index])
+                    for name, index in extra_columns
+                    if row[index] not in blank
+                }
                 for row in rows
-            ]
-        draft.box_format = self.box_format = self.box_format or self._box_format(boxes, images)
-        add_boxes(
-            draft, np.array(images), np.array(classes), boxes, self.box_format, lines, **columns
-        )
+            )
+            columns["extras"] = list(map(self.draft.pack_extras, extras))
+        return columns
 
-    def _box_format(self, boxes: Any, images: Any) -> BoxFormat:
+    def _find_box_format(self, boxes: Any, images: Any) -> BoxFormat:
         numbers = quadruples(boxes)
         if self.header.order is None:
             sizes = self.draft.images.sizes_wh(np.array(images))

@@ -31,9 +31,10 @@ def write_plain(job: Job) -> None:
         }
         columns |= _corners(part, BoxFormat.XYXY, ("xmin", "ymin", "xmax", "ymax"))
         for column in used:
-            columns[column] = (
-                part.annotations[column].to_pylist() if column == "score" else _digits(part, column)
-            )
+            if column == "score":
+                columns[column] = part.annotations[column].to_pylist()
+            else:
+                columns[column] = _flag_digits(part, column)
         _write_table(job, f"{name}.csv", columns, part)
         job.place_images(part, f"images/{name}")
     job.write_class_list()
@@ -43,17 +44,18 @@ def write_open_images(job: Job) -> None:
     classes = job.dataset.classes
     keys = [job.own(category).get("LabelName", category.name) for category in classes]
     for name, part in job.splits():
-        own, names = job.extras(part.annotations), [guarded(stem) for stem in stems(part)]
+        own = job.extras(part.annotations)
+        names = [guarded(stem) for stem in stems(part)]
         corners = _corners(part, BoxFormat.XYXY_NORMALIZED, ("XMin", "YMin", "XMax", "YMax"))
         columns: Columns = {
             "ImageID": [names[image] for image in part.image_ids.tolist()],
             "Source": [guarded(each.get("Source", "")) for each in own],
             "LabelName": _labels(part, keys),
             "Confidence": part.annotations["score"].fill_null(1).to_pylist(),
-            **{side: corners[side] for side in ("XMin", "XMax", "YMin", "YMax")},
-            "IsOccluded": _digits(part, "occluded"),
-            "IsTruncated": _digits(part, "truncated"),
-            "IsGroupOf": _digits(part, "crowd"),
+            **{key: corners[key] for key in ("XMin", "XMax", "YMin", "YMax")},
+            "IsOccluded": _flag_digits(part, "occluded"),
+            "IsTruncated": _flag_digits(part, "truncated"),
+            "IsGroupOf": _flag_digits(part, "crowd"),
             **{
                 key: [guarded(each.get(key, "-1")) for each in own]
                 for key in ("IsDepiction", "IsInside")
@@ -78,14 +80,14 @@ def _labels(dataset: Dataset, names: Iterable[str]) -> list[str]:
     return [cells[index] for index in dataset.category_ids.tolist()]
 
 
-def _digits(dataset: Dataset, flag: str) -> list[int]:
+def _flag_digits(dataset: Dataset, flag: str) -> list[int]:
     return list(dataset.has(flag).astype(int).tolist())
 
 
 def _corners(dataset: Dataset, box_format: BoxFormat, names: tuple[str, ...]) -> Columns:
     return {
-        name: number_texts(side).to_pylist()
-        for name, side in zip(names, dataset.boxes(box_format).T)
+        name: number_texts(column).to_pylist()
+        for name, column in zip(names, dataset.boxes(box_format).T)
     }
 
 

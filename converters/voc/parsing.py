@@ -1,24 +1,59 @@
-"""From VOC files to plain columns. This runs in worker processes, so it imports little."""
+"""From VOC files to plain columns. This runs in worker processes, so it imports little.
 
+VOC has three ways to count pixels, which are told apart by the program that wrote a file.
+"""
+
+import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annot.converters.parsing import values
 from annot.converters.parsing.xml_files import TAGS, Element, add_plain, parse_xml
-from annot.converters.voc.pixels import OFFSETS, settle_convention
 from annot.errors import AnnotError
 from annot.schema import extras, rules
 
-_PLAIN = frozenset({"name", "difficult", "truncated", "occluded", "score", "confidence"})
+OFFSETS = {"plain": (0, 0, 0, 0), "devkit": (1, 1, 0, 0), "shifted": (1, 1, 1, 1)}
+"""What each convention adds to edge coordinates x1, y1, x2, y2."""
+
+# The root attribute in which annot states a convention that the header would not imply.
+_CONVENTION_ATTRIBUTE = "@pixels"
+
+_ORIGINAL_DATABASE = re.compile(r"The VOC20\d\d Database")
+_TEXT_TAGS = frozenset({"name", "difficult", "truncated", "occluded", "score", "confidence"})
+_MIN_RING_LENGTH = 6  # the x and y of three points
+
+
+def settle_convention(header: dict[str, Any], chosen: str | None) -> str:
+    """The chosen one, else the stated, else the implied. The header then states it if it must."""
+    stated = header.pop(_CONVENTION_ATTRIBUTE, None)
+    implied = _implied_convention(header)
+    convention = chosen or implied
+    if not chosen and stated in OFFSETS:
+        convention = stated
+    if convention != implied:
+        header[_CONVENTION_ATTRIBUTE] = convention
+    return convention
+
+
+def _implied_convention(header: Mapping[str, Any]) -> str:
+    source = header.get("source")
+    database = str(source.get("database", "")) if isinstance(source, dict) else ""
+    if _ORIGINAL_DATABASE.fullmatch(database):
+        return "devkit"
+    if database.startswith("roboflow."):
+        by_supervision = header.get("folder") == "VOC" and "path" not in header
+        return "devkit" if by_supervision else "shifted"
+    return "plain"
+
 
 Document = tuple[str | None, tuple[int, int] | None, dict[str, Any], str, int]
 """The image's name and size, the other fields, the pixel convention and the number of objects."""
 
 
-class Kind(NamedTuple):
-    """What many objects have in common."""
+class SharedFields(NamedTuple):
+    """The fields that many objects have in common, which are sent back from a worker once."""
 
     name: str
     difficult: bool
@@ -27,39 +62,44 @@ class Kind(NamedTuple):
     extras: str | None
 
 
-class Batch:
+class ParsedFiles:
     """A file gives a document, an error, or None if it is other XML.
 
-    `faults` has the line and error of each object left out, by the position of its file. The other
+    `errors` has the line and error of each object left out, by the position of its file. The other
     objects follow each other in the columns.
     """
 
     def __init__(self, task: tuple[list[str], str | None]) -> None:
         paths, self._convention = task
         self.documents: list[Document | Exception | None] = []
-        self.faults: dict[int, list[tuple[int, Exception]]] = {}
-        self.kinds: list[Kind] = []
-        self.kind_ids, self.lines = array("q"), array("q")
+        self.errors: dict[int, list[tuple[int, Exception]]] = {}
+        self.shared: list[SharedFields] = []
+        self.shared_ids = array("q")
+        self.lines = array("q")
         self.scores: dict[int, str] = {}
         self.polygons: dict[int, list[list[float]]] = {}
-        self._known: dict[tuple[str | None, ...], int] = {}
-        self._header: dict[str, Any] = {}
-        self._texts: list[Any] = []
+        self._shared_ids_by_key: dict[tuple[str | None, ...], int] = {}
+        self._last_header: dict[str, Any] = {}
+        self._corner_texts: list[Any] = []
         for path in paths:
             try:
                 root = parse_xml(path)
             except (AnnotError, OSError) as error:
                 self.documents.append(error)
             else:
-                self.documents.append(self._read(root) if TAGS[root.tag] == "annotation" else None)
-        self.corners: Sequence[Any] = self._texts
-        with suppress(TypeError, ValueError):
+                self.documents.append(
+                    self._read_document(root) if TAGS[root.tag] == "annotation" else None
+                )
+        self.corners: Sequence[Any] = self._corner_texts
+        with suppress(TypeError, ValueError):  # else the reader reports the bad ones
             self.corners = array("d", map(float, self.corners))
-        del self._known, self._texts
+        del self._shared_ids_by_key, self._corner_texts
 
-    def _read(self, root: Element) -> Document:
+    def _read_document(self, root: Element) -> Document:
         header: dict[str, Any] = {f"@{key}": value for key, value in root.items() if "{" not in key}
-        elements, size, named = [], {}, None
+        elements = []
+        size = {}
+        named = None
         for child in root:
             tag = TAGS[child.tag]
             if tag == "object":
@@ -67,7 +107,7 @@ class Batch:
             elif tag == "objects":
                 elements += child
             elif tag == "size":
-                size = {TAGS[side.tag]: side.text for side in child}
+                size = {TAGS[each.tag]: each.text for each in child}
             elif tag == "filename":
                 named = (child.text or "").strip()
             else:
@@ -75,36 +115,38 @@ class Batch:
         if (depth := (size.get("depth") or "").strip()) not in ("", "3"):
             header["#depth"] = depth
         convention = settle_convention(header, self._convention)
-        header = self._header = self._header if header == self._header else header  # kept once
+        if header == self._last_header:
+            header = self._last_header  # one object is pickled once
+        self._last_header = header
         before = len(self.lines)
         for element in elements:
             try:
-                self._add(element, convention)
+                self._add_object(element, convention)
             except AnnotError as error:
-                self.faults.setdefault(len(self.documents), []).append((element.sourceline, error))
+                self.errors.setdefault(len(self.documents), []).append((element.sourceline, error))
         declared = values.declared_size(size.get("width"), size.get("height"))
         return named, declared, header, convention, len(self.lines) - before
 
-    def _add(self, element: Element, convention: str) -> None:
+    def _add_object(self, element: Element, convention: str) -> None:
         """Only direct children count: a `<part>` has a name and a box too, and is no object."""
         fields: dict[str, Any] = {}
         rest: dict[str, Any] = {}
         box = polygons = None
         for child in element:
             tag = TAGS[child.tag]
-            if tag in _PLAIN:
+            if tag in _TEXT_TAGS:
                 fields[tag] = child.text
             elif tag == "bndbox":
                 if box is not None:
                     raise values.RecordError("the object has several <bndbox> elements")
-                sides = {}
-                for side in child:
-                    sides[TAGS[side.tag]] = side.text
+                corners = {}
+                for corner in child:
+                    corners[TAGS[corner.tag]] = corner.text
                 try:
-                    box = sides["xmin"], sides["ymin"], sides["xmax"], sides["ymax"]
+                    box = corners["xmin"], corners["ymin"], corners["xmax"], corners["ymax"]
                 except KeyError as error:
                     raise values.RecordError(f"the field {error} is missing") from None
-            elif tag == "polygon" and len(child) >= 6 and TAGS[child[0].tag] == "x1":
+            elif tag == "polygon" and len(child) >= _MIN_RING_LENGTH and TAGS[child[0].tag] == "x1":
                 polygons = [*(polygons or []), _ring(child, OFFSETS[convention][0])]
             elif tag != "pose" or child.text != "Unspecified":
                 add_plain(rest, child)
@@ -118,24 +160,26 @@ class Batch:
             get("occluded"),
             repr(rest) if rest else None,
         )
-        if (kind := self._known.get(key)) is None:
-            self.kinds.append(_kind(fields, rest))
-            kind = self._known[key] = len(self._known)
+        if (shared_id := self._shared_ids_by_key.get(key)) is None:
+            self.shared.append(_shared_fields(fields, rest))
+            shared_id = self._shared_ids_by_key[key] = len(self._shared_ids_by_key)
         if score := get("score") or get("confidence"):
             self.scores[len(self.lines)] = score
         if polygons:
             self.polygons[len(self.lines)] = polygons
-        self.kind_ids.append(kind)
+        self.shared_ids.append(shared_id)
         self.lines.append(element.sourceline)
-        self._texts += box
+        self._corner_texts += box
 
 
-def _kind(fields: dict[str, Any], rest: dict[str, Any]) -> Kind:
-    difficult, truncated, occluded = (values.flag(fields.get(name)) for name in Kind._fields[1:4])
+def _shared_fields(fields: dict[str, Any], rest: dict[str, Any]) -> SharedFields:
+    difficult, truncated, occluded = (
+        values.flag(fields.get(name)) for name in ("difficult", "truncated", "occluded")
+    )
     if fields.get("occluded") and not occluded:
         rest["occluded"] = False  # so that it is written again
     name = values.label((fields.get("name") or "").strip(), "<name>")
-    return Kind(name, difficult, truncated, occluded, extras.pack({"voc": rest}))
+    return SharedFields(name, difficult, truncated, occluded, extras.pack({"voc": rest}))
 
 
 def _ring(polygon: Element, offset: int) -> list[float]:

@@ -13,7 +13,7 @@ from annot.converters.reading.class_lists import (
     MAX_CLASSES,
     ClassList,
     is_index,
-    names_from,
+    parse_class_names,
     read_class_list,
     unnamed_class,
 )
@@ -24,7 +24,8 @@ from annot.schema.splits import NO_SPLIT, known_split, split_name
 SUFFIXES = (".yaml", ".yml", ".data")
 TASKS = ("detect", "segment", "pose", "obb")
 # `download` is code that Ultralytics runs, so it is neither used nor passed on.
-_MODELLED = ("path", "names", "nc", "kpt_shape", "kpt_names", "flip_idx", "task", "download")
+RESERVED_KEYS = ("path", "names", "nc", "kpt_shape", "kpt_names", "flip_idx", "task", "download")
+_HEAD_BYTES = 1_000_000  # of a file, searched for the keys of a config
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Config:
 
 def config_files(source: Source) -> list[str]:
     def describes_data(file: str) -> bool:
-        text = head(source.tree.path(file), 1_000_000)
+        text = head(source.tree.path(file), _HEAD_BYTES)
         keys = set(re.findall(r"(?m)^\W{0,8}(\w+)\W?\s*[:=]", text.lower()))
         return "names" in keys or ("train" in keys and not keys.isdisjoint({"nc", "classes"}))
 
@@ -54,7 +55,8 @@ def config_files(source: Source) -> list[str]:
 def choose_config(source: Source) -> str | None:
     """The shallowest config; among equals, `data.yaml`, or any if all name the same classes."""
     files = config_files(source)
-    top = [file for file in files if file.count("/") == min(f.count("/") for f in files)]
+    min_depth = min((file.count("/") for file in files), default=0)
+    top = [file for file in files if file.count("/") == min_depth]
     top = [file for file in top if posixpath.basename(file).lower() == "data.yaml"] or top
     if len(top) > 1 and len({read_config(source, file).names for file in top}) > 1:
         raise AmbiguityError(
@@ -66,30 +68,25 @@ def choose_config(source: Source) -> str | None:
 
 def read_config(source: Source, file: str) -> Config:
     path = source.tree.path(file)
-    return _darknet(source, file) if file.lower().endswith(".data") else _ultralytics(path, file)
+    return (
+        _read_darknet(source, file)
+        if file.lower().endswith(".data")
+        else _read_ultralytics(path, file)
+    )
 
 
-def _ultralytics(path: str, file: str) -> Config:
+def _read_ultralytics(path: str, file: str) -> Config:
+    # YAML reads the class `no` as False and `01` as 1, so names are taken from a reading as text.
     typed = {str(key).lower(): value for key, value in load_yaml(path).items()}
     text = {key.lower(): value for key, value in load_yaml(path, as_text=True).items()}
     text = typed | text  # a key that YAML merges in from an anchor is among the typed ones alone
     config = Config(file, values.expect(text["path"], str, "path") if typed.get("path") else "")
     if typed.get("names"):
-        config.names = ClassList(tuple(names_from(text["names"])))
+        config.names = ClassList(tuple(parse_class_names(text["names"])))
     elif typed.get("nc"):
         count = min(int(values.number(text["nc"], "nc")), MAX_CLASSES)
         config.names = ClassList(tuple(map(unnamed_class, range(count))))
-    for key, value in typed.items():
-        is_ours = isinstance(value, str) and value.casefold() == f"images/{key}".casefold()
-        if known_split(key) or key == NO_SPLIT or is_ours:
-            entries = [] if not value else text[key] if isinstance(value, list) else [text[key]]
-            name = split_name(value.partition("/")[2] if is_ours else key)
-            config.splits.setdefault(name, []).extend(values.expect(e, str, key) for e in entries)
-        elif key not in _MODELLED:
-            config.extras[key] = values.as_json(value)
-    # Images without a split are listed under train as well, for Ultralytics.
-    if unsplit := config.splits.get(None):
-        config.splits["train"] = [e for e in config.splits.get("train", []) if e not in unsplit]
+    _read_splits_and_extras(config, typed, text)
     config.task = typed.get("task") if typed.get("task") in TASKS else None
     if shape := typed.get("kpt_shape"):
         config.keypoint_shape = _keypoint_shape(shape)
@@ -98,6 +95,25 @@ def _ultralytics(path: str, file: str) -> Config:
     if typed.get("flip_idx"):
         config.flip_idx = values.whole_numbers(typed["flip_idx"], "flip_idx")
     return config
+
+
+def _read_splits_and_extras(config: Config, typed: dict[str, Any], text: dict[str, Any]) -> None:
+    for key, value in typed.items():
+        # annot writes a split of any name like this.
+        by_annot = isinstance(value, str) and value.casefold() == f"images/{key}".casefold()
+        if known_split(key) or key == NO_SPLIT or by_annot:
+            entries = config.splits.setdefault(
+                split_name(value.partition("/")[2] if by_annot else key), []
+            )
+            if value:
+                paths = text[key] if isinstance(value, list) else [text[key]]
+                entries += [values.expect(path, str, key) for path in paths]
+        elif key not in RESERVED_KEYS:
+            config.extras[key] = values.as_json(value)
+    # Images without a split are listed under train as well, for Ultralytics.
+    if unsplit := config.splits.get(None):
+        train = config.splits.get("train", [])
+        config.splits["train"] = [path for path in train if path not in unsplit]
 
 
 def _keypoint_shape(given: Any) -> tuple[int, int]:
@@ -111,18 +127,19 @@ def _keypoint_names(given: Any, classes: ClassList | None) -> dict[int, list[str
     """By class index. The file has one list for all classes, or one for each index or name."""
     names = classes.lines if classes else ()
     if isinstance(given, list):
-        for_each_class = isinstance(given[0], list)
-        given = dict(enumerate(given if for_each_class else [given] * max(len(names), 1)))
-    found = {}
+        if not isinstance(given[0], list):
+            given = [given] * max(len(names), 1)
+        given = dict(enumerate(given))
+    by_index = {}
     for key, points in values.expect(given, dict, "kpt_names").items():
         if not is_index(str(key)) and key not in names:
             raise values.RecordError(f"kpt_names has {key!r}, which is no class or class index")
         index = int(key) if is_index(str(key)) else names.index(key)
-        found[index] = list(map(str, values.expect(points or [], list, "kpt_names of a class")))
-    return found
+        by_index[index] = list(map(str, values.expect(points or [], list, "kpt_names of a class")))
+    return by_index
 
 
-def _darknet(source: Source, file: str) -> Config:
+def _read_darknet(source: Source, file: str) -> Config:
     lines = (line.partition("=") for _, line in read_lines(source.tree.path(file)))
     settings = {key.strip().lower(): value.strip() for key, _, value in lines if key[:1] != "#"}
     config = Config(file)
@@ -143,11 +160,11 @@ def locate(source: Source, config: Config, entry: str, near: str | None = None) 
     one exists. Roboflow's `../train/images` means `train/images`, which is why that comes first.
     """
     entry = entry.replace("\\", "/")
-    home = near or source.tree.path(posixpath.dirname(config.file))
-    root = os.path.join(home, config.root.replace("\\", "/"))
+    base = near or source.tree.path(posixpath.dirname(config.file))
+    root = os.path.join(base, config.root.replace("\\", "/"))
     parts = [part for part in entry.split("/") if part not in ("", ".", "..")]
-    tails = [os.path.join(home, *parts[start:]) for start in range(len(parts))]
-    for path in (*tails[:1], os.path.join(root, entry), os.path.join(home, entry), *tails[1:]):
+    tails = [os.path.join(base, *parts[start:]) for start in range(len(parts))]
+    for path in (*tails[:1], os.path.join(root, entry), os.path.join(base, entry), *tails[1:]):
         path = os.path.normpath(path)
         inside = (path + os.sep).startswith(source.tree.root + os.sep)
         if entry and (inside or not source.confined) and os.path.exists(path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from annot.converters.reading.repeats import TWO_SPLITS
 from annot.converters.reading.source import Source
 from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config_files, read_config
 from annot.converters.yolo.layout import SplitMap, move_to_data
-from annot.converters.yolo.rows import add_rows, parse
+from annot.converters.yolo.rows import add_rows, parse_rows
 from annot.files.names import is_layout
 from annot.notes import Note
 from annot.runtime.parallel import batched, in_processes
@@ -28,60 +29,82 @@ from annot.schema.rows import Category
 PAST_THE_LIST = Note(
     "class-unnamed", "box", "with a class index past the list named after the index"
 )
-NO_LIST = Note("class-unnamed", "box", "named after the class index; --classes gives the names")
 BACKGROUND = Note("background-image", "image", "without a label file read as background", "info")
 _ROW = re.compile(
     r"(?m)^[ \t]*(?P<index>\d+)([.,]\d*(e[+-]?\d+)?)?([ \t,;\xa0]+[-+.\d][-+.\deE]*){4}"
 )
+_FILES_PER_TASK = 2000  # that a worker reads at a time
+# A label file lies at most this deep in its `labels` folder, counting that folder.
+_MAX_LABELS_DEPTH = 3
 
 
-def _candidates(source: Source) -> list[str]:
-    texts = (file for file in source.tree.with_suffix(".txt") if "imagesets/" not in file.lower())
-    return [f for f in texts if not class_lists.is_class_list(f) or source.finder.has_stem(f[:-4])]
+def _possible_label_files(source: Source) -> list[str]:
+    """A file named like a class list is a label file only if an image has that name too."""
+    files = (file for file in source.tree.with_suffix(".txt") if "imagesets/" not in file.lower())
+    return [
+        file for file in files if not class_lists.is_class_list(file) or _has_image(source, file)
+    ]
+
+
+def _stem(file: str) -> str:
+    return file[: -len(".txt")]
+
+
+def _has_image(source: Source, file: str) -> bool:
+    return source.finder.has_stem(_stem(file))
 
 
 def detect(source: Source) -> str | None:
     tree = source.tree
-    with_rows = (
-        file
-        for file in tree.sample(".txt")
-        if _ROW.match(re.sub(r"(?m)^#.*", "", head(tree.path(file))).lstrip())
-    )
-    described = (
-        config_files(source) if tree.is_file or not tree.with_suffix(".xml", ".json") else []
-    )
-    return next(with_rows, None) or next(iter(described), None)
+    for file in tree.sample(".txt"):
+        without_comments = re.sub(r"(?m)^#.*", "", head(tree.path(file)))
+        if _ROW.match(without_comments.lstrip()):
+            return file
+    # A config alone may point to its labels, unless it lies among those of another format.
+    if tree.is_file or not tree.with_suffix(".xml", ".json"):
+        return next(iter(config_files(source)), None)
+    return None
 
 
 def read(draft: Draft) -> None:
-    draft.box_format = BoxFormat(draft.options.box_format or draft.box_format)
-    config = _config(draft)
-    if draft.errors:
+    if draft.options.box_format:
+        draft.set_box_format(BoxFormat(draft.options.box_format))
+    config = _find_config(draft)
+    if draft.has_errors:
         return
-    draft.extras = config.extras
-    splits, source, tree = SplitMap(draft, config), draft.source, draft.source.tree
-    files = [file for file in _candidates(source) if file not in splits.lists]
-    classes = _Classes(draft, config, files)
-    draft.images.expect(file[:-4] for file in files)
-    groups = list(batched(files, 2000))
-    contents = in_processes(read_texts, [list(map(tree.path, group)) for group in groups])
-    for batch, group in zip(contents, track(groups, "Reading YOLO")):
-        texts, images = [], []
-        for file, text in zip(group, batch):
-            if not source.finder.has_stem(file[:-4]) and not _is_label_file(source, file):
-                continue
-            with draft.record(file, boxes=partial(_row_count, text)):
-                image = draft.images.add_for(file, split=tree.split_of_folder(file), labelled=False)
-                _place(draft, image, splits)
-                if isinstance(text, Exception):
-                    raise text
-                texts.append(text)
-                images.append(image.row)
-                image.labelled = True
-        add_rows(draft, config, parse(texts, images), classes.ids)
+    draft.add_extras(config.extras)
+    splits = SplitMap(draft, config)
+    files = [file for file in _possible_label_files(draft.source) if file not in splits.list_files]
+    classes = _ClassIndices(draft, config, files)
+    draft.images.read_ahead(map(_stem, files))
+    groups = list(batched(files, _FILES_PER_TASK))
+    paths = [list(map(draft.source.tree.path, group)) for group in groups]
+    for contents, group in zip(in_processes(read_texts, paths), track(groups, "Reading YOLO")):
+        texts, image_rows = _add_images(draft, zip(group, contents), splits)
+        add_rows(draft, config, parse_rows(texts, image_rows), classes.ids)
     if len(draft.images) or config.file:
         _add_background(draft, splits)
     classes.declare_unnamed()
+
+
+def _add_images(
+    draft: Draft, files: Iterable[tuple[str, str | Exception]], splits: SplitMap
+) -> tuple[list[str], list[int]]:
+    """Returns the text of each label file that could be read, and the row of its image."""
+    source = draft.source
+    texts, image_rows = [], []
+    for file, text in files:
+        if not _has_image(source, file) and not _is_label_file(source, file):
+            continue
+        with draft.record(file, boxes=partial(_row_count, text)):
+            image = draft.images.add_for_label_file(file, labelled=False)
+            _set_split(draft, image, splits)
+            if isinstance(text, Exception):
+                raise text
+            texts.append(text)
+            image_rows.append(image.row)
+            image.labelled = True
+    return texts, image_rows
 
 
 def _row_count(text: str | Exception) -> int:
@@ -91,12 +114,13 @@ def _row_count(text: str | Exception) -> int:
 def _is_label_file(source: Source, file: str) -> bool:
     """For a file with no image: it has rows, or it is empty and lies where labels do."""
     text = head(source.tree.path(file)).strip()
-    folders = Path(source.tree.path(file)).parts[-4:-1]
+    folders = Path(source.tree.path(file)).parent.parts[-_MAX_LABELS_DEPTH:]
     return bool(_ROW.search(text)) if text else any(part.lower() == "labels" for part in folders)
 
 
-def _config(draft: Draft) -> Config:
-    tree, config = draft.source.tree, Config()
+def _find_config(draft: Draft) -> Config:
+    tree = draft.source.tree
+    config = Config()
     named = tree.files[0] if tree.is_file and tree.files[0].lower().endswith(SUFFIXES) else None
     if named:
         draft.move_to(draft.source.at(Path(tree.name).parent))
@@ -106,66 +130,74 @@ def _config(draft: Draft) -> Config:
             source = draft.source
             if file.startswith(".."):
                 config.splits = {}
-            elif not any(_is_label_file(source, each) for each in _candidates(source)):
+            elif not any(_is_label_file(source, each) for each in _possible_label_files(source)):
                 move_to_data(draft, config)
     return config
 
 
 def _config_above(source: Source) -> str | None:
     """The `data.yaml` of the dataset whose `train` or `labels` folder is the source."""
-    folder, prefix = Path(source.tree.root), ""
-    while is_layout(folder.name) and len(prefix) < 6:
-        folder, prefix = folder.parent, prefix + "../"
+    folder = Path(source.tree.root)
+    for file in ("../data.yaml", "../../data.yaml"):
+        if not is_layout(folder.name):
+            break
+        folder = folder.parent
         if (folder / "data.yaml").is_file():
-            return prefix + "data.yaml"
+            return file
     return None
 
 
-def _place(draft: Draft, image: ImageRecord, splits: SplitMap) -> None:
-    found = splits.splits_of(image.file)
-    if found:
-        image.split = found[0]
-    if len(found) > 1:
+def _set_split(draft: Draft, image: ImageRecord, splits: SplitMap) -> None:
+    its_splits = splits.splits_of(image.file)
+    if its_splits:
+        image.split = its_splits[0]
+    if len(its_splits) > 1:
         draft.note(TWO_SPLITS, image.label_file, detail=image.path)
 
 
 def _add_background(draft: Draft, splits: SplitMap) -> None:
     """Images without a label file are background in a split, or among labelled images."""
-    tree, strays = draft.source.tree, draft.images.unclaimed()
-    labelled = {os.path.dirname(image.file or "") for image in draft.images if strays}
-    for file in strays:
-        in_split = splits.splits_of(file.path) or tree.split_of_folder(file.relative)
-        known = bool(in_split) or os.path.dirname(file.path) in labelled
+    unclaimed = draft.images.unclaimed()
+    if not unclaimed:
+        return
+    labelled_folders = {os.path.dirname(image.file or "") for image in draft.images}
+    for file in unclaimed:
+        in_split = splits.splits_of(file.path) or draft.source.tree.split_of_folder(file.relative)
+        is_background = bool(in_split) or os.path.dirname(file.path) in labelled_folders
         with draft.record(file.relative):
-            _place(draft, draft.images.add_unclaimed(file, labelled=known), splits)
-            draft.note(BACKGROUND, file.relative, count=int(known))
+            _set_split(draft, draft.images.add_file(file, labelled=is_background), splits)
+            if is_background:
+                draft.note(BACKGROUND, file.relative)
 
 
-class _Classes:
+class _ClassIndices:
     """Class names by index. labelImg keeps a list in each folder, and they need not agree."""
 
     def __init__(self, draft: Draft, config: Config, label_files: list[str]) -> None:
-        self._draft, self._config, self._label_files = draft, config, label_files
-        self._fixed = config.names
+        self._draft = draft
+        self._config = config
+        self._label_files = label_files
+        self._shared_list = config.names
         if draft.options.classes is not None:
-            self._fixed = class_lists.given_classes(draft.options.classes)
+            self._shared_list = class_lists.given_classes(draft.options.classes)
         self._unnamed: set[int] = set()
-        self._listed = 0
-        self._ids_for = cache(self._find_ids)
-        self._ids_in = cache(self._read_ids)
-        if self._fixed is not None:
-            self._ids_for("")
+        self._longest_list = 0
+        self._ids_for_folder = cache(self._find_ids)
+        self._ids_in_list = cache(self._read_ids)
+        if self._shared_list is not None:
+            self._ids_for_folder("")  # declares the classes even if there are no boxes
 
     def _find_ids(self, folder: str) -> Ints:
-        if self._fixed is not None:
-            return self._declare(self._fixed.by_index(partial(self._indices_below, "")))
+        if self._shared_list is not None:
+            return self._declare(self._shared_list.by_index(partial(self._indices_below, "")))
         file = None
         with self._draft.record(folder):
             file = class_lists.nearest_class_list(self._draft.source.tree, folder)
-        return self._ids_in(file)
+        return self._ids_in_list(file)
 
     def _read_ids(self, file: str | None) -> Ints:
-        draft, names = self._draft, []
+        draft = self._draft
+        names = []
         if file:
             with draft.record(file):
                 listed = class_lists.read_class_list(draft.source.tree.path(file))
@@ -180,9 +212,9 @@ class _Classes:
         return {int(row["index"]) for row in rows if class_lists.is_index(row["index"])}
 
     def _declare(self, names: list[str]) -> Ints:
-        self._listed = max(self._listed, len(names))
+        self._longest_list = max(self._longest_list, len(names))
         categories = [self._category(index, name) for index, name in enumerate(names)]
-        return np.array(self._draft.declare_indexed(categories), dtype=np.int64)
+        return np.array(self._draft.classes.declare_indexed(categories), dtype=np.int64)
 
     def _category(self, index: int, name: str) -> Category:
         return Category(
@@ -192,29 +224,32 @@ class _Classes:
         )
 
     def ids(self, images: Ints, indices: Ints) -> Ints:
-        draft, result = self._draft, np.full(len(images), -1)
+        """The draft's class id for each box, given its image's row and its class index."""
+        draft = self._draft
+        result = np.full(len(images), -1)
         groups: dict[str, list[int]] = {}
         for row in dict.fromkeys(images.tolist()):
-            folder = (
-                "" if self._fixed is not None else draft.images[row].label_file.rpartition("/")[0]
-            )
+            folder = ""
+            if self._shared_list is None:
+                folder = draft.images[row].label_file.rpartition("/")[0]
             groups.setdefault(folder, []).append(row)
         for folder, members in groups.items():
-            known, here = self._ids_for(folder), np.isin(images, members, kind="table")
+            known = self._ids_for_folder(folder)
+            here = np.isin(images, members, kind="table")
             listed = here & (indices < len(known))
             result[listed] = known[indices[listed]]
             for index in np.unique(indices[here & ~listed]).tolist():
                 rows = here & (indices == index)
-                result[rows] = draft.class_id(class_lists.unnamed_class(index))
+                result[rows] = draft.classes.id_of(class_lists.unnamed_class(index))
                 self._unnamed.add(index)
                 if not len(known) and draft.source.reference is not None:
                     continue  # the reference names them once all are read
                 file = draft.images[images[rows][0]].label_file
-                note = PAST_THE_LIST if len(known) else NO_LIST
+                note = PAST_THE_LIST if len(known) else class_lists.NAMED_BY_INDEX
                 draft.note(note, file, detail=f"class {index}", count=int(rows.sum()))
         return result
 
     def declare_unnamed(self) -> None:
         """Keep every index up to the highest, so that writing YOLO again gives the same numbers."""
-        for index, name in class_lists.unnamed_classes(self._listed, self._unnamed).items():
-            self._draft.declare(self._category(index, name))
+        for index, name in class_lists.unnamed_classes(self._longest_list, self._unnamed).items():
+            self._draft.classes.declare(self._category(index, name))

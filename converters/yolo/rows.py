@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from annot.arrays import Floats, Ints, Mask, spans
 from annot.converters.parsing import values
 from annot.converters.parsing.columns import number_column
-from annot.converters.reading.box_batches import add_boxes
 from annot.converters.reading.class_lists import MAX_CLASSES
 from annot.converters.reading.draft import Draft
 from annot.converters.yolo.config import Config
@@ -26,6 +25,12 @@ NOT_RECTANGLES = Note(
 )
 # A normalized value can stray past 1, but not this far.
 _SURELY_PIXELS = 4
+# The numbers in each kind of row, with its class index.
+_BOX_LENGTH = 5
+_TRIANGLE_LENGTH = 7
+_OBB_LENGTH = 9
+_MAX_TRAILING = 2  # a score and a track id
+_VISIBLE = 2.0  # as COCO counts a keypoint's visibility
 
 
 @dataclass
@@ -48,13 +53,13 @@ class Rows:
         return self.flat[spans(self.starts[which] + first, counts[which])]
 
 
-def parse(texts: Sequence[str], images: Sequence[int]) -> Rows:
+def parse_rows(texts: Sequence[str], images: Sequence[int]) -> Rows:
     per_file = pc.split_pattern(pa.array(texts, pa.large_string()), "\n")
     files = pc.list_parent_indices(per_file).to_numpy()
     numbers = np.arange(len(files)) - per_file.offsets.to_numpy()[files] + 1
     lines = per_file.flatten()
     if any("," in text or ";" in text or "\xa0" in text for text in texts):
-        lines = _spaced(lines)
+        lines = _normalize_separators(lines)
     lines = pc.utf8_trim_whitespace(lines)
     keep = (pc.binary_length(lines).to_numpy() > 0) & ~np.asarray(pc.starts_with(lines, "#"))
     lines = lines.filter(keep)
@@ -64,28 +69,27 @@ def parse(texts: Sequence[str], images: Sequence[int]) -> Rows:
     except pa.ArrowInvalid:
         flat = number_column(tokens.flatten().to_pylist())
     offsets = tokens.offsets.to_numpy().astype(np.int64)
-    owners = np.array(images, dtype=np.int64)[files[keep]]
-    return Rows(lines, flat, offsets[:-1], np.diff(offsets), owners, numbers[keep])
+    image_rows = np.array(images, dtype=np.int64)[files[keep]]
+    return Rows(lines, flat, offsets[:-1], np.diff(offsets), image_rows, numbers[keep])
 
 
-def _spaced(lines: pa.Array) -> pa.Array:
+def _normalize_separators(lines: pa.Array) -> pa.Array:
     """Commas are decimal marks in a line that has other separators and no point."""
     lines = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, "[;\xa0]", " "))
     decimal = pc.invert(pc.match_substring_regex(lines, r"\.|,\s|^\S*$"))
-    return pc.if_else(decimal, *(pc.replace_substring(lines, ",", mark) for mark in ". "))
+    return pc.if_else(decimal, *(pc.replace_substring(lines, ",", mark) for mark in (".", " ")))
 
 
-def keypoint_shape(rows: Rows) -> tuple[int, int] | None:
+def _guess_keypoint_shape(rows: Rows) -> tuple[int, int] | None:
     """Pose rows without a config: equally long, with 0, 1 or 2 in each visibility column."""
-    lengths = set(rows.lengths.tolist())
-    if len(lengths) != 1 or (length := lengths.pop()) < 11 or (length - 5) % 3:
+    length = int(rows.lengths[0])
+    count, remainder = divmod(length - _BOX_LENGTH, 3)
+    if (rows.lengths != length).any() or count < 2 or remainder:
         return None
-    visibility = rows.flat.reshape(-1, length)[:, 7::3]
-    return (
-        ((length - 5) // 3, 3)
-        if np.isin(visibility, (0, 1, 2)).all() and visibility.any()
-        else None
-    )
+    visibility = rows.flat.reshape(-1, length)[:, _BOX_LENGTH:][:, 2::3]
+    if np.isin(visibility, (0, 1, 2)).all() and visibility.any():
+        return count, 3
+    return None
 
 
 def add_rows(
@@ -94,98 +98,112 @@ def add_rows(
     """`class_ids` turns images and class indices into the draft's classes."""
     if not len(rows.starts):
         return
+    task = draft.options.yolo_task or config.task
+    shape = None
+    if task in (None, "pose"):
+        shape = config.keypoint_shape or _guess_keypoint_shape(rows)
+    coordinates, outlined = _count_coordinates(rows, task, shape)
+    trailing = rows.lengths - 1 - coordinates
+    indices = rows.column(0)
+    boxes = np.column_stack([rows.column(position) for position in range(1, _BOX_LENGTH)])
+    valid = _check_rows(draft, rows, boxes, trailing, expected=coordinates[0] if shape else 4)
+
+    sizes = draft.images.sizes_wh(rows.images)
+    full_scale = draft.box_format.full_scale
+    scale = sizes / full_scale if full_scale else np.ones_like(sizes)
+    usable = valid & ~np.isnan(scale[:, 0])
+    outlined &= usable
+    columns = _scores_and_track_ids(draft, rows, coordinates, trailing)
+    formats: BoxFormat | list[BoxFormat] = draft.box_format
+    if shape:
+        columns["keypoints"] = _keypoints(rows, usable, shape, scale)
+    if outlined.any():
+        polygons = _polygons(rows, outlined, coordinates, scale)
+        extents = shapes.polygon_extents(polygons)
+        if task == "obb":
+            columns |= _rectangles(draft, rows, polygons, extents)
+        else:
+            columns["polygons"] = polygons
+        boxes[outlined] = extents[outlined]
+        box_format = draft.box_format
+        formats = [BoxFormat.XYXY if each else box_format for each in outlined.tolist()]
+    categories = np.full(len(valid), -1)
+    categories[valid] = class_ids(rows.images[valid], indices[valid].astype(np.int64))
+    draft.add_boxes(rows.images, categories, boxes, formats, rows.lines, columns)
+
+
+def _check_rows(draft: Draft, rows: Rows, boxes: Floats, trailing: Ints, expected: int) -> Mask:
+    """Report the bad rows, and return which are good. A row needs `expected` coordinates."""
     valid = np.ones(len(rows.starts), bool)
 
     def reject(wrong: ArrayLike, problem: str) -> None:
         for row in np.flatnonzero(np.asarray(wrong) & valid).tolist():
-            image = draft.images[rows.images[row]]
+            file = draft.images[rows.images[row]].label_file
             text = rules.shown(rows.texts[row].as_py())
-            draft.error(image.label_file, int(rows.lines[row]), f"{problem}; got {text}", 1)
+            draft.error(file, int(rows.lines[row]), f"{problem}; got {text}", boxes=1)
             valid[row] = False
 
-    task = draft.options.yolo_task or config.task
-    shape = config.keypoint_shape or (keypoint_shape(rows) if task in (None, "pose") else None)
-    shape = shape if task in (None, "pose") else None
-    geometry, outlined = _geometry_lengths(rows, task, shape)
-    index = rows.column(0)
-    reject(
-        ~np.logical_and.reduceat(rules.COORDINATE.holds(rows.flat), rows.starts),
-        "a row must be numbers",
-    )
-    spare = rows.lengths - 1 - geometry
-    reject(
-        (spare < 0) | (spare > 2),
-        f"a row must be a class and {geometry[0] if shape else 4} numbers",
-    )
+    all_numbers = np.logical_and.reduceat(rules.COORDINATE.holds(rows.flat), rows.starts)
+    reject(~all_numbers, "a row must be numbers")
+    wrong_length = (trailing < 0) | (trailing > _MAX_TRAILING)
+    reject(wrong_length, f"a row must be a class and {expected} numbers")
+    indices = rows.column(0)
     with np.errstate(invalid="ignore"):
-        is_index = (index >= 0) & (index < MAX_CLASSES) & (index % 1 == 0)
+        is_index = (indices >= 0) & (indices < MAX_CLASSES) & (indices % 1 == 0)
     reject(~is_index, "the class must be a whole number from 0")
-    boxes = np.column_stack([rows.column(position) for position in range(1, 5)])
     if draft.box_format.full_scale == 1:
         reject(
             (np.abs(boxes) > _SURELY_PIXELS).any(axis=1),
             "values must be fractions of the image (for pixels, pass --box-format cxcywh or xyxy)",
         )
-
-    sizes = draft.images.sizes_wh(rows.images)
-    scale = (
-        sizes / draft.box_format.full_scale if draft.box_format.full_scale else np.ones_like(sizes)
-    )
-    usable = valid & ~np.isnan(scale[:, 0])
-    columns = _scores(draft, rows, geometry, spare)
-    formats: BoxFormat | list[BoxFormat] = draft.box_format
-    if shape:
-        columns["keypoints"] = _keypoints(rows, usable, shape, scale)
-    if (outlined := outlined & usable).any():
-        points = rows.span(outlined, 1, geometry).reshape(-1, 2)
-        points = (points * np.repeat(scale[outlined], geometry[outlined] // 2, axis=0)).round(
-            DECIMALS
-        )
-        rings = pa.ListArray.from_arrays(np.append(0, geometry[outlined].cumsum()), points.ravel())
-        polygons = pa.ListArray.from_arrays(
-            np.append(0, outlined.cumsum()), rings, mask=pa.array(~outlined)
-        )
-        extents = shapes.polygon_extents(polygons)
-        columns |= (
-            _rectangles(draft, rows, polygons, extents) if task == "obb" else {"polygons": polygons}
-        )
-        boxes[outlined] = extents[outlined]
-        formats = [BoxFormat.XYXY if each else draft.box_format for each in outlined.tolist()]
-    categories = np.full(len(valid), -1)
-    categories[valid] = class_ids(rows.images[valid], index[valid].astype(np.int64))
-    add_boxes(draft, rows.images, categories, boxes, formats, rows.lines, **columns)
+    return valid
 
 
-def _geometry_lengths(
+def _count_coordinates(
     rows: Rows, task: str | None, shape: tuple[int, int] | None
 ) -> tuple[Ints, Mask]:
     """How many numbers of each row are coordinates, and which rows are outlines."""
     lengths = rows.lengths
     if shape:
         return np.full(len(lengths), 4 + shape[0] * shape[1]), np.zeros(len(lengths), bool)
-    outlined = lengths >= 7
-    last = rows.column(lengths - 1)[outlined]
-    # Seven columns are a triangle, or a box with its score and track id.
-    tracked = lengths.max() == 7 and bool(((last >= 1) & (last == last.round())).all())
-    if task == "detect" or (task is None and tracked):
-        outlined = lengths > 7
     if task == "obb":
-        outlined = lengths >= 9
-    return np.where(outlined, 8 if task == "obb" else (lengths - 1) // 2 * 2, 4), outlined
+        outlined = lengths >= _OBB_LENGTH
+        return np.where(outlined, _OBB_LENGTH - 1, 4), outlined
+    if task == "detect" or (task is None and _ends_in_track_ids(rows)):
+        outlined = lengths > _TRIANGLE_LENGTH
+    else:
+        outlined = lengths >= _TRIANGLE_LENGTH
+    pairs = (lengths - 1) // 2
+    return np.where(outlined, 2 * pairs, 4), outlined
 
 
-def _scores(draft: Draft, rows: Rows, geometry: Ints, spare: Ints) -> dict[str, Any]:
+def _ends_in_track_ids(rows: Rows) -> bool:
+    """A box with its score and track id is as long as a triangle, but ends in a whole number."""
+    if rows.lengths.max() != _TRIANGLE_LENGTH:
+        return False
+    last = rows.column(rows.lengths - 1)[rows.lengths == _TRIANGLE_LENGTH]
+    return bool(((last >= 1) & (last == last.round())).all())
+
+
+def _scores_and_track_ids(
+    draft: Draft, rows: Rows, coordinates: Ints, trailing: Ints
+) -> dict[str, Any]:
     """After the coordinates may come a score, a track id, or both."""
-    if not (spare > 0).any():
+    if not (trailing > 0).any():
         return {}
-    first, last = rows.column(geometry + 1), rows.column(rows.lengths - 1)
-    lone = (spare == 1) & ~np.isnan(first)
-    ids_only = lone.any() and (first[lone] == first[lone].round()).all() and first[lone].max() > 1
-    tracked, scored = (spare == 2) | (lone & ids_only), (spare > 0) & ~(lone & ids_only)
+    first = rows.column(coordinates + 1)
+    last = rows.column(rows.lengths - 1)
+    tracked = trailing == _MAX_TRAILING
+    scored = trailing > 0
+    single = (trailing == 1) & ~np.isnan(first)
+    # Single numbers are track ids if they are all whole, and too large to be scores.
+    if single.any() and (first[single] == first[single].round()).all() and first[single].max() > 1:
+        tracked |= single
+        scored &= ~single
     return {
         "score": np.where(scored, first, None).tolist(),  # type: ignore[call-overload]
         "extras": [
-            draft.pack({"track_id": values.identifier(key)}) if has else None
+            draft.pack_extras({"track_id": values.identifier(key)}) if has else None
             for key, has in zip(last.tolist(), tracked.tolist())
         ],
     }
@@ -193,8 +211,11 @@ def _scores(draft: Draft, rows: Rows, geometry: Ints, spare: Ints) -> dict[str, 
 
 def _keypoints(rows: Rows, usable: Mask, shape: tuple[int, int], scale: Floats) -> pa.Array:
     count, width = shape
-    given = rows.span(usable, 5, np.full(len(usable), count * width)).reshape(-1, count, width)
-    visibility = given[..., 2:] if width == 3 else 2.0 * (given > 0).any(axis=2, keepdims=True)
+    given = rows.span(usable, _BOX_LENGTH, np.full(len(usable), count * width))
+    given = given.reshape(-1, count, width)
+    visibility = given[..., 2:]
+    if width == 2:  # without a column for it, a point at the origin is a missing one
+        visibility = np.where((given > 0).any(axis=2, keepdims=True), _VISIBLE, 0.0)
     points = np.concatenate(
         [(given[..., :2] * scale[usable, None]).round(DECIMALS), visibility], axis=2
     )
@@ -202,14 +223,28 @@ def _keypoints(rows: Rows, usable: Mask, shape: tuple[int, int], scale: Floats) 
     return pa.ListArray.from_arrays(offsets, points.ravel(), mask=pa.array(~usable))
 
 
+def _polygons(rows: Rows, outlined: Mask, coordinates: Ints, scale: Floats) -> pa.Array:
+    """In pixels, with null for the rows that are no outlines."""
+    points = rows.span(outlined, 1, coordinates).reshape(-1, 2)
+    scales = np.repeat(scale[outlined], coordinates[outlined] // 2, axis=0)
+    numbers = (points * scales).round(DECIMALS).ravel()
+    rings = pa.ListArray.from_arrays(np.append(0, coordinates[outlined].cumsum()), numbers)
+    return pa.ListArray.from_arrays(
+        np.append(0, outlined.cumsum()), rings, mask=pa.array(~outlined)
+    )
+
+
 def _rectangles(draft: Draft, rows: Rows, polygons: pa.Array, extents: Floats) -> dict[str, Any]:
-    outlines, rotations = polygons.to_pylist(), [None] * len(polygons)
-    columns: dict[str, Any] = {"polygons": outlines, "rotation": rotations}
+    """Turn the polygons that are rectangles into rotated boxes, and update their `extents`."""
+    outlines = polygons.to_pylist()
+    rotations: list[dict[str, Any] | None] = [None] * len(polygons)
     for row, rings in enumerate(outlines):
-        if rings and (rectangle := shapes.rectangle_of(rings[0])):
-            extents[row], columns["rotation"][row], outlines[row] = *rectangle, None
-        elif rings:
-            draft.note(
-                NOT_RECTANGLES, draft.images[rows.images[row]].label_file, int(rows.lines[row])
-            )
-    return columns
+        if not rings:
+            continue
+        if rectangle := shapes.rectangle_of(rings[0]):
+            extents[row], rotations[row] = rectangle
+            outlines[row] = None
+        else:
+            file = draft.images[rows.images[row]].label_file
+            draft.note(NOT_RECTANGLES, file, int(rows.lines[row]))
+    return {"polygons": outlines, "rotation": rotations}

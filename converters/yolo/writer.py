@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
 
-from annot.arrays import Floats, Ints
+from annot.arrays import Floats, Ints, Mask
 from annot.converters.parsing.columns import number_texts
 from annot.converters.reading.class_lists import CLASS_FILE
 from annot.converters.writing.job import Job, in_batches, per_image, stems
-from annot.converters.yolo.pose import keypoint_count, pose_config
-from annot.converters.yolo.tasks import task_of
+from annot.converters.yolo.config import RESERVED_KEYS
+from annot.converters.yolo.tasks import keypoint_count, pose_config, task_of
 from annot.files.names import split_folder
 from annot.notes import Note, loss
 from annot.schema import shapes
@@ -35,21 +35,25 @@ UNSPLIT = Note(
     "without a split listed under train, so Ultralytics trains on them",
     "info",
 )
-_DECIMALS = 6
-_RESERVED = ("path", "names", "nc", "task", "download", "kpt_shape", "kpt_names", "flip_idx")
+_DECIMALS = 6  # which keeps an edge within a millionth of the image
 
 
 def write(job: Job) -> None:
     for name, part in job.splits():
         _write_labels(job, part, f"labels/{name}")
         job.place_images(part, f"images/{name}")
-    dataset, task = job.dataset, task_of(job)
+    _write_config(job)
+
+
+def _write_config(job: Job) -> None:
+    dataset = job.dataset
+    task = task_of(job)
     # There is no `path`: Ultralytics would resolve it against the working directory.
     config: dict[str, Any] = {}
     for name in map(split_folder, dataset.splits):
-        config[f"{name}_images" if name.lower() in _RESERVED else name] = f"images/{name}"
+        config[f"{name}_images" if name.lower() in RESERVED_KEYS else name] = f"images/{name}"
     if None in dataset.splits and not dataset.has("score").any():
-        # They keep their own key too, by which annot knows that they are still to be dealt.
+        # They keep their own key too, by which annot knows that they are still to be assigned.
         unsplit = config[NO_SPLIT]
         config["train"] = [config["train"], unsplit] if "train" in config else unsplit
         job.notes.add_images(UNSPLIT, dataset, dataset.in_split(None))
@@ -59,7 +63,7 @@ def write(job: Job) -> None:
     if task == "pose":
         config |= pose_config(job)
     own = dataset.manifest.extras.get("yolo", {})
-    config |= {key: own[key] for key in own if key not in config and key not in _RESERVED}
+    config |= {key: own[key] for key in own if key not in config and key not in RESERVED_KEYS}
     job.write("data.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
     for split in ("train", "val"):
         if split not in config and not dataset.has("score").any():
@@ -92,10 +96,10 @@ def _write_labels(job: Job, dataset: Dataset, folder: str) -> None:
 def _rows(job: Job, dataset: Dataset) -> pa.Array:
     if not len(dataset.annotations):
         return pa.array([], pa.string())
-    task = task_of(job)
-    numbers, counts = (
-        _outlines(job, dataset) if task in ("segment", "obb") else _boxes(job, dataset)
-    )
+    if task_of(job) in ("segment", "obb"):
+        numbers, counts = _outlines(job, dataset)
+    else:
+        numbers, counts = _boxes(job, dataset)
     nested = pa.ListArray.from_arrays(
         np.append(0, counts.cumsum()), number_texts(numbers, _DECIMALS)
     )
@@ -109,12 +113,13 @@ def _rows(job: Job, dataset: Dataset) -> pa.Array:
     return pc.binary_join_element_wise(joined, "", "\n")
 
 
-def _outside(values: Floats) -> Any:
+def _outside(values: Floats) -> Mask:
     rounded = values.round(_DECIMALS)
     return (rounded < 0) | (rounded > 1)
 
 
 def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
+    """The numbers of all box or pose rows end to end, and how many each row has."""
     numbers = dataset.boxes(BoxFormat.CXCYWH_NORMALIZED)
     clipped = _outside(numbers).any(axis=1)
     inside = dataset.boxes(BoxFormat.XYXY_NORMALIZED)[clipped].clip(0, 1)
@@ -132,20 +137,18 @@ def _boxes(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
 
 
 def _outlines(job: Job, dataset: Dataset) -> tuple[Floats, Ints]:
-    points, owners = shapes.vertices(dataset.annotations["polygons"].combine_chunks())
-    bare = ~dataset.has("polygons")
+    """The same for polygon rows. A box without a polygon gives its four corners."""
+    points, box_rows = shapes.vertices(dataset.annotations["polygons"].combine_chunks())
+    no_polygon = ~dataset.has("polygons")
     if task_of(job) == "segment":
-        job.notes.add_boxes(OUTLINED, dataset, bare)
-    rotations = dataset.annotations["rotation"].filter(bare).to_pylist()
-    corners = map(shapes.corners_of, dataset.boxes(BoxFormat.XYXY)[bare].tolist(), rotations)
-    points, owners = (
-        np.vstack([points, *corners]),
-        np.append(owners, np.flatnonzero(bare).repeat(4)),
-    )
-    counts = np.bincount(owners)
-    points = points.take(owners.argsort(kind="stable"), axis=0) / dataset.frames_wh.repeat(
-        counts, axis=0
-    )
+        job.notes.add_boxes(OUTLINED, dataset, no_polygon)
+    rotations = dataset.annotations["rotation"].filter(no_polygon).to_pylist()
+    corners = map(shapes.corners_of, dataset.boxes(BoxFormat.XYXY)[no_polygon].tolist(), rotations)
+    points = np.vstack([points, *corners])
+    box_rows = np.append(box_rows, np.flatnonzero(no_polygon).repeat(4))
+    counts = np.bincount(box_rows)
+    points = points.take(box_rows.argsort(kind="stable"), axis=0)
+    points = points / dataset.frames_wh.repeat(counts, axis=0)
     clipped = np.logical_or.reduceat(_outside(points.ravel()), 2 * (counts.cumsum() - counts))
     job.notes.add_boxes(CLIPPED, dataset, clipped)
     return points.clip(0, 1).ravel(), 2 * counts

@@ -10,7 +10,7 @@ from tests.converters.test_prodigy import RECT, export
 from tests.support import coco_json, picture, put, voc_object, voc_xml
 
 
-def account(source, **options):
+def box_counts(source, **options):
     report = annot.convert(source, "out", "annot", force=True, **options)
     dropped = {each.code: each.boxes_dropped for each in report.findings if each.boxes_dropped}
     return report.boxes_in, report.boxes_out, dropped
@@ -47,30 +47,30 @@ def labelstudio():
 @pytest.mark.parametrize("source", [prodigy, labelstudio])
 def test_answers_that_do_not_count_are_counted(source):
     dropped = {"boxes-superseded": 1, "boxes-overruled": 2, "boxes-not-accepted": 8}
-    assert account(source()) == (15, 4, dropped)
+    assert box_counts(source()) == (15, 4, dropped)
     with pytest.raises(annot.LossError, match="--annotator"):
-        account(source(), strict=True)
+        box_counts(source(), strict=True)
     dropped = {"boxes-of-others": 5, "boxes-not-accepted": 8}
-    assert account(source(), annotator="two", strict=True) == (15, 2, dropped)
+    assert box_counts(source(), annotator="two", strict=True) == (15, 2, dropped)
 
 
 @pytest.mark.parametrize(("answer", "kept"), [("accept", 1), ("reject", 0)])
 def test_an_answer_beats_the_task_that_it_answers(answer, kept):
     suggested = {"image": "a.jpg", "spans": [RECT, RECT]}
     export({"image": "a.jpg", "spans": [RECT], "answer": answer}, suggested)
-    assert account("data")[:2] == (3, kept)
+    assert box_counts("data")[:2] == (3, kept)
 
 
 def test_predictions_and_drafts_beside_annotations():
     one, two = {"result": [region()]}, {"result": [region()] * 2}
     put("a.json", [task(one, predictions=[two, one], drafts=[two])])
-    assert account("a.json") == (6, 1, {"predictions-not-read": 3, "drafts-not-read": 2})
+    assert box_counts("a.json") == (6, 1, {"predictions-not-read": 3, "drafts-not-read": 2})
 
 
 def test_boxes_of_another_coco_file_that_join_nothing():
     put("data/instances_val.json", coco_json({}))
     put("data/person_keypoints_val.json", coco_json({"id": 7}, {"id": 8}))
-    assert account("data") == (3, 1, {"annotations-not-joined": 2})
+    assert box_counts("data") == (3, 1, {"annotations-not-joined": 2})
 
 
 SHAPE = {"label": "fox", "shape_type": "rectangle", "points": [[1, 1], [9, 9]]}

@@ -156,7 +156,7 @@ def test_a_dead_link_is_a_missing_image(tmp_path):
     assert codes(annot.convert("data", "out", "coco"))["missing-image"] == 1
 
 
-def test_an_image_that_the_file_does_not_name_is_told_of():
+def test_an_image_that_the_file_does_not_name_is_reported():
     put("data/a.json", coco_json({}))
     for name in ("a.jpg", "b.jpg", "docs/logo.png"):
         picture(f"data/{name}")

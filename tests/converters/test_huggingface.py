@@ -46,7 +46,7 @@ def test_every_stored_form(column, as_lists):
         assert annot.to_hf(dataset)["validation"][0]["label_source"] == "model"
 
 
-def test_the_box_format_is_told_from_the_bounds_or_asked_for():
+def test_the_box_format_is_inferred_from_the_bounds_or_asked_for():
     assert boxes(annot.from_hf(made_by_datasets(bbox=(120, 30, 180, 70)))) == FOX
     with pytest.raises(annot.AmbiguityError, match="--box-format"):
         annot.from_hf(made_by_datasets(bbox=(10, 10, 40, 40)))

@@ -110,6 +110,18 @@ def test_a_region_in_several_results_is_one_box():
     assert boxes(annot.read("a.json")) == [("a.jpg", "fox", 20, 30, 80, 70)]
 
 
+def test_two_polygons_under_one_id_are_two_objects():
+    def triangle(label, x):
+        value = {"points": [[x, 10], [x + 20, 10], [x, 50]], "polygonlabels": [label]}
+        return region() | {"id": "r", "type": "polygonlabels", "value": value}
+
+    put("a.json", [task({"result": [triangle("fox", 10), triangle("owl", 50)]}, image="a.jpg")])
+    assert boxes(annot.read("a.json")) == [
+        ("a.jpg", "fox", 20, 10, 60, 50),
+        ("a.jpg", "owl", 100, 10, 140, 50),
+    ]
+
+
 def test_predictions_are_written_as_such_and_match_the_config(small):
     annot.write(small.with_annotations(score=[0.9, 0.8, 0.7]), "out", "labelstudio")
     first = load("out/train.json")[0]

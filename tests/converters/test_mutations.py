@@ -289,6 +289,6 @@ def test_a_bug_in_a_reader_is_not_a_skipped_record(small, monkeypatch, format, f
         raise fault("a bug")
 
     annot.write(small, "data", format)
-    monkeypatch.setattr(ImageRecords, "add_matched", broken)
+    monkeypatch.setattr(ImageRecords, "_append", broken)
     with pytest.raises(fault, match="a bug"):
         annot.read("data", format, skip_invalid=True)

@@ -29,7 +29,7 @@ def pixels_by_name(dataset):
     return {sample.path: sample.file.read_bytes() for sample in dataset}
 
 
-def test_skipped_records_are_told_by_every_later_write(stored):
+def test_skipped_records_are_reported_by_every_later_write(stored):
     put("voc/b.xml", voc_xml(voc_object(), voc_object(box=("x", 1, 2, 3)), name="b.jpg"))
     put("voc/c.xml", "<annotation><object>")
     cli("convert", "voc", "annot", "-o", "first", "--skip-invalid")

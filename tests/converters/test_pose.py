@@ -56,7 +56,7 @@ def test_a_flip_idx_that_ultralytics_cannot_use_is_a_loss(stated):
     assert ("flip_idx" in config, found["flip-idx-dropped"]) == (False, 1)
 
 
-def test_names_and_skeletons_that_a_format_lacks_are_told_of():
+def test_names_and_skeletons_that_a_format_lacks_are_reported():
     category = {"id": 1, "name": "fox", "keypoints": NAMES, "skeleton": [[1, 2]]}
     put("a.json", coco_json(POINTS, categories=[category]))
     assert "keypoint names, skeletons" in repr(annot.convert("a.json", "hf", "hf"))

@@ -137,7 +137,7 @@ def test_bad_lines_are_listed():
     assert [line for _, line, _ in errors_of("a.jsonl")] == [3, 4]
 
 
-def test_an_empty_split_is_told_of_and_a_list_is_named_as_one():
+def test_an_empty_split_is_reported_and_a_list_is_named_as_one():
     export({"image": "a.jpg", "spans": [RECT]})
     put("data/val.jsonl", "")
     assert codes(annot.read("data"))["file-not-read"] == 1

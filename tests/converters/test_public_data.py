@@ -104,7 +104,7 @@ def test_bccd_converts_with_no_flags(shared):
     assert report["splits"] == {"train": 205, "val": 87, "test": 72}
 
 
-def test_darknet_names_the_images_that_its_list_has_in_vain(shared):
+def test_darknet_names_the_images_of_its_list_that_are_missing(shared):
     assert codes(annot.read(shared / "data/darknet-yolomark"))["listed-not-found"] == 3
 
 

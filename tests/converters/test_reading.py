@@ -1,7 +1,6 @@
-"""Detection, stated limits, the native format and plugins."""
+"""Detection, stated limits and the native format."""
 
 import logging
-import os
 import shutil
 import struct
 import zipfile
@@ -13,7 +12,7 @@ import pytest
 
 import annot
 from annot.converters.parsing import json_files
-from tests.support import boxes, codes, errors_of, load, picture, process, put, voc_object, voc_xml
+from tests.support import boxes, codes, errors_of, load, picture, put, voc_object, voc_xml
 
 
 def test_formats_in_one_folder_must_agree():
@@ -117,24 +116,6 @@ def test_the_native_format_is_plain_parquet_with_provenance(small):
     assert (boxes(again), again[0].file.is_file()) == (boxes(small), True)
     put("native/annot.json", load("native/annot.json") | {"version": 99})
     assert "upgrade annot" in errors_of("native")[0][2]
-
-
-def test_another_package_adds_a_format(small, tmp_path):
-    put("site/extra-1.dist-info/METADATA", "Name: extra\nVersion: 1\n")
-    put("site/extra-1.dist-info/entry_points.txt", "[annot.formats]\ncounts = extra:COUNTS\n")
-    put(
-        "site/extra.py",
-        "from annot.converters.spec import Format\n"
-        "COUNTS = Format(name='counts', summary='', family='counts', box_format='xyxy', holds=frozenset(),\n"
-        "    detect=lambda source: None, read=lambda draft: None,\n"
-        "    write=lambda job: job.write('n.txt', str(len(job.dataset))))\n",
-    )
-    annot.write(small, "voc", "voc")
-    result = process(
-        "convert", "voc", "counts", env={**os.environ, "PYTHONPATH": str(tmp_path / "site")}
-    )
-    assert "1 image without boxes left out" in result.stdout
-    assert load("counts/n.txt") == 2
 
 
 def test_a_zip_of_annots_own_output(small):

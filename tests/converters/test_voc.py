@@ -110,7 +110,7 @@ def test_an_image_without_xml_is_unlabelled_and_never_background():
     assert (report.images, codes(report)["unlabelled-left-out"]) == (1, 1)
 
 
-def test_a_namesake_in_another_split_is_not_borrowed():
+def test_an_image_of_the_same_name_in_another_split_is_not_taken():
     put("voc/train/a.xml", voc_xml(voc_object()))
     put("voc/test/a.xml", voc_xml(voc_object("owl"), size=(90, 90)))
     picture("voc/train/a.jpg")

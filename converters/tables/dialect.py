@@ -1,9 +1,10 @@
-"""Finding a table's header, its separator, and what each column means."""
+"""How a box table is spelled: its separator, what its columns mean, and text in its cells."""
 
 import csv
 import re
 from dataclasses import dataclass
 
+# The spellings of each kind of column, the preferred one first, as `_normalize` leaves them.
 _MEANINGS = {
     "file": "filename file image imagename imagepath imagefile filepath path img imgname imgpath "
     "imagefilename imageid imgid frame",
@@ -36,60 +37,63 @@ _LAYOUTS = (
     ("xywh", ("x1", "y1", "w", "h")),
     (None, ("bbox",)),
 )
+_BOX_PARTS = {part for _, parts in _LAYOUTS for part in parts}
+# How far a header is looked for: lines from the top, and characters of a line.
+_MAX_HEADER_LINE = 30
+_MAX_HEADER_LENGTH = 10_000
 # keras-retinanet's table, the one in wide use that has no header.
-_HEADLESS = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]
-_HEADLESS_ROW = re.compile(r"(?i).+\.(jpe?g|png|bmp|tiff?|webp)(\t-?[\d.]+){4}\t.*[^\d.].*")
+_HEADERLESS = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]
+_HEADERLESS_ROW = re.compile(r"(?i).+\.(jpe?g|png|bmp|tiff?|webp)(\t-?[\d.]+){4}\t.*[^\d.].*")
 
 
 @dataclass(frozen=True)
 class Header:
-    """`line` is the header's own, or 0. `order` is None for a box in a single cell."""
-
     line: int
+    """The header's own line, or the one above the first row if there is no header."""
     delimiter: str
     names: list[str]
     columns: dict[str, int]
+    """The column of each key of `_MEANINGS` that the table has."""
     order: str | None
+    """Such as "xyxy". None for a box in a single cell."""
     box: tuple[int, ...]
+    """The columns of the box, in that order."""
 
     @property
     def is_open_images(self) -> bool:
-        return {"imageid", "labelname", "xmin"} <= set(map(plain, self.names))
+        return {"imageid", "labelname", "xmin"} <= set(map(_normalize, self.names))
 
-    def unmodelled(self) -> list[int]:
+    def extra_columns(self) -> list[int]:
         used = {index for meaning, index in self.columns.items() if meaning not in _BOX_PARTS}
-        return [
-            i for i, name in enumerate(self.names) if name and i not in used and i not in self.box
-        ]
+        used.update(self.box)
+        return [index for index, name in enumerate(self.names) if name and index not in used]
 
 
-_BOX_PARTS = {part for _, parts in _LAYOUTS for part in parts}
-
-
-def plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return re.sub(r"\(.*?\)|[\W_]", "", name.lower())
 
 
 def find_header(lines: list[str]) -> Header | None:
-    """The first of the top lines that names an image and a box, under any usual separator."""
-    for number, line in enumerate(lines[:30], 1):
+    """The first of the top lines that names an image and a box, under any common separator."""
+    for number, line in enumerate(lines[:_MAX_HEADER_LINE], 1):
         for delimiter in ",;\t|":
-            names = [
-                name.strip() for name in next(csv.reader([line[:10_000]], delimiter=delimiter), [])
-            ]
-            if _HEADLESS_ROW.fullmatch("\t".join(names)) and len(names) == len(_HEADLESS):
-                return _interpret(number - 1, delimiter, _HEADLESS)
+            cells = next(csv.reader([line[:_MAX_HEADER_LENGTH]], delimiter=delimiter), [])
+            names = [cell.strip() for cell in cells]
+            if _HEADERLESS_ROW.fullmatch("\t".join(names)) and len(names) == len(_HEADERLESS):
+                return _interpret(number - 1, delimiter, _HEADERLESS)
             if header := _interpret(number, delimiter, names):
                 return header
     return None
 
 
 def _interpret(line: int, delimiter: str, names: list[str]) -> Header | None:
-    position = {plain(name): index for index, name in reversed(list(enumerate(names)))}
+    position: dict[str, int] = {}
+    for index, name in enumerate(names):
+        position.setdefault(_normalize(name), index)
     columns = {}
     for meaning, spellings in _MEANINGS.items():
-        if found := [position[each] for each in spellings.split() if each in position]:
-            columns[meaning] = found[0]
+        if present := [position[each] for each in spellings.split() if each in position]:
+            columns[meaning] = present[0]
     if "file" not in columns and "name" in position and columns["label"] != position["name"]:
         columns["file"] = position["name"]
     if "x2" not in columns and "bbox" not in columns:
