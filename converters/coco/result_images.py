@@ -114,9 +114,6 @@ class BoxSample:
         return count_votes(predicted, self._predictions(images), self._truth)
 
 
-# These tools number their tasks, and no model is trained on those numbers.
-
-
 class JoinedImages(NamedTuple):
     """`rows` has the truth's image, or -1, for each value of the `field` that names them.
 
@@ -184,10 +181,7 @@ def _ids_agree(
 ) -> bool:
     """Whether `image_id` is the truth's id for `file_name`. Being its stem, as Ultralytics has it, is not."""
     ids = results.paired_values("file_name", "image_id")
-    files = (
-        results.keys("file_name").values("file_name", "image_id"),
-        results.keys("file_name").values,
-    )
+    files = results.keys("file_name").values
     agreeing = False
     for key, file, row, id_rows in zip(ids, files, reading.rows.tolist(), _rows_by_id(ids, truth)):
         if key is None or row < 0 or not id_rows or row in names.fitting(key, is_stem=True):

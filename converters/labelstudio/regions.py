@@ -62,7 +62,6 @@ def _regions(results: list[Any]) -> Iterator[list[Any]]:
 
 
 def _is_labelled_shape(result: Any) -> bool:
-
     return isinstance(result, dict) and str(result.get("type")).endswith(_LABELLED_SHAPES)
 
 

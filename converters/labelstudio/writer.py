@@ -74,7 +74,9 @@ def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
         }
         result |= {"to_name": "image", **dict(zip(SIZE_KEYS, size)), "image_rotation": 0, **own}
         result["value"] = value | own.get("value", {})
-        results.append(result if annotation.score is None else result | {"score": annotation.score})
+        if annotation.score is not None:
+            result["score"] = annotation.score
+        results.append(result)
     metadata = {
         "annotations": rest.pop("annotation", None),
         "predictions": rest.pop("prediction", None),
@@ -90,9 +92,9 @@ def _task_to_min(task: Task) -> dict[str, Any]:
     regions: dict[str, list[Any]] = {}
     for result in answer.get("result", ()):
         kept = {key: result[key] for key in (*SIZE_KEYS, "score") if key in result}
-        control = (
-            "label" if str(result.get("type")) in _CONTROLS else result.get("from_name", "other")
-        )
+        control = result.get("from_name", "other")
+        if str(result.get("type")) in _CONTROLS:
+            control = "label"
         regions.setdefault(str(control), []).append(result.get("value", {}) | kept)
     times = {key: answer[key] for key in TIME_KEYS if key in answer}
     answer_id = None

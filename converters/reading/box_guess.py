@@ -6,9 +6,9 @@ from annot.arrays import Floats
 from annot.errors import AmbiguityError
 from annot.schema.box_formats import BoxFormat, box_areas, convert_boxes
 
-# Boxes are normalized if this share of their numbers is at most this, which allows for an overhang.
-_MIN_FRACTION_SHARE = 0.95
+# A fraction of the image may pass 1 a little. Boxes are normalized if nearly all their numbers fit.
 _MAX_FRACTION = 1.05
+_MIN_FRACTION_SHARE = 0.95
 
 # A stated area is the box's own within this share of it, or this many square pixels.
 _AREA_RTOL = 0.01
@@ -20,8 +20,8 @@ _MIN_AREA_LEAD = 0.5
 # may be a mask's, exceeds its own by this factor and as many square pixels.
 _PIXEL_TOLERANCE = 2
 _MAX_AREA_FACTOR = 1.1
-# Impossible boxes settle the format if it has at most the first share of them, and the next best
-# has at least the second share and over so many times as many.
+# Otherwise the share of impossible boxes settles it: the best format must have few of them, and
+# the second best must have enough to count, and several times as many.
 _MAX_IMPOSSIBLE_OF_BEST = 0.25
 _MIN_IMPOSSIBLE_OF_SECOND = 0.05
 _MIN_IMPOSSIBLE_RATIO = 3

@@ -40,7 +40,7 @@ _DERIVED_FOLDER = re.compile(
 # How Python spells the bytes of a file name that is not UTF-8.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Below the claim of any label file that has the image's own name.
-_WEAK_CLAIM = (0,)
+_LOW_PRIORITY = (0,)
 
 
 @dataclass(slots=True)
@@ -209,7 +209,7 @@ class ImageRecords:
             if not names_agree:
                 name = named
                 if match:
-                    match = match._replace(claim=_WEAK_CLAIM)
+                    match = match._replace(claim=_LOW_PRIORITY)
         if match is None and content:
             match = Match(ImageFile(scratch_file(content()), name), ())
         if match:

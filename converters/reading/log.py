@@ -27,7 +27,7 @@ class ReadLog:
     """Files are named relative to the tree, and reported by the path that the user knows."""
 
     def __init__(self, tree: Tree, format_name: str) -> None:
-        self._tree = tree
+        self._display_path = tree.shown
         self._format_name = format_name
         self._errors: list[Finding] = []
         self._findings: list[Finding] = []
@@ -43,12 +43,12 @@ class ReadLog:
         return self._notes
 
     def move_to(self, tree: Tree) -> None:
-        self._tree = tree
+        self._display_path = tree.shown
 
     def error(
         self, file: str, line: int | None, message: str, boxes: int = 0, code: str = INVALID_RECORD
     ) -> None:
-        shown = self._tree.shown(file)
+        shown = self._display_path(file)
         self._errors.append(
             Finding(code, "error", message, shown, line, loss=True, boxes_dropped=boxes)
         )
@@ -61,7 +61,9 @@ class ReadLog:
         detail: str | None = None,
         count: int = 1,
     ) -> None:
-        self._notes.add(note, None if file is None else self._tree.shown(file), line, detail, count)
+        self._notes.add(
+            note, None if file is None else self._display_path(file), line, detail, count
+        )
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:

@@ -67,12 +67,9 @@ def choose_config(source: Source) -> str | None:
 
 
 def read_config(source: Source, file: str) -> Config:
-    path = source.tree.path(file)
-    return (
-        _read_darknet(source, file)
-        if file.lower().endswith(".data")
-        else _read_ultralytics(path, file)
-    )
+    if file.lower().endswith(".data"):
+        return _read_darknet(source, file)
+    return _read_ultralytics(source.tree.path(file), file)
 
 
 def _read_ultralytics(path: str, file: str) -> Config:
@@ -102,9 +99,8 @@ def _read_splits_and_extras(config: Config, typed: dict[str, Any], text: dict[st
         # annot writes a split of any name like this.
         by_annot = isinstance(value, str) and value.casefold() == f"images/{key}".casefold()
         if known_split(key) or key == NO_SPLIT or by_annot:
-            entries = config.splits.setdefault(
-                split_name(value.partition("/")[2] if by_annot else key), []
-            )
+            split = split_name(value.partition("/")[2] if by_annot else key)
+            entries = config.splits.setdefault(split, [])
             if value:
                 paths = text[key] if isinstance(value, list) else [text[key]]
                 entries += [values.expect(path, str, key) for path in paths]

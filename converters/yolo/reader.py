@@ -30,6 +30,7 @@ PAST_THE_LIST = Note(
     "class-unnamed", "box", "with a class index past the list named after the index"
 )
 BACKGROUND = Note("background-image", "image", "without a label file read as background", "info")
+# The start of a row: a class index, which some tools write as a float, and four numbers.
 _ROW = re.compile(
     r"(?m)^[ \t]*(?P<index>\d+)([.,]\d*(e[+-]?\d+)?)?([ \t,;\xa0]+[-+.\d][-+.\deE]*){4}"
 )
@@ -128,7 +129,7 @@ def _find_config(draft: Draft) -> Config:
         if file := named or choose_config(draft.source) or _config_above(draft.source):
             config = read_config(draft.source, file)
             source = draft.source
-            if file.startswith(".."):
+            if file.startswith(".."):  # the source is one part of that dataset
                 config.splits = {}
             elif not any(_is_label_file(source, each) for each in _possible_label_files(source)):
                 move_to_data(draft, config)

@@ -87,8 +87,8 @@ def pose_config(job: Job) -> dict[str, Any]:
 def _common_flip_idx(job: Job, count: int) -> list[int] | None:
     """The one `flip_idx` that suits every class with keypoints. Without it Ultralytics flips no image."""
     dataset = job.dataset
-    class_ids = np.unique(dataset.category_ids[dataset.has("keypoints")])
-    classes = [dataset.classes[index] for index in class_ids]
+    class_ids = set(np.unique(dataset.category_ids[dataset.has("keypoints")]).tolist())
+    classes = [each for index, each in enumerate(dataset.classes) if index in class_ids]
     # Version 1 of the native format may have it among the config's other keys.
     of_dataset = dataset.manifest.extras.get("yolo", {}).get(FLIP_IDX)
     stated = [stated_flips(each) or of_dataset for each in classes]

@@ -74,14 +74,14 @@ def test_boxes_of_another_coco_file_that_join_nothing():
 
 
 SHAPE = {"label": "fox", "shape_type": "rectangle", "points": [[1, 1], [9, 9]]}
-SIDES = {"label": "fox", "coordinates": {"x": 9, "y": 9, "width": 2, "height": 2}}
+CREATEML_OBJECT = {"label": "fox", "coordinates": {"x": 9, "y": 9, "width": 2, "height": 2}}
 ONE_IMAGE = {
     "voc": lambda n: (f"{n}.xml", voc_xml(voc_object(), voc_object(), name=n)),
     "yolo": lambda n: (f"{n}.txt", "0 0.5 0.5 0.2 0.2\n" * 2),
     "kitti": lambda n: (f"{n}.txt", "fox 0 0 0 1 1 9 9 0 0 0 0 0 0 0\n" * 2),
     "labelme": lambda n: (f"{n}.json", {"shapes": [SHAPE] * 2}),
     "gemini": lambda n: (f"{n}.json", [{"box_2d": [1, 1, 9, 9], "label": "fox"}] * 2),
-    "createml": lambda n: (f"{n}.json", [{"image": n, "annotations": [SIDES] * 2}]),
+    "createml": lambda n: (f"{n}.json", [{"image": n, "annotations": [CREATEML_OBJECT] * 2}]),
     "labelstudio": lambda n: (f"{n}.json", [task({"result": [region()] * 2}, image=n)]),
     "prodigy": lambda n: (f"{n}.jsonl", json.dumps({"image": n, "spans": [RECT] * 2})),
     "imagefolder": lambda n: (

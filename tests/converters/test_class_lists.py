@@ -25,7 +25,7 @@ def darknet(listed, indices):
 
 def given(listed, indices):
     labelimg("other\n", indices)
-    return {"classes": put("mine.txt", listed)}
+    return {"classes": put("names.txt", listed)}
 
 
 def imagefolder(listed, indices):
@@ -37,7 +37,7 @@ def imagefolder(listed, indices):
 
 def imagefolder_given(listed, indices):
     imagefolder("other\n", indices)
-    return {"classes": put("mine.txt", listed)}
+    return {"classes": put("names.txt", listed)}
 
 
 @pytest.mark.parametrize("source", [labelimg, darknet, given, imagefolder, imagefolder_given])
@@ -86,8 +86,8 @@ def test_labelmes_placeholders_are_no_classes_where_labels_are_names():
     for options in ({}, {"classes": "data/labels.txt"}):
         dataset = annot.read("data", **options)
         assert (dataset.class_names, codes(dataset)["class-placeholder"]) == (("owl", "fox"), 2)
-    mine = put("mine.txt", "_background_\nfox\n")
-    assert annot.read("data", classes=mine).class_names == ("_background_", "fox")
+    names = put("names.txt", "_background_\nfox\n")
+    assert annot.read("data", classes=names).class_names == ("_background_", "fox")
 
 
 ROBOFLOW = [
@@ -118,8 +118,8 @@ def test_a_parent_that_is_labelled_or_predicted_is_a_class():
     put("used.json", coco_json({"category_id": 0}, categories=ROBOFLOW))
     assert annot.read("used.json").class_names == ("animals", "fox", "owl")
     put("truth.json", coco_json({}, categories=ROBOFLOW))
-    put("found.json", [{"image_id": 1, "category_id": 0, "bbox": [1, 1, 9, 9], "score": 0.1}])
-    assert annot.read("found.json", reference="truth.json").labels.to_pylist() == ["animals"]
+    put("predictions.json", [{"image_id": 1, "category_id": 0, "bbox": [1, 1, 9, 9], "score": 0.1}])
+    assert annot.read("predictions.json", reference="truth.json").labels.to_pylist() == ["animals"]
 
 
 def test_dropping_a_parent_that_python_shows_is_a_warning():

@@ -115,11 +115,14 @@ def test_a_results_list_needs_one_split_that_fits():
     for split in ("val", "test"):
         image = {"id": 1, "file_name": f"{split}.jpg", "width": 200, "height": 100}
         put(f"truth/instances_{split}.json", coco_json({}, images=[image]))
-    put("model/found.json", [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.5}])
-    assert "--reference" in errors_of("model/found.json")[0][2]
+    put(
+        "model/predictions.json",
+        [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.5}],
+    )
+    assert "--reference" in errors_of("model/predictions.json")[0][2]
     with pytest.raises(annot.AmbiguityError, match="--split"):
-        annot.read("model/found.json", reference="truth")
-    assert boxes(annot.read("model/found.json", reference="truth", split="test")) == [
+        annot.read("model/predictions.json", reference="truth")
+    assert boxes(annot.read("model/predictions.json", reference="truth", split="test")) == [
         ("test.jpg", "fox", 1, 2, 4, 6)
     ]
 
@@ -127,8 +130,8 @@ def test_a_results_list_needs_one_split_that_fits():
 def test_predictions_take_the_ids_of_their_reference():
     image = {"id": 42, "file_name": "a.jpg", "width": 200, "height": 100}
     put("truth.json", coco_json(images=[image], categories=[{"id": 10, "name": "fox"}]))
-    put("found/a.txt", "0 0.25 0.5 0.3 0.4 0.9\n")
-    annot.convert("found", "out", "coco-results", reference="truth.json")
+    put("predictions/a.txt", "0 0.25 0.5 0.3 0.4 0.9\n")
+    annot.convert("predictions", "out", "coco-results", reference="truth.json")
     assert load("out/results_default.json") == [
         {"image_id": 42, "category_id": 10, "bbox": [20, 30, 60, 40], "score": 0.9}
     ]

@@ -20,9 +20,9 @@ TRAIN_XYXY = [[20, 30, 80, 70], [100, 10, 150, 90]]
 
 def test_pycocotools_scores_our_results_against_our_truth(small):
     annot.write(small, "truth", "coco")
-    annot.write(small.with_annotations(score=[0.9, 0.8, 0.7]), "found", "coco-results")
+    annot.write(small.with_annotations(score=[0.9, 0.8, 0.7]), "predictions", "coco-results")
     truth = COCO("truth/annotations/instances_train.json")
-    evaluator = COCOeval(truth, truth.loadRes("found/results_train.json"), "bbox")
+    evaluator = COCOeval(truth, truth.loadRes("predictions/results_train.json"), "bbox")
     evaluator.evaluate()
     evaluator.accumulate()
     evaluator.summarize()
@@ -62,9 +62,9 @@ def test_supervision(small, format):
         "yolo": lambda: kind.from_yolo("out/images/train", "out/labels/train", "out/data.yaml"),
         "voc": lambda: kind.from_pascal_voc("out/JPEGImages", "out/Annotations"),
     }[format]()
-    found = next(found for path, _, found in loaded if path.endswith("a.jpg"))
-    assert np.allclose(found.xyxy, TRAIN_XYXY, atol=1e-3)
-    assert [loaded.classes[index] for index in found.class_id] == ["fox", "owl"]
+    detections = next(detections for path, _, detections in loaded if path.endswith("a.jpg"))
+    assert np.allclose(detections.xyxy, TRAIN_XYXY, atol=1e-3)
+    assert [loaded.classes[index] for index in detections.class_id] == ["fox", "owl"]
 
 
 @pytest.mark.parametrize("format", ["hf", "imagefolder", "hf-disk"])
@@ -127,8 +127,8 @@ def test_fiftyone(fiftyone, small, format, kind, where):
     annot.write(small.with_annotations(difficult=[True, False, False]), "out", format)
     loaded = fiftyone.Dataset.from_dir(dataset_type=getattr(fiftyone.types, kind), **where)
     sample = next(each for each in loaded if each.filepath.endswith("a.jpg"))
-    found = next(
+    detections = next(
         value for _, value in sample.iter_fields() if isinstance(value, fiftyone.Detections)
     ).detections
-    assert [each.label for each in found] == ["fox", "owl"]
-    assert found[0].bounding_box == pytest.approx([0.1, 0.3, 0.3, 0.4])
+    assert [each.label for each in detections] == ["fox", "owl"]
+    assert detections[0].bounding_box == pytest.approx([0.1, 0.3, 0.3, 0.4])

@@ -109,12 +109,12 @@ def test_the_hub_through_a_stand_in_on_loopback(tmp_path):
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "home"),
         }
-        found, absent = (
+        present, absent = (
             process("convert", "auto", "coco", f"hf://owner/{n}", "-o", n, env=env)
             for n in ("foxes", "none")
         )
         server.shutdown()
-    assert found.returncode == 0, found.stderr
+    assert present.returncode == 0, present.stderr
     assert load("foxes/annotations/instances_train.json")["annotations"][0]["bbox"] == [
         120,
         30,

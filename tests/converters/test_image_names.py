@@ -48,7 +48,10 @@ def test_a_suffix_that_was_doubled_after_labelling():
 
 
 def test_predictions_find_their_images_in_the_reference():
-    put("found/a.txt", "0 0.5 0.5 0.2 0.2 0.9")
-    put("found/a.jpg.txt", "1 0.5 0.5 0.2 0.2 0.9")
-    found = annot.read("found", reference=named(["a.jpg", "a.jpg.jpg"]))
-    assert [box[:2] for box in boxes(found)] == [("a.jpg", "a.jpg"), ("a.jpg.jpg", "a.jpg.jpg")]
+    put("predictions/a.txt", "0 0.5 0.5 0.2 0.2 0.9")
+    put("predictions/a.jpg.txt", "1 0.5 0.5 0.2 0.2 0.9")
+    predictions = annot.read("predictions", reference=named(["a.jpg", "a.jpg.jpg"]))
+    assert [box[:2] for box in boxes(predictions)] == [
+        ("a.jpg", "a.jpg"),
+        ("a.jpg.jpg", "a.jpg.jpg"),
+    ]

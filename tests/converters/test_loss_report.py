@@ -67,7 +67,8 @@ def annotations(draw, kinds, scores):
     if kind in ("polygon", "pieces", "loose polygon"):
         inset = draw(st.sampled_from([0.5, 2])) if kind == "loose polygon" else 0
         fields["polygons"] = [[x + inset, y, x + w, y + 1, x + w / 2, y + h]]
-        fields["polygons"] += [[x + 1, y + 1, x + 2, y + 1, x + 2, y + 2]] * (kind == "pieces")
+        if kind == "pieces":
+            fields["polygons"].append([x + 1, y + 1, x + 2, y + 1, x + 2, y + 2])
     elif kind == "mask":
         left, top = int(abs(x)) % 100, int(abs(y)) % 60
         fields["rle"] = Rle(**rle.rle_from_patch(np.tri(6, 6, dtype=bool), left, top, SIZE))
@@ -126,7 +127,7 @@ def same_points(first, second):
 
 
 def box_differences(old, new, clipped_format):
-    found = Counter()
+    counts = Counter()
     if new.keypoints and not any(new.keypoints):  # pose rows pad a box that has none
         new = replace(new, keypoints=None)
     moved = not np.allclose(old.box.xyxy, new.box.xyxy, rtol=0, atol=0.011)
@@ -135,47 +136,47 @@ def box_differences(old, new, clipped_format):
         before, after = getattr(old, field), getattr(new, field)
         had, has = (value is not None and value is not False for value in (before, after))
         if had and not has and not (bent and field == "rotation"):
-            found[code] += 1
+            counts[code] += 1
         elif has and not had and not (bent and field == "polygons"):
             assert field == "score", f"{field} was made up"
-            found["scores-invented"] += 1
+            counts["scores-invented"] += 1
         elif had and has and field in ("polygons", "rotation"):
             moved |= not same_points(outline(old), outline(new))
-            found["polygons-joined"] += field == "polygons" and len(after) < len(before)
+            counts["polygons-joined"] += field == "polygons" and len(after) < len(before)
         elif had and has and field == "keypoints":
             moved |= not np.allclose(before, after, rtol=0, atol=0.011)
         elif had and has:
             assert before == after
-    found["moved"] += moved
-    found["attributes-dropped"] += "elsewhere" in old.extras and "elsewhere" not in new.extras
-    return found
+    counts["moved"] += moved
+    counts["attributes-dropped"] += "elsewhere" in old.extras and "elsewhere" not in new.extras
+    return counts
 
 
 def differences(old, new, format):
-    found, splits = Counter(), set()
+    counts, splits = Counter(), set()
     assert len(new.class_names) == len(old.class_names)
     renamed = dict(zip(old.class_names, new.class_names))
-    found["class-renamed"] = sum(before != after for before, after in renamed.items())
+    counts["class-renamed"] = sum(before != after for before, after in renamed.items())
     by_content = {sample.file.read_bytes(): sample for sample in new}
     for before in old:
         after = by_content.pop(before.file.read_bytes(), None)
         kept = list(before.annotations)
         if after is None or len(after.annotations) < len(kept):
             kept = [each for each in kept if not each.crowd]
-            found["crowd-dropped"] += len(before.annotations) - len(kept)
+            counts["crowd-dropped"] += len(before.annotations) - len(kept)
         if after is None:
             assert not kept
-            found["empty-left-out" if before.labelled else "unlabelled-left-out"] += 1
+            counts["empty-left-out" if before.labelled else "unlabelled-left-out"] += 1
             continue
         assert (after.width, after.height, after.labelled) == (*SIZE, before.labelled)
-        found["image-renamed"] += before.path != after.path
+        counts["image-renamed"] += before.path != after.path
         splits |= {before.split} if before.split != after.split else set()
         for a, b in zip(kept, after.annotations, strict=True):
             assert (renamed[a.label], a.crowd) == (b.label, b.crowd)
-            found += box_differences(a, b, format == "yolo")
+            counts += box_differences(a, b, format == "yolo")
     assert not by_content
-    found["split-renamed"] = len(splits)
-    return +found
+    counts["split-renamed"] = len(splits)
+    return +counts
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -69,8 +69,8 @@ def test_renamed_and_renumbered_images_are_known_by_their_content(stored):
     expected = pixels_by_name(stored)
     for old, new in (("c", "holiday"), ("b", "c"), ("a", "b")):
         Path(f"voc/{old}.jpg").rename(f"voc/{new}.jpg")
-    found = annot.read("native")
-    assert (pixels_by_name(found), codes(found)) == (expected, {"image-found-again": 3})
+    dataset = annot.read("native")
+    assert (pixels_by_name(dataset), codes(dataset)) == (expected, {"image-found-again": 3})
     shutil.move("voc", "elsewhere")
     assert pixels_by_name(annot.read("native", image_dir="elsewhere")) == expected
 
@@ -94,9 +94,9 @@ def test_labels_follow_an_image_that_was_scaled(images):
     )
     annot.write(source, "native", "annot", images=images)
     picture(annot.read("native")[0].file, (100, 50))
-    found = annot.read("native")
-    fox, bar = found[0].annotations
-    assert (found[0].width, found[0].height, codes(found)) == (100, 50, {"image-resized": 1})
+    dataset = annot.read("native")
+    fox, bar = dataset[0].annotations
+    assert (dataset[0].width, dataset[0].height, codes(dataset)) == (100, 50, {"image-resized": 1})
     assert (fox.box.xyxy, mask_extent(asdict(fox.rle))) == ((10, 15, 40, 35),) * 2
     assert (fox.polygons, fox.keypoints) == (((10, 15, 40, 15, 25, 35),), (20, 25, 2, 0, 0, 0))
     assert (fox.area, fox.rle.width, bar.rotation.width) == (600, 100, pytest.approx(20))
@@ -131,5 +131,5 @@ def test_a_copy_of_the_folder_and_a_link_to_it_have_nothing_to_report(stored):
     Path("far/away").mkdir(parents=True)
     Path("far/away/link").symlink_to(Path("native").absolute())
     for folder in ("copy", "far/away/link"):
-        found = annot.read(folder)
-        assert (found.has_pixels.all(), found.findings) == (True, ())
+        dataset = annot.read(folder)
+        assert (dataset.has_pixels.all(), dataset.findings) == (True, ())

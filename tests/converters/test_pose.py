@@ -52,8 +52,8 @@ def test_left_and_right_in_the_names_give_flip_idx(names, flips):
 
 @pytest.mark.parametrize("stated", [([0, 2, 1], [2, 1, 0]), ([1, 0],), ([0, 1, 3],)])
 def test_a_flip_idx_that_ultralytics_cannot_use_is_a_loss(stated):
-    config, found = config_from(*({"flip_idx": each} for each in stated))
-    assert ("flip_idx" in config, found["flip-idx-dropped"]) == (False, 1)
+    config, counts = config_from(*({"flip_idx": each} for each in stated))
+    assert ("flip_idx" in config, counts["flip-idx-dropped"]) == (False, 1)
 
 
 def test_names_and_skeletons_that_a_format_lacks_are_reported():
@@ -65,7 +65,9 @@ def test_names_and_skeletons_that_a_format_lacks_are_reported():
 def test_merging_keeps_the_names_that_only_a_later_dataset_has():
     category = {"id": 1, "name": "fox", "keypoints": list("abc"), "flip_idx": [2, 1, 0]}
     plain = annot.read(put("plain.json", coco_json({})))
-    posed = annot.read(put("posed.json", coco_json(POINTS, categories=[category])))
-    annot.write(annot.merge(plain, posed), "out", "yolo")
+    with_keypoints = annot.read(
+        put("with_keypoints.json", coco_json(POINTS, categories=[category]))
+    )
+    annot.write(annot.merge(plain, with_keypoints), "out", "yolo")
     config = yaml.safe_load(text("out/data.yaml"))
     assert (config["flip_idx"], config["kpt_names"]) == ([2, 1, 0], {0: list("abc")})

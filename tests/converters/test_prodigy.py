@@ -58,8 +58,8 @@ def test_answers():
         {"image": "input.jpg", "spans": [RECT]},
         {"image": "new.jpg"},
     )
-    found = [(s.labelled, len(s.annotations)) for s in annot.read("data")]
-    assert found == [(True, 1), (True, 0), (False, 0), (False, 0), (True, 1), (False, 0)]
+    states = [(s.labelled, len(s.annotations)) for s in annot.read("data")]
+    assert states == [(True, 1), (True, 0), (False, 0), (False, 0), (True, 1), (False, 0)]
 
 
 def test_the_latest_accepted_answer_wins_unless_an_annotator_is_named():

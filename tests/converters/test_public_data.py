@@ -25,17 +25,17 @@ def test_quirk(shared, name):
         file.stem.removeprefix("instances_"): load(file)
         for file in sorted(Path("coco/annotations").iterdir())
     }
-    found = []
+    images = []
     for split, document in files.items():
         names = {each["id"]: each["name"] for each in document["categories"]}
         for image in document["images"]:
             assert Path("coco/images", split, image["file_name"]).is_file()
             own = [a for a in document["annotations"] if a["image_id"] == image["id"]]
             held = [[names[a["category_id"]], *(round(v, 2) for v in a["bbox"])] for a in own]
-            found.append(
+            images.append(
                 (Path(image["file_name"]).name, image["width"], image["height"], sorted(held))
             )
-    assert sorted(found) == sorted(
+    assert sorted(images) == sorted(
         (i["file"], i["width"], i["height"], sorted(i["boxes"])) for i in expected["images"]
     )
     assert report["boxes_in"] == report["boxes_out"]

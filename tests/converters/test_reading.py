@@ -79,8 +79,8 @@ def test_too_many_pixels():
 def test_nesting_and_line_length(file, content, format, named):
     picture("data/a.jpg")
     put(f"data/{file}", content)
-    ((found, _, message),) = errors_of("data", format)
-    assert (found, named in message) == (file, True), message
+    ((reported, _, message),) = errors_of("data", format)
+    assert (reported, named in message) == (file, True), message
 
 
 def test_a_jsonl_line_past_the_limit(monkeypatch):

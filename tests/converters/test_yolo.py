@@ -105,14 +105,14 @@ def test_a_config_can_point_elsewhere_and_is_never_run():
     dataset_with("0 0.25 0.5 0.3 0.4")
     Path("data/data.yaml").unlink()
     put(
-        "configs/mine.yaml",
+        "configs/foxes.yaml",
         "path: ../data\ntrain: images\\train\nnames: [fox]\ndownload: open('ran', 'w')",
     )
-    annot.convert("configs/mine.yaml", "out", "yolo")
+    annot.convert("configs/foxes.yaml", "out", "yolo")
     assert (boxes(annot.read("out")), annot.read("out").splits) == (FOX, ["train"])
     assert "download" not in text("out/data.yaml")
-    put("configs/mine.yaml", "names: !!python/object/apply:os.mkdir [ran]")
-    assert errors_of("configs/mine.yaml")[0][:2] == ("mine.yaml", 1)
+    put("configs/foxes.yaml", "names: !!python/object/apply:os.mkdir [ran]")
+    assert errors_of("configs/foxes.yaml")[0][:2] == ("foxes.yaml", 1)
     assert not Path("ran").exists()
 
 
