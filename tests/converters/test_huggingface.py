@@ -46,7 +46,7 @@ def test_every_stored_form(column, as_lists):
         assert annot.to_hf(dataset)["validation"][0]["label_source"] == "model"
 
 
-def test_the_box_format_is_told_from_the_bounds_or_asked_for():
+def test_the_box_format_is_inferred_from_the_bounds_or_asked_for():
     assert boxes(annot.from_hf(made_by_datasets(bbox=(120, 30, 180, 70)))) == FOX
     with pytest.raises(annot.AmbiguityError, match="--box-format"):
         annot.from_hf(made_by_datasets(bbox=(10, 10, 40, 40)))
@@ -109,12 +109,12 @@ def test_the_hub_through_a_stand_in_on_loopback(tmp_path):
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "home"),
         }
-        found, absent = (
+        present, absent = (
             process("convert", "auto", "coco", f"hf://owner/{n}", "-o", n, env=env)
             for n in ("foxes", "none")
         )
         server.shutdown()
-    assert found.returncode == 0, found.stderr
+    assert present.returncode == 0, present.stderr
     assert load("foxes/annotations/instances_train.json")["annotations"][0]["bbox"] == [
         120,
         30,

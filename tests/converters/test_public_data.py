@@ -25,17 +25,17 @@ def test_quirk(shared, name):
         file.stem.removeprefix("instances_"): load(file)
         for file in sorted(Path("coco/annotations").iterdir())
     }
-    found = []
+    images = []
     for split, document in files.items():
         names = {each["id"]: each["name"] for each in document["categories"]}
         for image in document["images"]:
             assert Path("coco/images", split, image["file_name"]).is_file()
             own = [a for a in document["annotations"] if a["image_id"] == image["id"]]
             held = [[names[a["category_id"]], *(round(v, 2) for v in a["bbox"])] for a in own]
-            found.append(
+            images.append(
                 (Path(image["file_name"]).name, image["width"], image["height"], sorted(held))
             )
-    assert sorted(found) == sorted(
+    assert sorted(images) == sorted(
         (i["file"], i["width"], i["height"], sorted(i["boxes"])) for i in expected["images"]
     )
     assert report["boxes_in"] == report["boxes_out"]
@@ -104,7 +104,7 @@ def test_bccd_converts_with_no_flags(shared):
     assert report["splits"] == {"train": 205, "val": 87, "test": 72}
 
 
-def test_darknet_names_the_images_that_its_list_has_in_vain(shared):
+def test_darknet_names_the_images_of_its_list_that_are_missing(shared):
     assert codes(annot.read(shared / "data/darknet-yolomark"))["listed-not-found"] == 3
 
 
