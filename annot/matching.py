@@ -1,4 +1,4 @@
-"""Finding the boxes that overlap, and pairing them off, for all images at once."""
+"""Finding the boxes that overlap, and matching them one to one, for all images at once."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,9 +11,15 @@ from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, box_areas, box
 from annot.schema.dataset import Dataset
 
 MATCH_IOU = 0.5
+"""The IoU from which two boxes are of the same object."""
 BACKGROUND_IOU = 0.1
-# Work is done in pieces of this size, which keeps it in the cache and its memory small.
-_PAIRS, _BOXES = 100_000, 30_000
+"""The IoU below which two boxes have nothing to do with each other."""
+# Work is done in chunks, which keeps it in the cache and its memory small.
+_PAIRS_PER_CHUNK = 100_000
+_BOXES_PER_CHUNK = 30_000
+# Added to xyxy, this gives a box without area enough of one to overlap a rounded copy of itself.
+_PADDING = 5 * DECIMAL_ROUNDING * np.array([-1, -1, 1, 1])
+_EPSILON = 1e-12
 
 
 class Boxes(NamedTuple):
@@ -26,73 +32,79 @@ class Boxes(NamedTuple):
         return cls(dataset.boxes(BoxFormat.XYXY), dataset.image_ids, dataset.category_ids)
 
     def only(self, rows: Ints | slice) -> "Boxes":
+        # Indexed through the transpose, because the corners are stored column by column.
         return Boxes(self.xyxy.T[:, rows].T, self.images[rows], self.classes[rows])
 
 
 class Overlaps(NamedTuple):
-    """Pairs of rows from two sides and their IoU, in the order of `mine`."""
+    """Pairs of boxes, as their rows in two sets of boxes, with their IoU. Sorted by `first`."""
 
-    mine: Ints
-    theirs: Ints
+    first: Ints
+    second: Ints
     ious: Floats
 
     def only(self, rows: Mask | Ints) -> "Overlaps":
-        return Overlaps(self.mine[rows], self.theirs[rows], self.ious[rows])
+        return Overlaps(self.first[rows], self.second[rows], self.ious[rows])
 
-    def best_of_mine(self, among: Mask) -> Ints:
-        """For each of my boxes, the first of these pairs with its highest IoU."""
+    def best_per_first(self, among: Mask) -> Ints:
+        """For each box of the first set, its pair with the highest IoU. A tie goes to the earlier."""
         rows = np.flatnonzero(among)
-        starts = np.flatnonzero(np.diff(self.mine[rows], prepend=-1))
+        starts = np.flatnonzero(np.diff(self.first[rows], prepend=-1))
         highest = np.maximum.reduceat(self.ious[rows], starts)
         rows = rows[self.ious[rows] == highest.repeat(np.diff(starts, append=len(rows)))]
-        return np.asarray(rows[np.diff(self.mine[rows], prepend=-1) != 0])
+        return np.asarray(rows[np.diff(self.first[rows], prepend=-1) != 0])
 
-    def greedy(self, ranked: Ints) -> Ints:
-        """The pairs that win if they choose in this order, and no box is in two."""
-        mine, theirs = self.mine[ranked], self.theirs[ranked]
-        taken = [np.zeros(side.max(initial=0) + 1, bool) for side in (mine, theirs)]
-        won = [ranked[:0]]
-        while len(ranked):  # each round, every pair that is the first of both its boxes
-            first = firsts(mine) & firsts(theirs)
-            won.append(ranked[first])
-            taken[0][mine[first]] = taken[1][theirs[first]] = True
-            left = ~taken[0][mine] & ~taken[1][theirs]
-            ranked, mine, theirs = ranked[left], mine[left], theirs[left]
-        return np.sort(np.concatenate(won))
+    def match_greedily(self, ranked: Ints) -> Ints:
+        """The pairs that are kept if each is taken in this order, unless one of its boxes is used."""
+        first, second = self.first[ranked], self.second[ranked]
+        first_used = np.zeros(first.max(initial=0) + 1, bool)
+        second_used = np.zeros(second.max(initial=0) + 1, bool)
+        matches = [ranked[:0]]
+        # Each round takes every pair that ranks highest for both of its boxes.
+        while len(ranked):
+            best = firsts(first) & firsts(second)
+            matches.append(ranked[best])
+            first_used[first[best]] = second_used[second[best]] = True
+            left = ~first_used[first] & ~second_used[second]
+            ranked, first, second = ranked[left], first[left], second[left]
+        return np.sort(np.concatenate(matches))
 
 
-def overlaps(mine: Boxes, theirs: Boxes, crowd: Mask | None = None) -> Overlaps:
-    """The pairs within an image from `BACKGROUND_IOU` up. `theirs` must be in image order.
+def find_overlaps(first: Boxes, second: Boxes, crowd: Mask | None = None) -> Overlaps:
+    """The pairs within an image from `BACKGROUND_IOU` up. `second` must be in image order.
 
-    As in COCO, what counts against one of their `crowd` boxes is the share of mine that is in it.
+    `crowd` marks boxes of `second`. As in COCO, a box's IoU with one of those is the share of the
+    box that lies inside it.
     """
-    owned = np.bincount(theirs.images, minlength=mine.images.max(initial=0) + 1)
-    starts, counts = (owned.cumsum() - owned)[mine.images], owned[mine.images]
-    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = mine.xyxy.T, theirs.xyxy.T
-    my_areas, their_areas = box_areas(mine.xyxy), box_areas(theirs.xyxy)
+    per_image = np.bincount(second.images, minlength=first.images.max(initial=0) + 1)
+    # For each box of `first`, the range of the boxes of `second` that are on its image.
+    starts = (per_image.cumsum() - per_image)[first.images]
+    counts = per_image[first.images]
+    ax1, ay1, ax2, ay2 = first.xyxy.T
+    bx1, by1, bx2, by2 = second.xyxy.T
+    first_areas, second_areas = box_areas(first.xyxy), box_areas(second.xyxy)
 
-    def among(rows: Ints) -> tuple[Ints, Ints, Floats]:
+    def in_chunk(rows: Ints) -> Overlaps:
         a, b = rows.repeat(counts[rows]), spans(starts[rows], counts[rows])
         widths = np.minimum(ax2[a], bx2[b]) - np.maximum(ax1[a], bx1[b])
-        across = np.flatnonzero(widths > 0)
-        a, b = a[across], b[across]
-        shared = widths[across] * (np.minimum(ay2[a], by2[b]) - np.maximum(ay1[a], by1[b])).clip(
-            min=0
-        )
-        beyond = their_areas[b] - shared
-        union = my_areas[a] + (beyond if crowd is None else np.where(crowd[b], 0, beyond))
-        ious = shared / np.maximum(union, 1e-12)
-        keep = np.flatnonzero(ious >= BACKGROUND_IOU)
-        return a[keep], b[keep], ious[keep]
+        overlap_in_x = np.flatnonzero(widths > 0)
+        a, b = a[overlap_in_x], b[overlap_in_x]
+        heights = np.minimum(ay2[a], by2[b]) - np.maximum(ay1[a], by1[b])
+        intersection = widths[overlap_in_x] * heights.clip(min=0)
+        only_in_second = second_areas[b] - intersection
+        if crowd is not None:
+            only_in_second = np.where(crowd[b], 0, only_in_second)
+        ious = intersection / np.maximum(first_areas[a] + only_in_second, _EPSILON)
+        return Overlaps(a, b, ious).only(np.flatnonzero(ious >= BACKGROUND_IOU))
 
-    cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS)) + 1
-    found = in_threads(among, np.split(np.arange(len(counts)), cuts))
-    return Overlaps(*map(np.concatenate, zip(*found)))
+    cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_PER_CHUNK)) + 1
+    chunks = in_threads(in_chunk, np.split(np.arange(len(counts)), cuts))
+    return Overlaps(*map(np.concatenate, zip(*chunks)))
 
 
-def dataset_overlaps(mine: Dataset, theirs: Dataset) -> Overlaps:
+def dataset_overlaps(first: Dataset, second: Dataset) -> Overlaps:
     """For two datasets with the same images."""
-    return overlaps(Boxes.of(mine), Boxes.of(theirs), theirs.has("crowd"))
+    return find_overlaps(Boxes.of(first), Boxes.of(second), second.has("crowd"))
 
 
 def same_objects(first: Boxes, second: Boxes) -> Overlaps:
@@ -100,29 +112,30 @@ def same_objects(first: Boxes, second: Boxes) -> Overlaps:
 
     The boxes of an image must follow each other in `first`, and `second` be in image order.
     """
-    starts = np.flatnonzero(np.diff(first.images, prepend=-1))
-    cuts = starts[np.flatnonzero(np.diff(starts // _BOXES)) + 1].tolist()
+    image_starts = np.flatnonzero(np.diff(first.images, prepend=-1))
+    cuts = image_starts[np.flatnonzero(np.diff(image_starts // _BOXES_PER_CHUNK)) + 1].tolist()
 
-    def part(span: tuple[int, int]) -> tuple[Ints, Ints, Floats]:
-        own = first.only(slice(*span))
-        images, numbers = np.unique(own.images, return_inverse=True)
+    def in_chunk(bounds: tuple[int, int]) -> Overlaps:
+        start, stop = bounds
+        chunk = first.only(slice(start, stop))
+        # Both sets number the chunk's images from 0.
+        images, renumbered = np.unique(chunk.images, return_inverse=True)
         low, high = np.searchsorted(second.images, [images, images + 1])
         rows = spans(low, high - low)
-        other = second.only(rows)._replace(images=np.arange(len(images)).repeat(high - low))
-        mine, theirs, ious = _same_objects(own._replace(images=numbers), other)
-        return mine + span[0], rows[theirs], ious
+        others = second.only(rows)._replace(images=np.arange(len(images)).repeat(high - low))
+        matches = _match_boxes(chunk._replace(images=renumbered), others)
+        return Overlaps(matches.first + start, rows[matches.second], matches.ious)
 
-    found = in_threads(part, pairwise([0, *cuts, len(first.images)]))
-    return Overlaps(*map(np.concatenate, zip(*found)))
+    chunks = in_threads(in_chunk, pairwise([0, *cuts, len(first.images)]))
+    return Overlaps(*map(np.concatenate, zip(*chunks)))
 
 
-def _same_objects(first: Boxes, second: Boxes) -> Overlaps:
-    # Widened, boxes without area overlap too.
-    margin = 5 * DECIMAL_ROUNDING * np.array([-1, -1, 1, 1])
-    wide = [side._replace(xyxy=side.xyxy + margin) for side in (first, second)]
-    mine, theirs, _ = overlaps(wide[0], wide[1])
-    a, b = first.only(mine).xyxy, second.only(theirs).xyxy
+def _match_boxes(first: Boxes, second: Boxes) -> Overlaps:
+    pairs = find_overlaps(
+        first._replace(xyxy=first.xyxy + _PADDING), second._replace(xyxy=second.xyxy + _PADDING)
+    )
+    a, b = first.only(pairs.first).xyxy, second.only(pairs.second).xyxy
     ious = np.where(same_box(a, b, DECIMAL_ROUNDING), 1, box_iou(a, b))
-    pairs = Overlaps(mine, theirs, ious).only(ious >= MATCH_IOU)
-    relabelled = first.classes[pairs.mine] != second.classes[pairs.theirs]
-    return pairs.only(pairs.greedy(np.lexsort((-pairs.ious, relabelled))))
+    pairs = pairs._replace(ious=ious).only(ious >= MATCH_IOU)
+    relabelled = first.classes[pairs.first] != second.classes[pairs.second]
+    return pairs.only(pairs.match_greedily(np.lexsort((-pairs.ious, relabelled))))

@@ -1,36 +1,37 @@
-"""An audit of a dataset's labels: its suspects, and the images to look at again."""
+"""Auditing a dataset's labels, with a model's predictions or by cross-validation."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
 
-import numpy as np
-
-from annot.arrays import Floats, Mask
-from annot.auditing.suspects import Suspect, find_suspects
+from annot.arrays import Mask
+from annot.auditing.options import AuditOptions
+from annot.auditing.result import Audit
 from annot.converters.joining.partners import image_partners
-from annot.converters.options import Data, ReadOptions
-from annot.errors import DataError, UsageError
-from annot.evaluation.advice import weakness
-from annot.evaluation.inputs import load_sides
+from annot.converters.options import Data, ReadOptions, WriteOptions
+from annot.converters.reading.inputs import inputs_of
+from annot.converters.registry import get_format
+from annot.converters.writing.api import write_with
+from annot.errors import DataError, UsageError, require_extra
+from annot.evaluation.advice import weak_model_message
+from annot.evaluation.inputs import load_sides, load_truth
 from annot.evaluation.pairing import Pair, pair
 from annot.evaluation.result import Evaluation
-from annot.findings import Finding, counted
+from annot.findings import Finding
 from annot.logs import log_findings
-from annot.notebook import titled_table
 from annot.notes import Note, Notes
+from annot.output.staging import claimed
 from annot.runs import Run
-from annot.schema import extras
+from annot.runtime.progress import is_first_rank
 from annot.schema.authors import trained_on
 from annot.schema.dataset import Dataset
+from annot.trainers.settings import TrainSettings
 
-LIKELY = 0.2
-"""The score from which a suspect is listed and queued."""
-
-_LEARNT = "a model learns their faults and then agrees with them. --folds avoids that"
-_TRAINED_ON = Note("trained-on", "image", f"used in training: {_LEARNT}")
+_WHY_UNFAIR = "a model learns their faults and then agrees with them. --folds avoids that"
+_TRAINED_ON = Note("trained-on", "image", f"used in training: {_WHY_UNFAIR}")
 _PERHAPS_TRAINED_ON = Note(
-    "trained-on", "image", f"of the train split, perhaps used in training: {_LEARNT}"
+    "trained-on", "image", f"of the train split, perhaps used in training: {_WHY_UNFAIR}"
 )
 _LEFT_OUT = Note(
     "training-left-out",
@@ -39,148 +40,137 @@ _LEFT_OUT = Note(
 )
 
 
-@dataclass(frozen=True, repr=False)
-class Audit:
-    paired: Pair
-    least_score: float = LIKELY
-
-    @cached_property
-    def _all(self) -> list[Suspect]:
-        return find_suspects(self.paired)
-
-    @cached_property
-    def _images(self) -> dict[str, list[Any]]:
-        return dict(self.paired.truth.images.select(["path", "split", "label_file"]).to_pydict())
-
-    @property
-    def suspects(self) -> list[Suspect]:
-        return [each for each in self._all if each.score >= self.least_score]
-
-    @property
-    def image_scores(self) -> Floats:
-        """For each image of `paired.truth`, the score of its likeliest fault."""
-        scores = np.zeros(len(self.paired.truth))
-        np.maximum.at(
-            scores, [each.image for each in self._all], [each.score for each in self._all]
-        )
-        return scores
-
-    def describe(self, suspect: Suspect) -> dict[str, Any]:
-        """The suspect with its image, the label as it is, and the proposed fix. Boxes are xyxy."""
-        truth, predictions = self.paired.truth, self.paired.predictions
-        image = {name: column[suspect.image] for name, column in self._images.items()}
-        label = None if suspect.box is None else truth.describe_box(suspect.box)
-        proposal = None if suspect.proposal is None else predictions.describe_box(suspect.proposal)
-        if label and proposal:  # a fix changes only what is in doubt
-            proposal = (
-                label | {"label": proposal["label"]}
-                if label["label"] != proposal["label"]
-                else proposal
-            )
-        return {
-            "fault": suspect.fault.value,
-            "score": round(suspect.score, 4),
-            "image": image["path"],
-            "split": image["split"],
-            "file": image["label_file"],
-            "line": None if suspect.box is None else truth.annotations["line"][suspect.box].as_py(),
-            "box": label,
-            "fix": proposal,
-        }
-
-    def queue(self, format: str | None = None) -> Dataset:
-        """The suspect images, likeliest first, with their labels as they are.
-
-        For Prodigy and Label Studio, each task also says what is in doubt.
-        """
-        doubts: dict[int, list[str]] = {}
-        for each in self.suspects:
-            doubts.setdefault(each.image, []).append(in_words(self.describe(each)))
-        dataset = self.paired.truth.select_images(list(doubts))
-        field = {"prodigy": "meta", "labelstudio": "data"}.get(format or "")
-        if format is None or field is None:
-            return dataset
-        rows = list(map(extras.unpack, dataset.images["extras"].to_pylist()))
-        for row, lines in zip(rows, doubts.values()):
-            own = row.setdefault(format, {})
-            own[field] = {**(own.get(field) or {}), "audit": "; ".join(lines)}
-        return dataset.with_images(extras=list(map(extras.pack, rows)))
-
-    def to_dict(self) -> dict[str, Any]:
-        findings = [finding.to_dict() for finding in self.paired.findings]
-        return {
-            "images": len(self.paired.truth),
-            "suspects": list(map(self.describe, self.suspects)),
-            "next_score": next(
-                (round(e.score, 4) for e in self._all if e.score < self.least_score), None
-            ),
-            "findings": findings,
-        }
-
-    def __repr__(self) -> str:
-        return f"<Audit of {counted(len(self.paired.truth), 'image')}: {counted(len(self.suspects), 'suspect')}>"
-
-    def _repr_html_(self) -> str:
-        rows = [
-            {key: each[key] for key in ("score", "image", "fault")} | {"fix": in_words(each)}
-            for each in map(self.describe, self.suspects)
-        ]
-        return titled_table(repr(self), rows)
-
-
-def in_words(described: dict[str, Any]) -> str:
-    def shown(box: dict[str, Any]) -> str:
-        return "{} at {:.0f},{:.0f},{:.0f},{:.0f}".format(box["label"], *box["xyxy"])
-
-    box, fix = described["box"], described["fix"]
-    if box is None or fix is None:
-        return f"add {shown(fix)}" if fix else f"remove {shown(box)}"
-    if box["label"] != fix["label"]:
-        return f"relabel {shown(box)} as {fix['label']}"
-    return f"move {shown(box)} to {shown(fix).rpartition(' ')[2]}"
-
-
 def audit(
     data: Data | Run,
-    predictions: Data | None = None,
+    predictions: Data | Run | None = None,
     *,
-    least_score: float = LIKELY,
-    include_training: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    to: str | None = None,
+    options: AuditOptions = AuditOptions(),
+    training: TrainSettings = TrainSettings(),
     reading: ReadOptions = ReadOptions(),
+    writing: WriteOptions = WriteOptions(),
 ) -> Audit:
     """Rank likely faults in the labels, from predictions on images that the model did not train on.
 
-    For a run those are its val and test splits. `annot.cross_validate` gives them for all images.
-    A model agrees with the faults that it has learnt, so the images that it trained on are left
-    out, unless `include_training` is set.
+    For a run those are its val and test splits. With `folds`, every image is predicted by
+    cross-validation, to which the training options apply. A model agrees with the faults that it
+    has learnt, so the images that it trained on are left out, unless `include_training` is set.
+
+    If there are suspects, their images are written to the folder `out`, to be labelled again: in
+    the format `to`, else in that of the data.
     """
-    truth, found = load_sides(data, predictions, reading)
-    if found is None:
+    _check_call(predictions, out, to, options, training)
+    queue_folder = None if out is None else Path(out)
+    predictions_folder = options.save_predictions
+    if not is_first_rank():
+        queue_folder = predictions_folder = None
+    with ExitStack() as claims:
+        # The folders are claimed first, so that a refusal comes before the training.
+        for folder in filter(None, (queue_folder, predictions_folder)):
+            inputs = _input_paths(data, predictions, training.model, *reading.paths())
+            claims.enter_context(claimed(folder, writing.force, inputs))
+        if options.folds is None:
+            result = _audit_predictions(data, predictions, options, reading)
+        else:
+            truth, fold_predictions = _cross_validate(data, options.folds, training, reading)
+            if predictions_folder:
+                labels_only = WriteOptions(images="none")
+                write_with(fold_predictions, predictions_folder, "annot", labels_only)
+            result = _audit_predictions(truth, fold_predictions, options, ReadOptions())
+            result.fold_predictions = fold_predictions
+        if queue_folder and result.suspects:
+            format = to or result.paired.truth.format or "coco"
+            queue = result.queue(format).with_findings(())
+            result.queue_report = write_with(queue, queue_folder, format, writing)
+    return result
+
+
+def _check_call(
+    predictions: Data | Run | None,
+    out: str | os.PathLike[str] | None,
+    to: str | None,
+    options: AuditOptions,
+    training: TrainSettings,
+) -> None:
+    if options.folds is None:
+        conflicting = bool(training.given or options.save_predictions)
+    else:
+        conflicting = predictions is not None
+    if conflicting:
+        raise UsageError("Give either predictions, or --folds with its training flags.")
+    if out is not None and options.save_predictions:
+        queue, saved = Path(out).resolve(), options.save_predictions.resolve()
+        if queue.is_relative_to(saved) or saved.is_relative_to(queue):
+            raise UsageError("-o and --save-predictions need separate folders.")
+    if to is not None:
+        get_format(to)  # raises for a format that does not exist
+    if options.folds is not None:
+        require_extra("train")
+
+
+def _input_paths(*sources: Data | Run | None) -> Iterator[str]:
+    for source in sources:
+        if isinstance(source, Dataset):
+            yield from inputs_of(source)
+        elif isinstance(source, Run):
+            yield source.run
+        elif source is not None:
+            yield os.fspath(source)
+
+
+def _cross_validate(
+    data: Data | Run, folds: int, training: TrainSettings, reading: ReadOptions
+) -> tuple[Dataset, Dataset]:
+    """The labels, and predictions for them."""
+    from annot.trainers.training.cross_validation import cross_validate
+
+    whole, used = load_truth(data, reading)
+    truth = whole.select_images(used)
+    if reading.split is not None:
+        truth = truth.select_split(reading.split)
+    return truth, cross_validate(truth, folds, settings=training)
+
+
+def _audit_predictions(
+    data: Data | Run, predictions: Data | Run | None, options: AuditOptions, reading: ReadOptions
+) -> Audit:
+    truth, predictions = load_sides(data, predictions, reading)
+    if predictions is None:
         raise UsageError("Give a run, or predictions for the data, or --folds to make them.")
-    paired = pair(truth, found, reading.split, predicted_only=True)
+    paired = pair(truth, predictions, reading.split, predicted_only=True)
+    paired = _exclude_training_images(paired, predictions, options.include_training)
+    evaluation = Evaluation(paired)
+    if evaluation.too_weak:
+        paired = paired.with_more_findings(
+            [Finding("weak-model", "warning", weak_model_message(evaluation))]
+        )
+    log_findings(each for each in paired.findings if each not in predictions.findings)
+    return Audit(paired, options.min_score)
+
+
+def _exclude_training_images(paired: Pair, predictions: Dataset, include_training: bool) -> Pair:
+    """They stay, with a warning, if they are asked for or if there may be no others."""
     # Where annot made the predictions, it knows what the model saw. Else the split has to tell.
-    notes, known = Notes(), any(map(found.manifest.last, ("predict", "cross_validate")))
-    seen = _marked_images(paired.truth, found) if known else paired.truth.in_split("train")
-    if seen.all() and known and not include_training:
+    made_by_annot = any(map(predictions.manifest.last, ("predict", "cross_validate")))
+    truth = paired.truth
+    seen = _marked_as_trained_on(truth, predictions) if made_by_annot else truth.in_split("train")
+    if seen.all() and made_by_annot and not include_training:
         raise DataError(
             "The model was trained on all of these images, and agrees with the faults that it has "
             "learnt. Audit them with --folds 3, or pass --include-training."
         )
+    notes = Notes()
     if include_training or seen.all():
-        notes.add_images(_TRAINED_ON if known else _PERHAPS_TRAINED_ON, paired.truth, seen)
+        notes.add_images(_TRAINED_ON if made_by_annot else _PERHAPS_TRAINED_ON, truth, seen)
     else:
-        notes.add_images(_LEFT_OUT, paired.truth, seen)
+        notes.add_images(_LEFT_OUT, truth, seen)
         paired = paired._replace(
-            truth=paired.truth.select_images(~seen),
-            predictions=paired.predictions.select_images(~seen),
+            truth=truth.select_images(~seen), predictions=paired.predictions.select_images(~seen)
         )
-    findings = [*paired.findings, *notes.findings()]
-    if (evaluation := Evaluation(paired)).too_weak:
-        findings.append(Finding("weak-model", "warning", weakness(evaluation)))
-    log_findings(each for each in findings if each not in found.findings)
-    return Audit(paired._replace(findings=tuple(findings)), least_score)
+    return paired.with_more_findings(notes.findings())
 
 
-def _marked_images(truth: Dataset, predictions: Dataset) -> Mask:
+def _marked_as_trained_on(truth: Dataset, predictions: Dataset) -> Mask:
     rows = image_partners(truth, predictions)
     return (rows >= 0) & trained_on(predictions)[rows]

@@ -1,29 +1,57 @@
-"""Likely faults in the labels, from where a model disagrees with them more than it usually does.
+"""Likely faults in the labels: where a model disagrees with them more than is normal for it.
 
-How far to trust the model is learnt from the data itself: how often predictions of some score,
-size and class agree with a label, and how often labels of some size and class are found.
+The evidence for a fault is in log odds, so that its parts add up. The weights below are tuned, and
+the score that comes out orders the suspects but is not a calibrated probability.
 """
 
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from annot.arrays import Floats, Ints
-from annot.auditing.logistic import fitted_log_odds, sigmoid
+from annot.arrays import Floats, Ints, Mask
+from annot.auditing.trust import (
+    TIGHT_IOU,
+    log_odds_of_a_label,
+    log_odds_of_detection,
+    log_odds_of_tight_fit,
+    max_per_row,
+    sigmoid,
+)
 from annot.evaluation.pairing import Pair
 from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import Verdict
-from annot.matching import MATCH_IOU, dataset_overlaps
-from annot.schema.box_formats import BoxFormat, box_areas
-from annot.schema.dataset import Dataset
+from annot.matching import MATCH_IOU
 
-_SCORE_FLOOR = 0.05
+# Predictions with a lower score are no evidence of anything.
+_MIN_PREDICTION_SCORE = 0.05
 # The log odds that any one box has a fault, before the evidence.
-_PRIOR = -3.5
+_PRIOR_LOG_ODDS = -3.5
+# A candidate with less evidence would score under 0.005, and is dropped.
+_MIN_EVIDENCE = -2
+
+# A prediction counts in full once it has this probability of being right, and less below it.
+_FULL_BELIEF = 0.25
+# A true box counts as detected if its prediction counts for more than this.
+_DETECTED_SUPPORT = 0.5
+# Keeps the logarithm finite for a true box with full support.
+_SUPPORT_MARGIN = 0.02
+# How strongly a true box is cleared by its own prediction, and by another one that lies on it.
+_SUPPORT_WEIGHT = 2
+_OVERLAP_WEIGHT = 2
+# Where a prediction contradicts a label, it matters only this much how easy the object is to detect.
+_DETECTION_WEIGHT = 0.5
+
 # Added to the evidence for each kind: a model errs on class rarely, and draws loosely often.
-_WRONG_CLASS, _MOVED, _LOOSE = 2.0, 0.5, -1.5
+_WRONG_CLASS_BIAS = 2.0
+_MISPLACED_BIAS = 0.5
+_LOOSE_BIAS = -1.5
+# The evidence for a loose box grows by this slope as its IoU falls, and is unchanged at this IoU.
+_LOOSE_SLOPE = 10
+_LOOSE_IOU = 0.6
 
 
 class Fault(StrEnum):
@@ -45,133 +73,130 @@ class Suspect:
     proposal: int | None
 
 
-def _log_size(dataset: Dataset) -> Floats:
-    """0 for a box of a tenth of the image's side."""
-    shares = (
-        box_areas(dataset.boxes(BoxFormat.XYXY))
-        / np.nan_to_num(dataset.sizes_wh.prod(axis=1), nan=640 * 480)[dataset.image_ids]
-    )
-    return np.asarray(np.log(np.sqrt(shares).clip(0.005, 1) / 0.1))
-
-
-def _highest(rows: Ints, values: Floats, count: int) -> Floats:
-    result = np.zeros(count)
-    np.maximum.at(result, rows, values)
-    return result
-
-
-def _trust_in_predictions(evaluation: Evaluation) -> Floats:
-    """The log odds that a prediction like this one has a label."""
-    predictions = evaluation.paired.predictions
-    scores = predictions.scores
-    rivals = dataset_overlaps(predictions, predictions)
-    ahead = scores[rivals.theirs] > scores[rivals.mine]
-    outdone = _highest(rivals.mine[ahead], rivals.ious[ahead], len(scores))
-    clipped = scores.clip(1e-3, 1 - 1e-4)
-    features = [np.log(clipped / (1 - clipped)), _log_size(predictions), 4 * outdone]
-    hits = evaluation.predicted.verdicts == Verdict.CORRECT
-    return fitted_log_odds(features, [0, 0.8, 0, -0.7], predictions.category_ids, hits)
-
-
-def _trust_in_finding(evaluation: Evaluation, found: Floats) -> Floats:
-    """The log odds that the model finds a true box like this one."""
-    truth = evaluation.paired.truth
-    neighbours = dataset_overlaps(truth, truth)
-    apart = neighbours.mine != neighbours.theirs
-    covered = _highest(neighbours.mine[apart], neighbours.ious[apart], len(found))
-    crowding = np.log(np.diff(truth.offsets)[truth.image_ids] / 4)
-    hard = truth.has("difficult").astype(np.float64)
-    return fitted_log_odds(
-        [_log_size(truth), 4 * covered, crowding, hard],
-        [2, 0.7, 0, 0, -1],
-        truth.category_ids,
-        found > 0.5,
-    )
+class _Candidate(NamedTuple):
+    fault: Fault
+    evidence: float
+    box: int | None
+    proposal: int | None
 
 
 def find_suspects(paired: Pair) -> list[Suspect]:
     """The likeliest first, with at most one for any true box or prediction."""
-    confident = np.flatnonzero(keep := paired.predictions.scores >= _SCORE_FLOOR)
-    evaluation = Evaluation(
-        paired._replace(predictions=paired.predictions.select_annotations(keep)), 0
-    )
-    truth, predictions, overlaps = paired.truth, evaluation.paired.predictions, evaluation.overlaps
-    mine, theirs, ious = overlaps
-    trust = _trust_in_predictions(evaluation)
-    belief, count = sigmoid(trust), len(truth.annotations)
-    same = predictions.category_ids[mine] == truth.category_ids[theirs]
-    verdicts, partners = evaluation.predicted.verdicts, evaluation.predicted.partners
-    correct, single = verdicts == Verdict.CORRECT, ~truth.has("crowd")
-
-    # How well each true box is borne out: by a believable prediction that lies close on it.
-    own = correct[mine] & (partners[mine] == theirs)
-    support = _highest(theirs[own], np.minimum(1, 4 * belief[mine[own]]), count)
-    findable = _trust_in_finding(evaluation, support)
-    unsupported = np.log((1.02 - support) / 1.02)
-    free = ~correct[mine] & (verdicts[mine] != Verdict.IGNORED) & single[theirs]
-    joint = trust[mine] + findable[theirs] / 2 + 2 * unsupported[theirs]
-    touched = _highest(
-        theirs[free], (np.minimum(1, 2 * ious) * np.minimum(1, 4 * belief[mine]))[free], count
-    )
-    near = _highest(mine[single[theirs]], ious[single[theirs]], len(trust))
-    idle = np.flatnonzero(~correct & (verdicts != Verdict.IGNORED) & (near < MATCH_IOU))
-    alone = np.flatnonzero(single & (support < 1))
-    relabelled, moved = free & ~same & (ious >= MATCH_IOU), free & same & (ious < MATCH_IOU)
-
+    usable = paired.predictions.scores >= _MIN_PREDICTION_SCORE
+    original_rows = np.flatnonzero(usable)
+    predictions = paired.predictions.select_annotations(usable)
+    evidence = _Evidence(Evaluation(paired._replace(predictions=predictions)))
     candidates = [
-        (
-            Fault.OVERLOOKED,
-            trust[idle] - near[idle],
-            np.full(len(idle), -1),
-            idle,
-        ),
-        (
-            Fault.NOTHING,
-            (findable + 2 * unsupported - 2 * touched)[alone],
-            alone,
-            np.full(len(alone), -1),
-        ),
-        (
-            Fault.WRONG_CLASS,
-            joint[relabelled] + _WRONG_CLASS,
-            theirs[relabelled],
-            mine[relabelled],
-        ),
-        (Fault.BAD_BOX, joint[moved] + _MOVED, theirs[moved], mine[moved]),
-        (
-            Fault.BAD_BOX,
-            _looseness(evaluation, trust, mine[own], ious[own]) + _LOOSE,
-            theirs[own],
-            mine[own],
-        ),
+        *evidence.overlooked_objects(),
+        *evidence.boxes_on_nothing(),
+        *evidence.wrong_classes(),
+        *evidence.misplaced_boxes(),
+        *evidence.loose_boxes(),
     ]
-    listed = [
-        (odds, fault, box, proposal)
-        for fault, *columns in candidates
-        for odds, box, proposal in zip(*(column[columns[0] > -2].tolist() for column in columns))
-    ]
-    suspects, boxes, proposals = [], set[int](), set[int]()
-    for odds, fault, box, proposal in sorted(listed, key=lambda each: -each[0]):
-        if box not in boxes and proposal not in proposals:
-            boxes.update({box} - {-1})
-            proposals.update({proposal} - {-1})
-            image = truth.image_ids[box] if box >= 0 else predictions.image_ids[proposal]
-            score = 1 / (1 + math.exp(-odds - _PRIOR))
-            suspects.append(
-                Suspect(
-                    fault,
-                    score,
-                    int(image),
-                    None if box < 0 else box,
-                    None if proposal < 0 else int(confident[proposal]),
-                )
-            )
+    suspects = []
+    for fault, log_odds, box, proposal in _strongest_per_box(candidates):
+        image = predictions.image_ids[proposal] if box is None else paired.truth.image_ids[box]
+        score = 1 / (1 + math.exp(-log_odds - _PRIOR_LOG_ODDS))
+        row = None if proposal is None else int(original_rows[proposal])
+        suspects.append(Suspect(fault, score, int(image), box, row))
     return suspects
 
 
-def _looseness(evaluation: Evaluation, trust: Floats, rows: Ints, ious: Floats) -> Floats:
-    """For a matched pair: the log odds against so low an IoU, where the model is as sure as here."""
-    predictions = evaluation.paired.predictions
-    features = [trust[rows], _log_size(predictions)[rows]]
-    tight = fitted_log_odds(features, [1, 0.4, 0.4], predictions.category_ids[rows], ious >= 0.7)
-    return np.where(ious < 0.7, tight - 10 * (ious - 0.6), -np.inf)
+def _strongest_per_box(candidates: list[_Candidate]) -> list[_Candidate]:
+    chosen = []
+    used_boxes: set[int] = set()
+    used_proposals: set[int] = set()
+    for candidate in sorted(candidates, key=lambda each: -each.evidence):
+        if candidate.box in used_boxes or candidate.proposal in used_proposals:
+            continue
+        chosen.append(candidate)
+        if candidate.box is not None:
+            used_boxes.add(candidate.box)
+        if candidate.proposal is not None:
+            used_proposals.add(candidate.proposal)
+    return chosen
+
+
+class _Evidence:
+    """What the model says about each label, with one method for each kind of fault."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        truth, predictions = evaluation.paired.truth, evaluation.paired.predictions
+        verdicts, partners = evaluation.predicted.verdicts, evaluation.predicted.partners
+        self._predictions = predictions
+
+        # For each prediction: whether it is a mistake, and how far to believe it.
+        correct = verdicts == Verdict.CORRECT
+        self._wrong = ~correct & (verdicts != Verdict.IGNORED)
+        self._trust = log_odds_of_a_label(evaluation)
+        self._belief = np.minimum(1, sigmoid(self._trust) / _FULL_BELIEF)
+
+        # Pairs of a prediction and a true box that is no crowd: those that match, and the mistakes.
+        self._is_object = ~truth.has("crowd")
+        pairs = self._pairs = evaluation.overlaps.only(self._is_object[evaluation.overlaps.second])
+        self._matches = pairs.only(correct[pairs.first] & (partners[pairs.first] == pairs.second))
+        mistakes = self._mistakes = pairs.only(self._wrong[pairs.first])
+        self._same_class = (
+            predictions.category_ids[mistakes.first] == truth.category_ids[mistakes.second]
+        )
+
+        # For each true box: how well a prediction supports it, and how likely one is to.
+        self._support = max_per_row(
+            self._matches.second, self._belief[self._matches.first], len(truth.annotations)
+        )
+        self._detectable = log_odds_of_detection(truth, self._support > _DETECTED_SUPPORT)
+        # 0 without support, and lower the more there is.
+        self._unsupported = _SUPPORT_WEIGHT * np.log(1 - self._support / (1 + _SUPPORT_MARGIN))
+
+    def overlooked_objects(self) -> list[_Candidate]:
+        """A trusted prediction with no label under it."""
+        nearest_iou = max_per_row(self._pairs.first, self._pairs.ious, len(self._trust))
+        rows = np.flatnonzero(self._wrong & (nearest_iou < MATCH_IOU))
+        return _candidates(Fault.OVERLOOKED, (self._trust - nearest_iou)[rows], proposals=rows)
+
+    def boxes_on_nothing(self) -> list[_Candidate]:
+        """A label that should be easy to detect, with no prediction on it."""
+        predicted_rows, true_rows, ious = self._mistakes
+        closeness = np.minimum(1, ious / MATCH_IOU) * self._belief[predicted_rows]
+        overlapped = max_per_row(true_rows, closeness, len(self._support))
+        evidence = self._detectable + self._unsupported - _OVERLAP_WEIGHT * overlapped
+        rows = np.flatnonzero(self._is_object & (self._support < 1))
+        return _candidates(Fault.NOTHING, evidence[rows], boxes=rows)
+
+    def wrong_classes(self) -> list[_Candidate]:
+        """A label with a prediction of another class in the same place."""
+        among = ~self._same_class & (self._mistakes.ious >= MATCH_IOU)
+        return self._contradictions(Fault.WRONG_CLASS, among, _WRONG_CLASS_BIAS)
+
+    def misplaced_boxes(self) -> list[_Candidate]:
+        """A label with a prediction of its class that overlaps it too little to match."""
+        among = self._same_class & (self._mistakes.ious < MATCH_IOU)
+        return self._contradictions(Fault.BAD_BOX, among, _MISPLACED_BIAS)
+
+    def _contradictions(self, fault: Fault, among: Mask, bias: float) -> list[_Candidate]:
+        proposals, boxes, _ = self._mistakes.only(among)
+        evidence = (
+            self._trust[proposals]
+            + _DETECTION_WEIGHT * self._detectable[boxes]
+            + self._unsupported[boxes]
+            + bias
+        )
+        return _candidates(fault, evidence, boxes, proposals)
+
+    def loose_boxes(self) -> list[_Candidate]:
+        """A label that matches its prediction, but less tightly than such predictions tend to."""
+        proposals, boxes, ious = self._matches
+        tight_fit = log_odds_of_tight_fit(self._predictions, self._trust, proposals, ious)
+        evidence = tight_fit + _LOOSE_SLOPE * (_LOOSE_IOU - ious) + _LOOSE_BIAS
+        loose = ious < TIGHT_IOU
+        return _candidates(Fault.BAD_BOX, evidence[loose], boxes[loose], proposals[loose])
+
+
+def _candidates(
+    fault: Fault, evidence: Floats, boxes: Ints | None = None, proposals: Ints | None = None
+) -> list[_Candidate]:
+    enough = evidence > _MIN_EVIDENCE
+    columns = [
+        repeat(None) if rows is None else rows[enough].tolist() for rows in (boxes, proposals)
+    ]
+    return list(map(_Candidate, repeat(fault), evidence[enough].tolist(), *columns))

@@ -1,6 +1,6 @@
 """`annot diff`."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,15 +13,16 @@ from annot.findings import counted, listed
 if TYPE_CHECKING:
     from annot.differences.annotators import Agreement
     from annot.differences.api import Difference
+    from annot.differences.changes import Change
 
-_MOST_CHANGES = 30
+_MAX_CHANGES = 30
 
 
 def diff(
     first: Data,
     second: Annotated[
         str | None,
-        typer.Argument(help="The other dataset. Without it, the first's annotators are compared."),
+        typer.Argument(help="The other dataset. Without it, the first's annotators are agreement."),
     ] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Pixels by which a box may move unreported. Default: 0.02.")
@@ -33,52 +34,60 @@ def diff(
 
     Example: annot diff before after
     """
-    from annot.schema.box_formats import DECIMAL_ROUNDING
-
-    options = {"skip_invalid": True, **reading}
     if second is None:
-        compared = annot.agreement(first, **options)
-        return Result(asdict(compared), lambda: _show_annotators(compared))
-    found = annot.diff(
-        first, second, DECIMAL_ROUNDING if tolerance is None else tolerance, **options
-    )
-    return Result(vars(found) | {"counts": found.counts}, lambda: _show_difference(found))
+        agreement = annot.agreement(first, **reading)
+        return Result(agreement.to_dict(), lambda: _show_annotators(agreement))
+    options = reading if tolerance is None else reading | {"tolerance": tolerance}
+    difference = annot.diff(first, second, **options)
+    return Result(difference.to_dict(), lambda: _show_difference(difference))
 
 
-def _show_difference(found: "Difference") -> None:
-    from annot.cli.terminal import plain, say, show_changes
+def show_changes(changes: Sequence["Change"]) -> None:
+    from annot.cli.terminal import show_table
+    from annot.differences.changes import format_box
 
-    counts = {"unchanged": found.unchanged, **found.counts}
+    rows = [
+        (each["image"], each["action"], format_box(each["before"]), format_box(each["after"]))
+        for each in changes
+    ]
+    if rows:
+        show_table(["image", "change", "before", "after"], rows, left=4)
+
+
+def _show_difference(difference: "Difference") -> None:
+    from annot.cli.terminal import plain, say
+
+    counts = {"unchanged": difference.unchanged, **difference.counts}
     say(plain(", ".join(f"{count:,} {word}" for word, count in counts.items()), "bold"))
-    if found.agreement is None:
+    if difference.agreement is None:
         say("No image is labelled in both")
     else:
-        closeness = f", mean IoU {found.mean_iou:.3f}" if found.mean_iou else ""
-        images = counted(found.images_compared, "image")
-        say(f"Agreement {found.agreement:.3f}{closeness}, on {images} labelled in both")
+        mean_iou = f", mean IoU {difference.mean_iou:.3f}" if difference.mean_iou else ""
+        images = counted(difference.images_compared, "image")
+        say(f"Agreement {difference.agreement:.3f}{mean_iou}, on {images} labelled in both")
     for where, paths in (
-        ("only in the first", found.images_removed),
-        ("only in the second", found.images_added),
-        ("labelled only in the first", found.labelled_only_in_first),
-        ("labelled only in the second", found.labelled_only_in_second),
+        ("only in the first", difference.images_removed),
+        ("only in the second", difference.images_added),
+        ("labelled only in the first", difference.labelled_only_in_first),
+        ("labelled only in the second", difference.labelled_only_in_second),
     ):
         if paths:
             say(f"{counted(len(paths), 'image')} {where}: {listed(paths)}")
-    show_changes(found.changes[:_MOST_CHANGES])
-    if len(found.changes) > _MOST_CHANGES:
-        say(f"and {len(found.changes) - _MOST_CHANGES:,} more; --json lists them all")
+    show_changes(difference.changes[:_MAX_CHANGES])
+    if len(difference.changes) > _MAX_CHANGES:
+        say(f"and {len(difference.changes) - _MAX_CHANGES:,} more; --json lists them all")
 
 
-def _show_annotators(compared: "Agreement") -> None:
+def _show_annotators(agreement: "Agreement") -> None:
     from annot.cli.terminal import say, show_table
 
-    counts = [[each.name, each.images, each.boxes] for each in compared.annotators]
+    counts = [[each.name, each.images, each.boxes] for each in agreement.annotators]
     show_table(["annotator", "images", "boxes"], counts)
-    if not compared.pairs:
+    if not agreement.pairs:
         say("There is no second annotator to compare with")
         return
     rows = [
         [f"{each.first} and {each.second}", each.images, each.agreement, each.mean_iou]
-        for each in compared.pairs
+        for each in agreement.pairs
     ]
     show_table(["pair", "images of both", "agreement", "mean IoU"], rows)

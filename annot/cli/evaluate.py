@@ -1,7 +1,6 @@
 """`annot eval`."""
 
 import shlex
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,11 +9,15 @@ import typer
 import annot
 from annot.cli.arguments import Predictions, ReadingLabels, Truth
 from annot.cli.command import Flags, Given, Result
-from annot.converters.options import ReadOptions
 from annot.evaluation.options import ThresholdOptions
 from annot.findings import counted, listed
 
-_MOST_ROWS = 20
+_MAX_CLASSES = 20
+# If even the lowest score is above this, the predictions were probably cut off at a threshold.
+_CUT_OFF_SCORE = 0.05
+_RATES = ("precision", "recall", "F1")
+
+Thresholds = Annotated[Given, Flags(ThresholdOptions, "Threshold")]
 
 
 def evaluate(
@@ -27,90 +30,96 @@ def evaluate(
         Path | None, typer.Option(help="Write a page with plots and the worst mistakes.")
     ] = None,
     *,
-    choosing: Annotated[Given, Flags(ThresholdOptions, "Threshold")],
+    thresholds: Thresholds,
     reading: ReadingLabels,
 ) -> Result:
-    """Score a run, or any predictions, and say what is most worth mending.
+    """Score a run, or any predictions, and say what is most worth fixing.
 
     Example: annot eval run --html report.html
     """
-    from annot.evaluation.advice import advice
-    from annot.evaluation.api import evaluation_of, load_scored_sides
-
-    options = ReadOptions(**reading)
-    known, found = load_scored_sides(truth, predictions, options)
-    result = evaluation_of(known, found, options.split, ThresholdOptions(**choosing))
-    document, comparison = result.to_dict() | {"advice": advice(result)}, None
-    if against:
-        split: Given = {"split": result.splits[0]} if len(result.splits) == 1 else {}
-        comparison = annot.compare(
-            result, annot.evaluate(known, against, **(choosing | reading | split))
-        )
-        document["against"] = asdict(comparison)
+    evaluation = annot.evaluate(truth, predictions, against=against, **thresholds, **reading)
+    document = evaluation.to_dict()
     if html:
-        annot.report(result, comparison).save(html)
+        annot.report(evaluation).save(html)
         document["html"] = str(html)
-    return Result(document, lambda: _show_evaluation(document, [truth, predictions]))
+    return Result(document, lambda: _show_evaluation(document, truth, predictions))
 
 
-def _show_evaluation(result: dict[str, Any], arguments: list[str | None]) -> None:
+def _show_evaluation(result: dict[str, Any], truth: str, predictions: str | None) -> None:
+    from annot.cli.terminal import plain, say
+
+    _show_metrics(result)
+    _show_classes(result["classes"])
+    _show_mistakes(result)
+    lowest = result["lowest_score"]
+    # Predictions without scores all count as 1.
+    if predictions and lowest is not None and _CUT_OFF_SCORE < lowest < 1:
+        say(f"No prediction scores under {lowest:.2f}. AP usually counts them from 0.001.")
+    if "against" in result:
+        _show_comparison(result["against"])
+    if "html" in result:
+        say(f"Wrote {result['html']}")
+    say(plain("Next: ", "bold"), shlex.join(filter(None, ["annot", "view", truth, predictions])))
+
+
+def _show_metrics(result: dict[str, Any]) -> None:
     from annot.cli.terminal import plain, say, show_table
 
-    splits = " and ".join(name for name in result["splits"] if name != "default")
-    say(
-        plain(
-            f"Scored {counted(result['images'], 'image')}" + f" of {splits}" * bool(splits), "bold"
-        )
-    )
-    show_table(
-        [*result["metrics"], "VOC50"], [[*result["metrics"].values(), result["voc_AP50"]]], left=0
-    )
+    heading = f"Scored {counted(result['images'], 'image')}"
+    if splits := [name for name in result["splits"] if name != "default"]:
+        heading += f" of {' and '.join(splits)}"
+    say(plain(heading, "bold"))
+    metrics = result["metrics"] | {"VOC50": result["voc_AP50"]}
+    show_table(list(metrics), [list(metrics.values())], left=0)
     if result["shape_metrics"]:
-        shapes = [[kind, *each.values()] for kind, each in result["shape_metrics"].items()]
-        show_table(["also scored", "AP", "AP50", "AP75"], shapes)
+        rows = [[kind, *values.values()] for kind, values in result["shape_metrics"].items()]
+        show_table(["also scored", "AP", "AP50", "AP75"], rows)
     for finding in result["findings"]:
         if finding["severity"] == "info":
             say(plain(finding["message"], "dim"))
-    classes = sorted(
-        (each for each in result["classes"] if each["AP"] is not None), key=lambda each: each["AP"]
-    )
-    columns = ["name", "boxes", "AP", "AP50", "AP75", "AR100", "precision", "recall", "F1"]
-    show_table(
-        ["class", *columns[1:]], [[each[key] for key in columns] for each in classes[:_MOST_ROWS]]
-    )
-    if len(classes) > _MOST_ROWS:
-        say(f"and {len(classes) - _MOST_ROWS:,} with a higher AP; --json and --html have them all")
-    mistakes = sorted(
-        ((count, name) for name, count in result["errors"].items() if count), reverse=True
-    )
-    listing = ", ".join(f"{count:,} {name.replace('_', ' ')}" for count, name in mistakes)
-    rates = ", ".join(
-        f"{name} {result[name]:.3f}"
-        for name in ("precision", "recall", "F1")
-        if result[name] is not None
-    )
+
+
+def _show_classes(classes: list[dict[str, Any]]) -> None:
+    from annot.cli.terminal import say, show_table
+
+    scored = [each for each in classes if each["AP"] is not None]
+    scored.sort(key=lambda each: each["AP"])
+    columns = ["boxes", "AP", "AP50", "AP75", "AR100", *_RATES]
+    rows = [[each["name"], *(each[key] for key in columns)] for each in scored[:_MAX_CLASSES]]
+    show_table(["class", *columns], rows)
+    if len(scored) > _MAX_CLASSES:
+        say(f"and {len(scored) - _MAX_CLASSES:,} with a higher AP; --json and --html have them all")
+
+
+def _show_mistakes(result: dict[str, Any]) -> None:
+    from annot.cli.terminal import plain, say
+
+    rates = ", ".join(f"{name} {result[name]:.3f}" for name in _RATES if result[name] is not None)
     say(
         plain(f"\nFrom score {result['threshold']:.2f} up", "bold"),
         f" ({result['threshold_source']}): {rates}",
     )
-    say(plain("Mistakes: ", "bold"), listing or "none")
+    counts = [(count, name.replace("_", " ")) for name, count in result["errors"].items() if count]
+    mistakes = ", ".join(f"{count:,} {name}" for count, name in sorted(counts, reverse=True))
+    say(plain("Mistakes: ", "bold"), mistakes or "none")
     for line in result["advice"]:
         say(f"  {line}")
-    if arguments[1] and 0.05 < (result["lowest_score"] or 0) < 1:
-        say(
-            f"No prediction scores under {result['lowest_score']:.2f}. AP usually counts them from 0.001."
+
+
+def _show_comparison(comparison: dict[str, Any]) -> None:
+    from annot.cli.terminal import say, show_table
+
+    rows = [
+        (
+            name,
+            each["other"],
+            f"{each['change']:+.3f}",
+            f"{each['low']:+.3f} to {each['high']:+.3f}",
         )
-    if other := result.get("against"):
-        rows = [
-            (n, c["other"], f"{c['change']:+.3f}", f"{c['low']:+.3f} to {c['high']:+.3f}")
-            for n, c in other["metrics"].items()
-        ]
-        show_table(["against", "other", "change", "95% interval"], rows)
-        for word in ("better", "worse"):
-            say(
-                f"{counted(len(other[word]), 'image')} {word}",
-                f": {listed(list(other[word]))}" * bool(other[word]),
-            )
-    if "html" in result:
-        say(f"Wrote {result['html']}")
-    say(plain("Next: ", "bold"), shlex.join(["annot", "view", *filter(None, arguments)]))
+        for name, each in comparison["metrics"].items()
+    ]
+    show_table(["against", "other", "change", "95% interval"], rows)
+    for direction in ("better", "worse"):
+        paths = list(comparison[direction])
+        line = f"{counted(len(paths), 'image')} {direction}"
+        say(f"{line}: {listed(paths)}" if paths else line)

@@ -8,9 +8,11 @@ from typing import Annotated
 import typer
 
 import annot
-from annot.cli.arguments import Out, Predictions, ReadingLabels, Threshold, To, Truth, Writing
+from annot.cli.arguments import Out, Predictions, ReadingLabels, To, Truth, Writing
 from annot.cli.command import Result, wait_for_interrupt
-from annot.cli.written import claimed_output, reported, write_like
+from annot.cli.diff import show_changes
+from annot.cli.evaluate import Thresholds
+from annot.cli.written import reported
 from annot.findings import counted
 from annot.logs import unlogged
 
@@ -25,8 +27,8 @@ def view(
     port: Annotated[
         int | None, typer.Option(help="The App's port. Default: 5151, or a free one.")
     ] = None,
-    threshold: Threshold = None,
     *,
+    thresholds: Thresholds,
     reading: ReadingLabels,
 ) -> Result:
     """Browse labels and mistakes in the FiftyOne App, worst images first.
@@ -40,22 +42,22 @@ def view(
         app=not no_app,
         browser=sys.stdin.isatty(),
         port=port,
-        threshold=threshold,
-        **{"skip_invalid": True, **reading},
+        **thresholds,
+        **reading,
     )
 
     def show() -> None:
         from annot.cli.terminal import say
 
-        say(f"FiftyOne has {counted(len(viewer.dataset), 'image')} as {viewer.dataset.name}")
-        say(
-            f"Tag boxes `remove` or `accept`, then: annot pull {shlex.quote(viewer.dataset.name)} -o OUT"
-        )
+        loaded_as = viewer.dataset.name
+        say(f"FiftyOne has {counted(len(viewer.dataset), 'image')} as {loaded_as}")
+        say(f"Tag boxes `remove` or `accept`, then: annot pull {shlex.quote(loaded_as)} -o OUT")
         if viewer.url:
             say(f"The App is at {viewer.url} until you press Ctrl-C")
 
-    serve = (lambda: wait_for_interrupt(viewer.session.close)) if viewer.url else None
-    return Result(viewer.to_dict(), show, serve)
+    if viewer.url is None:
+        return Result(viewer.to_dict(), show)
+    return Result(viewer.to_dict(), show, lambda: wait_for_interrupt(viewer.session.close))
 
 
 def pull(
@@ -74,17 +76,16 @@ def pull(
 
     Example: annot pull run-1a2b3c4d -o fixed --to yolo
     """
-    sources = [str(image_dir)] if image_dir else []
-    with claimed_output(out, sources, {}, writing), unlogged():
-        review = annot.pull(name, image_dir=image_dir, skip_invalid="skip_invalid" in writing)
-        written = reported(write_like(review.dataset, sources, out, to, writing))
+    with unlogged():
+        review = annot.pull(name, out=out, to=to, image_dir=image_dir, **writing)
 
     def show() -> None:
-        from annot.cli.terminal import plain, say, show_changes
+        from annot.cli.terminal import plain, say
 
         say(plain(counted(len(review.changes), "change"), "bold"))
         show_changes(review.changes)
-        say()
-        written.show()
+        if review.report is not None:
+            say()
+            reported(review.report).show()
 
-    return Result({**written.document, "changes": review.changes}, show)
+    return Result(review.to_dict(), show)

@@ -1,13 +1,14 @@
 """How much each annotator of an export has labelled, and how well each two of them agree."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
+from typing import Any
 
 from annot.converters.options import ReadOptions
 from annot.converters.reading.annotators import annotator_names
 from annot.converters.reading.api import read_with
-from annot.differences.api import differences
+from annot.differences.api import compare_labels
 from annot.errors import UsageError
 from annot.logs import log_findings, unlogged
 from annot.schema.box_formats import DECIMAL_ROUNDING
@@ -41,8 +42,14 @@ class Agreement:
     annotators: list[Annotator]
     pairs: list[PairAgreement]
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `annot diff EXPORT --json` prints."""
+        return asdict(self)
 
-def agreement(export: str | os.PathLike[str], *, reading: ReadOptions = ReadOptions()) -> Agreement:
+
+def agreement(
+    export: str | os.PathLike[str], *, reading: ReadOptions = ReadOptions(skip_invalid=True)
+) -> Agreement:
     """Compare the annotators of a Prodigy or Label Studio export."""
     path = os.fspath(export)
     if reading.annotator is not None:
@@ -55,18 +62,19 @@ def agreement(export: str | os.PathLike[str], *, reading: ReadOptions = ReadOpti
         )
     with unlogged():
         labels = {name: read_with(path, replace(reading, annotator=name)) for name in names}
-    faults = (f for each in labels.values() for f in each.findings if f.severity == "error")
-    log_findings(dict.fromkeys(faults))
+    # Each reading repeats the same errors, which are logged once.
+    findings = (finding for dataset in labels.values() for finding in dataset.findings)
+    log_findings(dict.fromkeys(each for each in findings if each.severity == "error"))
     pairs = []
     for first, second in combinations(names, 2):
-        found = differences(labels[first], labels[second], DECIMAL_ROUNDING)
+        result = compare_labels(labels[first], labels[second], DECIMAL_ROUNDING)
         pairs.append(
-            PairAgreement(first, second, found.images_compared, found.agreement, found.mean_iou)
+            PairAgreement(first, second, result.images_compared, result.agreement, result.mean_iou)
         )
-    return Agreement([_counts(name, each) for name, each in labels.items()], pairs)
+    return Agreement([_count_labels(name, dataset) for name, dataset in labels.items()], pairs)
 
 
-def _counts(name: str, labels: Dataset) -> Annotator:
+def _count_labels(name: str, labels: Dataset) -> Annotator:
     boxes = zip(labels.class_names, class_counts(labels).tolist())
     classes = {label: count for label, count in boxes if count}
     return Annotator(name, int(labels.labelled.sum()), len(labels.annotations), classes)

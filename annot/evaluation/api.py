@@ -1,12 +1,14 @@
 """Evaluating a run, or any predictions against any ground truth."""
 
+import os
 from dataclasses import replace
 
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, UsageError
 from annot.evaluation.inputs import load_sides
-from annot.evaluation.options import AS_GIVEN, ThresholdOptions
-from annot.evaluation.pairing import pair
+from annot.evaluation.model_comparison import compare_evaluations
+from annot.evaluation.options import ThresholdOptions
+from annot.evaluation.pairing import Pair, pair
 from annot.evaluation.result import Evaluation
 from annot.logs import log_findings
 from annot.notes import Note, Notes
@@ -25,61 +27,66 @@ def evaluate(
     truth: Data | Run,
     predictions: Data | Run | None = None,
     *,
-    choice: ThresholdOptions = ThresholdOptions(),
+    against: Data | Run | None = None,
+    thresholds: ThresholdOptions = ThresholdOptions(),
     reading: ReadOptions = ReadOptions(),
 ) -> Evaluation:
-    """Score a run, or predictions against their truth."""
-    known, found = load_scored_sides(truth, predictions, reading)
-    return evaluation_of(known, found, reading.split, choice)
+    """Score a run, or predictions against their ground truth.
 
-
-def load_scored_sides(
-    truth: Data | Run, predictions: Data | Run | None, options: ReadOptions
-) -> tuple[Dataset, Dataset]:
-    known, found = load_sides(truth, predictions, options)
-    if found is None:
+    `against` is another run, or other predictions for the same images. It is scored on the same
+    labels, and the result's `comparison` says what differs.
+    """
+    truth, predictions = load_sides(truth, predictions, reading)
+    if predictions is None:
         raise UsageError("Give a run, or the ground truth and then the predictions.")
-    return known, found
+    evaluation = evaluation_of(truth, predictions, reading.split, thresholds)
+    if against is None:
+        return evaluation
+    if len(evaluation.splits) == 1:
+        reading = replace(reading, split=evaluation.splits[0])
+    other = evaluate(truth, against, thresholds=thresholds, reading=reading)
+    return evaluation.with_comparison(compare_evaluations(evaluation, other))
+
+
+def as_evaluation(source: Evaluation | Run | str | os.PathLike[str]) -> Evaluation:
+    return source if isinstance(source, Evaluation) else evaluate(source)
 
 
 def evaluation_of(
-    truth: Dataset, predictions: Dataset, split: str | None, choice: ThresholdOptions
+    truth: Dataset, predictions: Dataset, split: str | None, thresholds: ThresholdOptions
 ) -> Evaluation:
-    paired = pair(truth, predictions, split or _held_out_split(predictions))
+    """`evaluate`, for datasets that have been read."""
+    predict_settings = predictions.manifest.last("predict")
+    # A run has predictions for val and test, and records which of the two it is scored on.
+    paired = pair(truth, predictions, split or predict_settings.get("scored_on"))
     log_findings(each for each in paired.findings if each not in predictions.findings)
-    faults = [
-        each
-        for dataset in (truth, predictions)
-        for each in dataset.findings
-        if each.severity == "error"
-    ]
-    notes, shown_from = Notes(), predictions.manifest.last("predict").get("threshold", 0)
-    notes.add(_LOW_SCORES, count=int((paired.predictions.scores < shown_from).sum()))
-    evaluation = Evaluation(
-        paired._replace(findings=(*faults, *paired.findings, *notes.findings()))
-    )
-    if choice.threshold is not None:
-        return replace(evaluation, given_threshold=choice.threshold, threshold_source=AS_GIVEN)
-    wanted = choice.min_precision is not None or choice.min_recall is not None
-    if not wanted and (own := predictions.manifest.last("predict").get("model_threshold")):
-        return replace(evaluation, given_threshold=own, threshold_source="the model's own")
-    tuning = _on_val(truth, predictions, evaluation) or evaluation
-    if tuning is evaluation and not wanted:
+    evaluation = Evaluation(_with_input_findings(paired, truth, predictions))
+
+    if thresholds.threshold is not None:
+        return evaluation.with_threshold(thresholds.threshold, "as given")
+    if thresholds.is_default and (model_threshold := predict_settings.get("model_threshold")):
+        return evaluation.with_threshold(model_threshold, "the model's own")
+    # A threshold that is tuned on the images that are then scored flatters the model.
+    if "val" not in evaluation.splits and (on_val := _evaluate_val(truth, predictions)):
+        threshold, goal = _tune_threshold(on_val, thresholds)
+        return evaluation.with_threshold(threshold, f"{goal} on val")
+    if thresholds.is_default:
         return evaluation
-    threshold, aim = _tuned(tuning, choice)
-    where = "these images" if tuning is evaluation else "val"
-    return replace(evaluation, given_threshold=threshold, threshold_source=f"{aim} on {where}")
+    threshold, goal = _tune_threshold(evaluation, thresholds)
+    return evaluation.with_threshold(threshold, f"{goal} on these images")
 
 
-def _held_out_split(predictions: Dataset) -> str | None:
-    """A run has predictions for val and test, and is scored on the last of them."""
-    split: str | None = predictions.manifest.last("predict").get("scored_on")
-    return split
+def _with_input_findings(paired: Pair, truth: Dataset, predictions: Dataset) -> Pair:
+    """Adds the records that could not be read, and the predictions that `predict` did not show."""
+    errors = [each for each in (*truth.findings, *predictions.findings) if each.severity == "error"]
+    min_shown_score = predictions.manifest.last("predict").get("threshold", 0)
+    notes = Notes()
+    notes.add(_LOW_SCORES, count=int((paired.predictions.scores < min_shown_score).sum()))
+    return paired._replace(findings=(*errors, *paired.findings, *notes.findings()))
 
 
-def _on_val(truth: Dataset, predictions: Dataset, scored: Evaluation) -> Evaluation | None:
-    """A threshold that is tuned on the images that are then scored flatters the model."""
-    if "val" in scored.splits or "val" not in truth.splits:
+def _evaluate_val(truth: Dataset, predictions: Dataset) -> Evaluation | None:
+    if "val" not in truth.splits:
         return None
     try:
         return Evaluation(pair(truth, predictions, "val", predicted_only=True))
@@ -87,18 +94,21 @@ def _on_val(truth: Dataset, predictions: Dataset, scored: Evaluation) -> Evaluat
         return None
 
 
-def _tuned(evaluation: Evaluation, choice: ThresholdOptions) -> tuple[float, str]:
-    if choice.min_precision is None and choice.min_recall is None:
-        return evaluation.best_f1[1], "the best F1"
+def _tune_threshold(evaluation: Evaluation, options: ThresholdOptions) -> tuple[float, str]:
+    """The threshold, and in words what it was chosen for."""
     thresholds, precision, recall = evaluation.curve.operating_points()
-    if choice.min_precision is not None:
-        name, least, held, other = "precision", choice.min_precision, precision, recall
+    if options.min_precision is not None:
+        name, minimum = "precision", options.min_precision
+        constrained, maximized = precision, recall
+    elif options.min_recall is not None:
+        name, minimum = "recall", options.min_recall
+        constrained, maximized = recall, precision
     else:
-        name, least, held, other = "recall", choice.min_recall or 0, recall, precision
-    if not (held >= least).any():
+        return evaluation.best_f1.threshold, "the best F1"
+    allowed = constrained >= minimum
+    if not allowed.any():
         raise DataError(
-            f"No threshold gives a {name} of {least:g} on {' and '.join(evaluation.splits)}. "
-            f"The most is {held.max(initial=0):.3f}."
+            f"No threshold gives a {name} of {minimum:g} on {' and '.join(evaluation.splits)}. "
+            f"The highest is {constrained.max(initial=0):.3f}."
         )
-    best = other[held >= least].argmax()
-    return float(thresholds[held >= least][best]), f"{name} {least:g}"
+    return float(thresholds[allowed][maximized[allowed].argmax()]), f"{name} {minimum:g}"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from annot.arrays import Mask
-from annot.converters.joining.reference import fitted_aloud
+from annot.converters.joining.reference import adapt_and_log
 from annot.converters.native.all_predictions import with_low_scores, with_stored_low_scores
 from annot.converters.native.images import SINCE_STORING
 from annot.converters.options import Data, ReadOptions
@@ -17,9 +17,7 @@ from annot.schema.dataset import Dataset
 
 
 def load_sides(
-    data: Data | Run,
-    predictions: Data | Run | None,
-    options: ReadOptions,
+    data: Data | Run, predictions: Data | Run | None, options: ReadOptions
 ) -> tuple[Dataset, Dataset | None]:
     """All splits of the data, and its predictions if it has any. `options.format` is the data's.
 
@@ -32,33 +30,32 @@ def load_sides(
 
 def load_truth(data: Data | Run, options: ReadOptions) -> tuple[Dataset, Mask]:
     """The whole dataset, and the images that count: for a run, those that it used."""
-    source = _as_run(data)
+    source = _open_if_run(data)
     if not isinstance(source, Run):
         dataset = read_with(source, replace(options, split=None))
         return dataset, np.ones(len(dataset), bool)
     stored = run_data(source, options.image_dir)
-    # Training has told of the data's oddities, but not of what has happened to the images since.
+    # Training has reported the data's findings, but not what has happened to the images since.
     log_findings(each for each in stored.whole.findings if each.code in SINCE_STORING)
     return stored.whole, stored.used
 
 
 def load_predictions(
-    data: Data | Run,
-    predictions: Data | Run | None,
-    truth: Dataset,
-    options: ReadOptions,
+    data: Data | Run, predictions: Data | Run | None, truth: Dataset, options: ReadOptions
 ) -> Dataset | None:
-    """Those that were given, else the run's own if `data` is one."""
-    source = _as_run(data if predictions is None else predictions)
+    """The predictions that were given, else the run's own if `data` is a run."""
+    source = _open_if_run(data if predictions is None else predictions)
     if isinstance(source, Run):
         return run_predictions(source, options.split, options.image_dir)
     if predictions is None:
         return None
     if isinstance(source, Dataset):
-        return fitted_aloud(with_low_scores(source), truth, options)
-    shown = read_whole(source, replace(options, format=None, reference=truth, annotator=None))
-    return with_stored_low_scores(shown, Path(source))
+        return adapt_and_log(with_low_scores(source), truth, options)
+    above_threshold = read_whole(
+        source, replace(options, format=None, reference=truth, annotator=None)
+    )
+    return with_stored_low_scores(above_threshold, Path(source))
 
 
-def _as_run(data: Data | Run) -> Data | Run:
+def _open_if_run(data: Data | Run) -> Data | Run:
     return open_run(str(data)) if is_run(data) else data

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import hotcoco
 import numpy as np
@@ -14,7 +13,14 @@ from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
-CAP = 100
+MAX_DETECTIONS = 100
+"""COCO counts this many predictions for each image and class."""
+# Places along the axes of COCO's arrays: its IoU thresholds run from 0.5 in steps of 0.05, its
+# sizes are all, small, medium and large, and its caps on detections rise.
+_IOU_50, _IOU_75 = 0, 5
+ALL_SIZES = 0
+_SIZES = {"s": 1, "m": 2, "l": 3}
+HIGHEST_CAP = -1
 
 
 @dataclass(frozen=True)
@@ -32,36 +38,53 @@ class ClassMetrics:
 def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
     """The twelve metrics, with -1 for a size that has no true box, and those of each class.
 
-    COCO counts 100 predictions for each image and class. Where there are more, `AP_uncapped`
-    is the AP of all of them.
+    Where `MAX_DETECTIONS` cuts predictions off, `AP_uncapped` is the AP of all of them.
     """
-    precision, recall = _accumulated(paired, CAP)
-    metrics = {
-        **average_precisions(precision[..., 0, -1]),
-        **{f"AP{size}": _mean(precision[..., index, -1]) for index, size in enumerate("sml", 1)},
-        **{f"AR{most}": _mean(recall[..., 0, index]) for index, most in enumerate((1, 10, CAP))},
-        **{f"AR{size}": _mean(recall[..., index, -1]) for index, size in enumerate("sml", 1)},
-    }
-    predictions = paired.predictions
-    crowded = (np.diff(predictions.offsets) > CAP)[predictions.image_ids]
-    groups = (predictions.image_ids * len(predictions.categories) + predictions.category_ids)[
-        crowded
-    ]
-    if (most := int(np.unique(groups, return_counts=True)[1].max(initial=0))) > CAP:
-        metrics["AP_uncapped"] = _mean(_accumulated(paired, most)[0][..., 0, -1])
-    classes = []
-    for index, (name, count) in enumerate(
-        zip(paired.truth.class_names, class_counts(paired.truth))
-    ):
-        curves = precision[:, :, index, 0, -1]
-        values = map(_mean, (curves, curves[0], curves[5], recall[:, index, 0, -1]))
-        classes.append(ClassMetrics(name, int(count), *(None if v < 0 else v for v in values)))
+    precision, recall = _precision_and_recall(paired, MAX_DETECTIONS)
+    metrics = average_precisions(precision[..., ALL_SIZES, HIGHEST_CAP])
+    for letter, size in _SIZES.items():
+        metrics[f"AP{letter}"] = _mean(precision[..., size, HIGHEST_CAP])
+    for index, cap in enumerate(_caps(MAX_DETECTIONS)):
+        metrics[f"AR{cap}"] = _mean(recall[..., ALL_SIZES, index])
+    for letter, size in _SIZES.items():
+        metrics[f"AR{letter}"] = _mean(recall[..., size, HIGHEST_CAP])
+    if (needed_cap := _cap_that_keeps_all(paired.predictions)) > MAX_DETECTIONS:
+        uncapped, _ = _precision_and_recall(paired, needed_cap)
+        metrics["AP_uncapped"] = _mean(uncapped[..., ALL_SIZES, HIGHEST_CAP])
+    classes = _class_metrics(
+        paired.truth, precision[..., ALL_SIZES, HIGHEST_CAP], recall[..., ALL_SIZES, HIGHEST_CAP]
+    )
     return metrics, classes
 
 
-def average_precisions(precision: Any) -> dict[str, float]:
+def _class_metrics(truth: Dataset, precision: Floats, recall: Floats) -> list[ClassMetrics]:
+    classes = []
+    for row, (name, boxes) in enumerate(zip(truth.class_names, class_counts(truth).tolist())):
+        values = average_precisions(precision[..., row]) | {"AR100": _mean(recall[..., row])}
+        defined = {key: value if value >= 0 else None for key, value in values.items()}
+        classes.append(ClassMetrics(name, boxes, **defined))
+    return classes
+
+
+def _caps(highest: int) -> list[int]:
+    return [1, 10, highest]
+
+
+def _cap_that_keeps_all(predictions: Dataset) -> int:
+    """The highest number of predictions for one image and class, or COCO's cap if that is more."""
+    on_full_image = (np.diff(predictions.offsets) > MAX_DETECTIONS)[predictions.image_ids]
+    groups = predictions.image_ids * len(predictions.categories) + predictions.category_ids
+    _, counts = np.unique(groups[on_full_image], return_counts=True)
+    return int(counts.max(initial=MAX_DETECTIONS))
+
+
+def average_precisions(precision: Floats) -> dict[str, float]:
     """From precision by IoU, recall level and class."""
-    return {"AP": _mean(precision), "AP50": _mean(precision[0]), "AP75": _mean(precision[5])}
+    return {
+        "AP": _mean(precision),
+        "AP50": _mean(precision[_IOU_50]),
+        "AP75": _mean(precision[_IOU_75]),
+    }
 
 
 def object_areas(dataset: Dataset) -> Floats:
@@ -70,7 +93,8 @@ def object_areas(dataset: Dataset) -> Floats:
     return np.where(np.isnan(areas), box_areas(dataset.boxes(BoxFormat.XYXY)), areas)
 
 
-def _mean(values: Any) -> float:
+def _mean(values: Floats) -> float:
+    """COCO writes -1 for a value that is undefined."""
     defined = values[values > -1]
     return float(defined.mean()) if defined.size else -1.0
 
@@ -82,10 +106,10 @@ def image_numbers(truth: Dataset) -> Ints:
     return np.argsort(np.argsort(keys, kind="stable")) + 1
 
 
-def evaluator_for(paired: Pair, cap: int = CAP) -> hotcoco.COCOeval:
+def evaluator_for(paired: Pair, cap: int = MAX_DETECTIONS) -> hotcoco.COCOeval:
     truth, predictions = paired.truth, paired.predictions
     numbers = image_numbers(truth)
-    known = hotcoco.COCO.from_arrays(
+    coco_truth = hotcoco.COCO.from_arrays(
         [{"id": row + 1, "width": 1, "height": 1} for row in range(len(truth))],
         [{"id": row + 1, "name": name} for row, name in enumerate(truth.class_names)],
         numbers[truth.image_ids],
@@ -94,20 +118,22 @@ def evaluator_for(paired: Pair, cap: int = CAP) -> hotcoco.COCOeval:
         area=object_areas(truth),
         iscrowd=truth.has("crowd"),
     )
-    columns = (
-        numbers[predictions.image_ids],
-        predictions.boxes(BoxFormat.XYWH),
-        predictions.annotations["score"],
+    results = np.column_stack(
+        [
+            numbers[predictions.image_ids],
+            predictions.boxes(BoxFormat.XYWH),
+            predictions.annotations["score"],
+            predictions.category_ids + 1,
+        ]
     )
-    found = known.load_res(np.column_stack([*columns, predictions.category_ids + 1]))
-    evaluator = hotcoco.COCOeval(known, found, "bbox")
-    evaluator.params.max_dets = [1, 10, cap]
-    with warnings.catch_warnings(action="ignore"):  # of the raised cap
+    evaluator = hotcoco.COCOeval(coco_truth, coco_truth.load_res(results), "bbox")
+    evaluator.params.max_dets = _caps(cap)
+    with warnings.catch_warnings(action="ignore"):  # hotcoco warns of a cap other than COCO's
         evaluator.evaluate()
     return evaluator
 
 
-def _accumulated(paired: Pair, cap: int) -> tuple[Any, Any]:
+def _precision_and_recall(paired: Pair, cap: int) -> tuple[Floats, Floats]:
     """Precision by IoU, recall level, class, size and cap; recall by IoU, class, size and cap."""
     evaluator = evaluator_for(paired, cap)
     evaluator.accumulate()

@@ -1,12 +1,10 @@
-"""The score from which predictions count: the one that would ship, unless the user says otherwise."""
+"""The score from which predictions count: by default the one that the model would be used at."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
 from annot.errors import UsageError
 from annot.settings import Settings
-
-AS_GIVEN = "as given"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +19,10 @@ class ThresholdOptions(Settings):
     min_recall: Annotated[
         float | None, "Choose the threshold with the most precision at this recall or more."
     ] = None
+
+    @property
+    def is_default(self) -> bool:
+        return all(value is None for value in self.given.values())
 
     def __post_init__(self) -> None:
         super().__post_init__()

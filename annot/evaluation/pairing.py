@@ -1,5 +1,6 @@
 """Putting predictions onto the images and classes of their ground truth."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,13 +21,18 @@ from annot.schema.splits import NO_SPLIT
 
 _UNKNOWN_IMAGE = Note("image-not-in-truth", "predicted image", "not in the ground truth")
 _UNKNOWN_CLASS = Note("class-not-in-truth", "predicted class", "not in the ground truth")
-_STRAY = Note(
+_OTHER_SPLIT = Note(
     "image-of-other-split",
     "predicted image",
     "of a split that is otherwise hardly predicted left out; --split chooses",
 )
 # Detectors write no record, file or row in these formats for an image on which they find nothing.
 _SILENT_ON_EMPTY = {"coco-results", "yolo", "darknet", "csv", "openimages"}
+# What these operations make lists every image that the model saw, whatever its format.
+_PREDICTING_OPERATIONS = {"predict", "cross_validate", "from_predictions"}
+# In those formats, a warning is due once this share of the images with objects has no prediction.
+_SUSPICIOUS_SILENCE = 0.5
+_MAX_CLASSES_LISTED = 8
 
 
 class Pair(NamedTuple):
@@ -42,6 +48,9 @@ class Pair(NamedTuple):
     predicted_images: int | None = None
     unpredicted: frozenset[int] = frozenset()
 
+    def with_more_findings(self, findings: Iterable[Finding]) -> "Pair":
+        return self._replace(findings=(*self.findings, *findings))
+
     def with_classes(self, keep: Mask) -> "Pair":
         return self._replace(
             truth=self.truth.select_classes(keep), predictions=self.predictions.select_classes(keep)
@@ -51,115 +60,131 @@ class Pair(NamedTuple):
 def pair(
     truth: Dataset, predictions: Dataset, split: str | None = None, *, predicted_only: bool = False
 ) -> Pair:
-    """The labelled images of `split`, or of the splits that the predictions are for.
+    """Align on the labelled images of `split`, or of the splits that the predictions are for.
 
     With `predicted_only`, just those of them that the predictions list.
     """
     predictions = with_class_names_of(fitted(predictions, truth, ReadOptions(split=split)), truth)
-    images, classes = image_partners(predictions, truth), class_partners(predictions, truth)
-    used = class_counts(predictions) > 0
-    _refuse_strangers(truth, predictions, images, used & (classes >= 0))
-    rows, notes = np.arange(len(truth)), Notes()
-    lists_images = predictions.format not in _SILENT_ON_EMPTY or _made_by_annot(predictions)
+    images = image_partners(predictions, truth)
+    classes = class_partners(predictions, truth)
+    _refuse_unrelated(truth, predictions, images, classes)
+
+    lists_images = _lists_every_image(predictions)
+    rows = np.arange(len(truth))
     named = np.isin(rows, images[predictions.labelled])
     predicted = named if lists_images else np.isin(rows, images[np.diff(predictions.offsets) > 0])
     covered = predicted if predicted.any() else named
-    scored = _scored(truth, covered, split, named if predicted_only else None)
-    if split is None:
-        notes.add_images(_STRAY, truth, covered & truth.labelled & ~scored)
-    notes.add_images(_UNKNOWN_IMAGE, predictions, images < 0)
+    scored = _in_scored_splits(truth, covered, split, predicted_only) & truth.labelled
+    if predicted_only:
+        scored &= named
+    if not scored.any() or (covered.any() and not (scored & covered).any()):
+        raise DataError("None of the predicted images is labelled in the ground truth.")
 
-    # A class that only the predictions have is kept, so that its boxes count as mistakes.
-    foreign = used & (classes < 0)
-    for row in np.flatnonzero(foreign).tolist():
-        notes.add(_UNKNOWN_CLASS, detail=predictions.class_names[row])
-    classes[foreign] = len(truth.categories) + np.arange(foreign.sum())
-    categories = pa.concat_tables([truth.categories, predictions.categories.filter(foreign)])
-    owners = images[predictions.image_ids]
-    boxes = tables.with_columns(
-        predictions.annotations,
-        image_id=owners,
-        category_id=classes[predictions.category_ids],
-        score=predictions.annotations["score"].fill_null(1.0),
-    )
-    truth = replace(truth, categories=categories)
-    placed = replace(
-        truth,
-        annotations=boxes.filter(owners >= 0) if (owners < 0).any() else boxes,
-        manifest=predictions.manifest,
-    )
+    notes = Notes()
+    if split is None:
+        notes.add_images(_OTHER_SPLIT, truth, covered & truth.labelled & ~scored)
+    notes.add_images(_UNKNOWN_IMAGE, predictions, images < 0)
+    truth, classes = _add_unknown_classes(truth, predictions, classes, notes)
+    placed = _place_boxes(predictions, truth, images, classes)
     truth, predicted = truth.select_images(scored), predicted[scored]
     findings = (
         *(each for each in predictions.findings if each.code in JOIN_CODES),
         *notes.findings(),
-        *_coverage(truth, predicted, lists_images),
+        *_coverage_findings(truth, predicted, lists_images),
     )
     return Pair(
         truth,
         placed.select_images(scored),
         findings,
-        int(predicted.sum()) if lists_images else None,
-        frozenset(np.flatnonzero(~predicted).tolist()),
+        predicted_images=int(predicted.sum()) if lists_images else None,
+        unpredicted=frozenset(np.flatnonzero(~predicted).tolist()),
     )
 
 
-def _made_by_annot(predictions: Dataset) -> bool:
-    return any(
-        each.name in ("predict", "cross_validate") for each in predictions.manifest.operations
-    )
+def _lists_every_image(predictions: Dataset) -> bool:
+    """Whether the predictions also name the images on which the model found nothing."""
+    if predictions.format not in _SILENT_ON_EMPTY:
+        return True
+    return any(each.name in _PREDICTING_OPERATIONS for each in predictions.manifest.operations)
 
 
-def _refuse_strangers(
-    truth: Dataset, predictions: Dataset, images: Ints, shared_classes: Mask
-) -> None:
+def _refuse_unrelated(truth: Dataset, predictions: Dataset, images: Ints, classes: Ints) -> None:
     if len(images) and (images < 0).all():
-        mine, theirs = (each.images["path"][:4].to_pylist() for each in (predictions, truth))
         raise DataError(
-            f"No predicted image is in the ground truth. The predictions have {listed(mine)}; "
-            f"the ground truth has {listed(theirs)}."
+            "No predicted image is in the ground truth. The predictions have "
+            f"{listed(predictions.images['path'].to_pylist())}; "
+            f"the ground truth has {listed(truth.images['path'].to_pylist())}."
         )
-    if len(predictions.annotations) and not shared_classes.any():
-        used = predictions.select_classes(class_counts(predictions) > 0)
+    used = class_counts(predictions) > 0
+    if used.any() and (classes[used] < 0).all():
         raise DataError(
             "No predicted class is in the ground truth. The predictions have "
-            f"{listed(used.class_names, 8)}; the ground truth has {listed(truth.class_names, 8)}."
+            f"{listed(predictions.select_classes(used).class_names, _MAX_CLASSES_LISTED)}; "
+            f"the ground truth has {listed(truth.class_names, _MAX_CLASSES_LISTED)}."
         )
 
 
-def _scored(truth: Dataset, covered: Mask, split: str | None, only: Mask | None) -> Mask:
-    """`covered` are the images that the predictions show to be theirs."""
+def _in_scored_splits(
+    truth: Dataset, covered: Mask, split: str | None, predicted_only: bool
+) -> Mask:
+    """`covered` are the images that the predictions are known to be for."""
     if split is not None:
         chosen = truth.in_split(truth.named_split(split))
         if covered.any() and not (covered & chosen).any():
-            theirs = " and ".join(each or NO_SPLIT for each in truth.select_images(covered).splits)
-            raise DataError(f"No image of {split} was predicted. The predictions are for {theirs}.")
-    elif not covered.any():
-        chosen = np.ones(len(truth), bool)
-    elif only is not None:
-        chosen = np.any(
-            [truth.in_split(each) for each in truth.select_images(covered).splits], axis=0
-        )
-    else:
-        chosen = np.any([truth.in_split(each) for each in predicted_splits(truth, covered)], axis=0)
-    scored = chosen & truth.labelled
-    if only is not None:
-        scored &= only
-    if not scored.any() or (covered.any() and not (scored & covered).any()):
-        raise DataError("None of the predicted images is labelled in the ground truth.")
-    return np.asarray(scored)
+            others = " and ".join(each or NO_SPLIT for each in truth.select_images(covered).splits)
+            raise DataError(f"No image of {split} was predicted. The predictions are for {others}.")
+        return chosen
+    if not covered.any():
+        return np.ones(len(truth), bool)
+    if predicted_only:
+        return _in_splits(truth, truth.select_images(covered).splits)
+    return _in_splits(truth, predicted_splits(truth, covered))
 
 
-def _coverage(truth: Dataset, predicted: Mask, lists_images: bool) -> list[Finding]:
+def _in_splits(truth: Dataset, splits: Iterable[str | None]) -> Mask:
+    return np.asarray(np.any([truth.in_split(each) for each in splits], axis=0))
+
+
+def _add_unknown_classes(
+    truth: Dataset, predictions: Dataset, classes: Ints, notes: Notes
+) -> tuple[Dataset, Ints]:
+    """The truth gains the classes that only the predictions use, so that those count as mistakes.
+
+    Also gives `classes`, the truth's row for each predicted class, with the new rows filled in.
+    """
+    unknown = (class_counts(predictions) > 0) & (classes < 0)
+    for row in np.flatnonzero(unknown).tolist():
+        notes.add(_UNKNOWN_CLASS, detail=predictions.class_names[row])
+    classes = classes.copy()
+    classes[unknown] = len(truth.categories) + np.arange(unknown.sum())
+    categories = pa.concat_tables([truth.categories, predictions.categories.filter(unknown)])
+    return replace(truth, categories=categories), classes
+
+
+def _place_boxes(predictions: Dataset, truth: Dataset, images: Ints, classes: Ints) -> Dataset:
+    """The predicted boxes on the truth's images and classes. A missing score becomes 1."""
+    image_ids = images[predictions.image_ids]
+    boxes = tables.with_columns(
+        predictions.annotations,
+        image_id=image_ids,
+        category_id=classes[predictions.category_ids],
+        score=predictions.annotations["score"].fill_null(1.0),
+    )
+    if (image_ids < 0).any():
+        boxes = boxes.filter(image_ids >= 0)
+    return replace(truth, annotations=boxes, manifest=predictions.manifest)
+
+
+def _coverage_findings(truth: Dataset, predicted: Mask, lists_images: bool) -> list[Finding]:
     if predicted.all():
         return []
     share = f"{int(predicted.sum()):,} of {counted(len(truth), 'image')}"
+    opening = "The predictions are for" if lists_images else "Something was predicted on"
+    message = f"{opening} {share}"
+    severity: Severity = "info"
     with_objects = np.diff(truth.offsets) > 0
-    lacking = int((with_objects & ~predicted).sum())
-    if lists_images:
-        message, suspect = f"The predictions are for {share}", lacking > 0
-    else:
-        message, suspect = f"Something was predicted on {share}", 2 * lacking >= with_objects.sum()
-    if lacking:
+    if lacking := int((with_objects & ~predicted).sum()):
         message += "; the objects of the others count as missed"
-    severity: Severity = "warning" if lacking and suspect else "info"
+        if lists_images or lacking >= _SUSPICIOUS_SILENCE * with_objects.sum():
+            severity = "warning"
     return [Finding("images-not-predicted", severity, message, count=int((~predicted).sum()))]

@@ -10,6 +10,16 @@ from annot.matching import MATCH_IOU, Overlaps
 from annot.schema.classes import class_counts
 
 RECALL_LEVELS = np.linspace(0, 1, 101)
+# Where no prediction is right, every threshold is as good as any other.
+_THRESHOLD_WITHOUT_HITS = 0.5
+# F1 is rounded to these decimals, so that float error does not decide between equal values.
+_F1_DECIMALS = 12
+_EPSILON = 1e-12
+
+
+class BestF1(NamedTuple):
+    f1: float
+    threshold: float
 
 
 class Curve(NamedTuple):
@@ -41,46 +51,45 @@ class Curve(NamedTuple):
         A threshold lies halfway between the last prediction that it keeps and the next.
         """
         last = np.flatnonzero(np.diff(self.scores, append=-1))
-        found, following = self.hits.cumsum()[last], np.minimum(last + 1, len(self.scores) - 1)
+        following = np.minimum(last + 1, len(self.scores) - 1)
         thresholds = (self.scores[last] + self.scores[following]) / 2
-        return thresholds, found / (last + 1), found / max(self.true_boxes, 1)
+        correct = self.hits.cumsum()[last]
+        return thresholds, correct / (last + 1), correct / max(self.true_boxes, 1)
 
-    def best_f1(self) -> tuple[float, float]:
-        """The F1 and its threshold."""
+    def best_f1(self) -> BestF1:
+        """Of several thresholds with the same F1, the highest."""
         if not self.hits.any():
-            return 0.0, 0.5
+            return BestF1(0.0, _THRESHOLD_WITHOUT_HITS)
         thresholds, precision, recall = self.operating_points()
-        f1 = _f1(precision, recall).round(12)  # so that the first of equals wins
-        return float(f1.max()), float(thresholds[f1.argmax()])
+        f1 = (2 * precision * recall / np.maximum(precision + recall, _EPSILON)).round(_F1_DECIMALS)
+        return BestF1(float(f1.max()), float(thresholds[f1.argmax()]))
 
-    def at(self, threshold: float) -> dict[str, float | None]:
+    def rates_at(self, threshold: float) -> dict[str, float | None]:
         """Precision, recall and F1. Without a prediction or a true box, one of them is None."""
         kept = int(np.count_nonzero(self.scores >= threshold))
-        found = int(self.hits[:kept].sum())
+        correct = int(self.hits[:kept].sum())
         return {
-            "precision": found / kept if kept else None,
-            "recall": found / self.true_boxes if self.true_boxes else None,
-            "F1": 2 * found / max(kept + self.true_boxes, 1),
+            "precision": correct / kept if kept else None,
+            "recall": correct / self.true_boxes if self.true_boxes else None,
+            "F1": 2 * correct / max(kept + self.true_boxes, 1),
         }
-
-
-def _f1(precision: Floats, recall: Floats) -> Floats:
-    return 2 * precision * recall / np.maximum(precision + recall, 1e-12)
 
 
 class Ranking:
     """Predictions in falling order of score. Masks are given in the order of their dataset."""
 
     def __init__(
-        self, scores: Floats, classes: Ints, count: int, order: Ints | None = None
+        self, scores: Floats, classes: Ints, class_count: int, order: Ints | None = None
     ) -> None:
-        self._scores, self._count = scores, count
+        self._scores = scores
+        self._class_count = class_count
         self.order = np.argsort(-scores, kind="stable") if order is None else order
-        rows = self.order[grouping_order(classes[self.order])]
-        self._members = np.split(rows, np.bincount(classes, minlength=count).cumsum()[:-1])
+        by_class = self.order[grouping_order(classes[self.order])]
+        ends = np.bincount(classes, minlength=class_count).cumsum()
+        self._class_rows = np.split(by_class, ends[:-1])
 
     def with_classes(self, classes: Ints) -> "Ranking":
-        return Ranking(self._scores, classes, self._count, self.order)
+        return Ranking(self._scores, classes, self._class_count, self.order)
 
     def curve(self, hits: Mask, kept: Mask, true_boxes: int, rows: Ints | None = None) -> Curve:
         rows = self.order if rows is None else rows
@@ -88,21 +97,23 @@ class Ranking:
         return Curve(self._scores[rows], hits[rows], true_boxes)
 
     def class_curves(self, hits: Mask, kept: Mask, true_boxes: Ints) -> list[Curve]:
-        return [self.curve(hits, kept, *each) for each in zip(true_boxes.tolist(), self._members)]
+        return [
+            self.curve(hits, kept, count, rows)
+            for count, rows in zip(true_boxes.tolist(), self._class_rows)
+        ]
 
 
 def voc_ap50(paired: Pair, overlaps: Overlaps, ranking: Ranking) -> list[float | None]:
-    """For each class. Unlike COCO's, a prediction tries only the box that it overlaps most."""
+    """For each class. Unlike in COCO, a prediction tries only the box that it overlaps most."""
     truth, predictions = paired.truth, paired.predictions
-    same = predictions.category_ids[overlaps.mine] == truth.category_ids[overlaps.theirs]
-    best = overlaps.best_of_mine(same & (overlaps.ious >= MATCH_IOU))
-    aim = np.full(len(predictions.annotations), -1)
-    aim[overlaps.mine[best]] = overlaps.theirs[best]
-    excused = truth.has("difficult") | truth.has("crowd")
-    aimed = ranking.order[aim[ranking.order] >= 0]
-    hits = np.zeros(len(aim), bool)
-    hits[aimed[firsts(aim[aimed])]] = True
-    curves = ranking.class_curves(
-        hits, ~np.append(excused, False)[aim], class_counts(truth, ~excused)
-    )
+    same_class = predictions.category_ids[overlaps.first] == truth.category_ids[overlaps.second]
+    best = overlaps.best_per_first(same_class & (overlaps.ious >= MATCH_IOU))
+    targets = np.full(len(predictions.annotations), -1)
+    targets[overlaps.first[best]] = overlaps.second[best]
+    with_target = ranking.order[targets[ranking.order] >= 0]
+    hits = np.zeros(len(targets), bool)
+    hits[with_target[firsts(targets[with_target])]] = True
+    ignored = truth.has("difficult") | truth.has("crowd")
+    on_ignored = np.append(ignored, False)[targets]  # -1 reads the appended value
+    curves = ranking.class_curves(hits, ~on_ignored, class_counts(truth, ~ignored))
     return [curve.area() if curve.true_boxes else None for curve in curves]

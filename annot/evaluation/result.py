@@ -1,35 +1,51 @@
-"""Scoring predictions against their ground truth."""
+"""The result of an evaluation. Each part of it is computed when it is first asked for."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from copy import copy
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from annot.arrays import Ints, Mask
-from annot.evaluation.gains import gains
+from annot.evaluation.advice import advice_lines, ap50_gains
 from annot.evaluation.metrics import ClassMetrics, coco_metrics, object_areas
+from annot.evaluation.model_comparison import Comparison
 from annot.evaluation.pairing import Pair
-from annot.evaluation.ranking import Curve, Ranking, voc_ap50
+from annot.evaluation.ranking import BestF1, Curve, Ranking, voc_ap50
 from annot.evaluation.shape_metrics import ShapeMetrics, shape_metrics
-from annot.evaluation.verdicts import MISTAKES, Side, Verdict, judge_predictions, judge_truth
+from annot.evaluation.verdicts import MISTAKES, BoxVerdicts, Verdict, judge_predictions, judge_truth
+from annot.findings import Finding
 from annot.matching import Overlaps, dataset_overlaps
 from annot.notebook import titled_table
 from annot.schema.box_formats import SIZES, size_classes
 from annot.schema.classes import class_counts
 from annot.schema.splits import NO_SPLIT
 
-LEAST_F1_TO_JUDGE = 0.3
+# A model with a lower F1 gets no advice, and an audit warns of it.
+_MIN_F1_TO_JUDGE = 0.3
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """Metrics count every prediction. Mistakes count those that score `threshold` or more."""
+    """Metrics count every prediction. Mistakes count those that score `threshold` or more.
+
+    `comparison` is there if `evaluate` was given another model as `against`.
+    """
 
     paired: Pair
     given_threshold: float | None = None
     threshold_source: str = "the best F1 on these images"
+    comparison: Comparison | None = None
+
+    def with_threshold(self, threshold: float, source: str) -> "Evaluation":
+        return replace(self, given_threshold=threshold, threshold_source=source)
+
+    def with_comparison(self, comparison: Comparison) -> "Evaluation":
+        result = copy(self)  # unlike `replace`, this keeps what has been computed
+        vars(result)["comparison"] = comparison
+        return result
 
     @cached_property
     def _coco(self) -> tuple[dict[str, float], list[ClassMetrics]]:
@@ -52,7 +68,7 @@ class Evaluation:
         return dataset_overlaps(self.paired.predictions, self.paired.truth)
 
     @cached_property
-    def predicted(self) -> Side:
+    def predicted(self) -> BoxVerdicts:
         return judge_predictions(self.paired, self.overlaps)
 
     @cached_property
@@ -78,7 +94,7 @@ class Evaluation:
         return self._ranking.curve(hits, kept, int(true_boxes.sum()))
 
     @cached_property
-    def best_f1(self) -> tuple[float, float]:
+    def best_f1(self) -> BestF1:
         """The best F1 over all classes together, and its threshold."""
         return self.curve.best_f1()
 
@@ -87,39 +103,55 @@ class Evaluation:
         return shape_metrics(self.paired)
 
     @property
+    def findings(self) -> tuple[Finding, ...]:
+        """How the predictions were read, and what was left out of the scores."""
+        return (*self.paired.findings, *self.shapes.findings)
+
+    @property
     def too_weak(self) -> bool:
         """Whether the model is wrong so often that its disagreeing with a label says nothing."""
-        return bool(len(self.paired.truth.annotations)) and self.best_f1[0] < LEAST_F1_TO_JUDGE
+        return bool(len(self.paired.truth.annotations)) and self.best_f1.f1 < _MIN_F1_TO_JUDGE
 
     @property
     def threshold(self) -> float:
-        return self.best_f1[1] if self.given_threshold is None else self.given_threshold
+        return self.best_f1.threshold if self.given_threshold is None else self.given_threshold
 
     @cached_property
     def gains(self) -> dict[Verdict, float]:
-        return gains(self.paired, self.predicted, self._ranking)
+        """The AP50 that fixing each type of mistake would gain."""
+        return ap50_gains(self.paired, self.predicted, self._ranking)
+
+    @property
+    def advice(self) -> list[str]:
+        """A line for each of the types of mistake that are most worth fixing."""
+        return advice_lines(self)
 
     @cached_property
     def counted(self) -> Mask:
+        """The predictions that reach the threshold."""
         return np.asarray(self.paired.predictions.scores >= self.threshold)
 
     @cached_property
-    def true(self) -> Side:
+    def true(self) -> BoxVerdicts:
         return judge_truth(self.paired, self.predicted, self.counted)
 
-    def mistakes_per_image(self, *kinds: Verdict) -> Ints:
-        """Counted wrong predictions and missed true boxes, of all kinds or of those given."""
-        kinds = kinds or MISTAKES
-        wrong = self.paired.predictions.image_ids[self.counted][
-            np.isin(self.predicted.verdicts[self.counted], kinds)
-        ]
-        missed = (self.true.verdicts == Verdict.MISSED) & (Verdict.MISSED in kinds)
-        owners = np.append(wrong, self.paired.truth.image_ids[missed])
-        return np.bincount(owners, minlength=len(self.paired.truth))
+    def mistake_rows(self, kind: Verdict) -> Ints:
+        """The rows of the true boxes that were missed, or of the counted predictions of this kind."""
+        if kind is Verdict.MISSED:
+            return np.flatnonzero(self.true.verdicts == kind)
+        return np.flatnonzero(self.counted & (self.predicted.verdicts == kind))
+
+    def mistakes_per_image(self) -> Ints:
+        """Counted wrong predictions and missed true boxes."""
+        truth, predictions = self.paired.truth, self.paired.predictions
+        is_wrong = np.isin(self.predicted.verdicts[self.counted], MISTAKES)
+        wrong = predictions.image_ids[self.counted][is_wrong]
+        missed = truth.image_ids[self.mistake_rows(Verdict.MISSED)]
+        return np.bincount(np.append(wrong, missed), minlength=len(truth))
 
     @property
     def errors(self) -> dict[str, int]:
-        return {kind.name.lower(): int(self.mistakes_per_image(kind).sum()) for kind in MISTAKES}
+        return {kind.key: len(self.mistake_rows(kind)) for kind in MISTAKES}
 
     @cached_property
     def confusion_matrix(self) -> Ints:
@@ -127,53 +159,41 @@ class Evaluation:
 
         Each true box and each counted prediction stands in exactly one cell.
         """
-        truth, predictions, none = (
-            self.paired.truth,
-            self.paired.predictions,
-            len(self.paired.truth.categories),
-        )
+        truth, predictions = self.paired.truth, self.paired.predictions
+        none = len(truth.categories)
+        detected = np.isin(self.true.verdicts, (Verdict.CORRECT, Verdict.WRONG_CLASS))
+        detections = self.true.partners[detected]
+        taken_for = np.full(len(detected), none)
+        taken_for[detected] = predictions.category_ids[detections]
+        objects = self.true.verdicts != Verdict.IGNORED
         matrix = np.zeros((none + 1, none + 1), np.int64)
-        met = np.isin(self.true.verdicts, (Verdict.CORRECT, Verdict.WRONG_CLASS))
-        partners, single = (
-            np.where(met, self.true.partners, -1),
-            self.true.verdicts != Verdict.IGNORED,
-        )
-        np.add.at(
-            matrix,
-            (
-                truth.category_ids[single],
-                np.append(predictions.category_ids, none)[partners[single]],
-            ),
-            1,
-        )
-        spare = self.counted & (self.predicted.verdicts != Verdict.IGNORED)
-        spare[partners[met]] = False
-        matrix[none] = np.bincount(predictions.category_ids[spare], minlength=none + 1)
+        np.add.at(matrix, (truth.category_ids[objects], taken_for[objects]), 1)
+        unmatched = self.counted & (self.predicted.verdicts != Verdict.IGNORED)
+        unmatched[detections] = False
+        matrix[none] = np.bincount(predictions.category_ids[unmatched], minlength=none + 1)
         return matrix
 
     @cached_property
     def confusions(self) -> list[tuple[str, str, int]]:
         """True class, predicted class and count of the wrong-class predictions, commonest first."""
-        truth, rows = (
-            self.paired.truth,
-            self.counted & (self.predicted.verdicts == Verdict.WRONG_CLASS),
-        )
-        pairs = zip(
-            truth.category_ids[self.predicted.partners[rows]],
-            self.paired.predictions.category_ids[rows],
-        )
+        names = self.paired.truth.class_names
+        rows = self.mistake_rows(Verdict.WRONG_CLASS)
+        true_classes = self.paired.truth.category_ids[self.predicted.partners[rows]]
+        counts = Counter(zip(true_classes, self.paired.predictions.category_ids[rows]))
         return [
-            (truth.class_names[a], truth.class_names[b], n)
-            for (a, b), n in Counter(pairs).most_common()
+            (names[true], names[predicted], count)
+            for (true, predicted), count in counts.most_common()
         ]
 
     @property
     def sizes(self) -> dict[str, dict[str, float]]:
-        classes, verdicts = size_classes(object_areas(self.paired.truth)), self.true.verdicts
+        """Results for small, medium and large objects."""
+        sizes = size_classes(object_areas(self.paired.truth))
+        verdicts = self.true.verdicts
         return {
             name: {
-                "boxes": int(((classes == index) & (verdicts != Verdict.IGNORED)).sum()),
-                "found": int(((classes == index) & (verdicts == Verdict.CORRECT)).sum()),
+                "boxes": int(((sizes == index) & (verdicts != Verdict.IGNORED)).sum()),
+                "found": int(((sizes == index) & (verdicts == Verdict.CORRECT)).sum()),
                 "AP": self.metrics[f"AP{name[0]}"],
                 "AR": self.metrics[f"AR{name[0]}"],
             }
@@ -181,35 +201,41 @@ class Evaluation:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        by_voc = voc_ap50(self.paired, self.overlaps, self._ranking)
-        defined = [value for value in by_voc if value is not None]
-        return {
+        """What `annot eval --json` prints."""
+        voc_by_class = voc_ap50(self.paired, self.overlaps, self._ranking)
+        voc_values = [value for value in voc_by_class if value is not None]
+        scores = self.paired.predictions.scores
+        document = {
             "splits": self.splits,
             "images": len(self.paired.truth),
             "metrics": self.metrics,
-            "voc_AP50": float(np.mean(defined)) if defined else None,
+            "voc_AP50": float(np.mean(voc_values)) if voc_values else None,
             "shape_metrics": self.shapes.metrics,
             "threshold": self.threshold,
             "threshold_source": self.threshold_source,
-            **self.curve.at(self.threshold),
-            "best_F1": self.best_f1[0],
-            "lowest_score": float(scores.min())
-            if len(scores := self.paired.predictions.scores)
-            else None,
-            "classes": [
-                asdict(each)
-                | {"voc_AP50": value}
-                | curve.at(self.threshold)
-                | dict(zip(("best_F1", "threshold"), curve.best_f1()))
-                for each, value, curve in zip(self.classes, by_voc, self.curves)
-            ],
+            **self.curve.rates_at(self.threshold),
+            "best_F1": self.best_f1.f1,
+            "lowest_score": float(scores.min()) if len(scores) else None,
+            "classes": list(map(self._class_dict, self.classes, voc_by_class, self.curves)),
             "sizes": self.sizes,
             "errors": self.errors,
-            "gains": {kind.name.lower(): gain for kind, gain in self.gains.items()},
+            "gains": {kind.key: gain for kind, gain in self.gains.items()},
             "confusion_matrix": self.confusion_matrix.tolist(),
-            "findings": [
-                finding.to_dict() for finding in (*self.paired.findings, *self.shapes.findings)
-            ],
+            "findings": [finding.to_dict() for finding in self.findings],
+            "advice": self.advice,
+        }
+        if self.comparison is not None:
+            document["against"] = asdict(self.comparison)
+        return document
+
+    def _class_dict(self, coco: ClassMetrics, voc: float | None, curve: Curve) -> dict[str, Any]:
+        best = curve.best_f1()
+        return {
+            **asdict(coco),
+            "voc_AP50": voc,
+            **curve.rates_at(self.threshold),
+            "best_F1": best.f1,
+            "threshold": best.threshold,
         }
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""AP of masks, keypoints and rotated boxes, where both sides have them. hotcoco computes it."""
+"""AP of masks, keypoints and rotated boxes, where truth and predictions both have them."""
 
 import math
 import warnings
@@ -8,9 +8,15 @@ import hotcoco
 import numpy as np
 import pyarrow.compute as pc
 
-from annot.arrays import Ints
+from annot.arrays import Floats, Ints
 from annot.converters.writing.fit import mere_boxes
-from annot.evaluation.metrics import average_precisions, image_numbers, object_areas
+from annot.evaluation.metrics import (
+    ALL_SIZES,
+    HIGHEST_CAP,
+    average_precisions,
+    image_numbers,
+    object_areas,
+)
 from annot.evaluation.pairing import Pair
 from annot.findings import Finding
 from annot.schema.box_formats import BoxFormat
@@ -21,7 +27,11 @@ from annot.schema.shapes import corners_of
 # COCO has measured how exactly people place each of its 17 points on a person.
 _COCO_KEYPOINTS = 17
 _OUTLINES = ("rle", "polygons", "rotation")
-Fields = list[dict[str, Any]]
+# x, y and visibility.
+_VALUES_PER_KEYPOINT = 3
+
+CocoShapes = list[dict[str, Any]]
+"""For each box, the fields of a COCO annotation that hold its shape."""
 
 
 class ShapeMetrics(NamedTuple):
@@ -34,19 +44,22 @@ class ShapeMetrics(NamedTuple):
 def shape_metrics(paired: Pair) -> ShapeMetrics:
     true, predicted = _kinds(paired.truth), _kinds(paired.predictions)
     # Resizing skews rotated boxes into four-sided polygons, which only masks can compare with them.
-    if "masks" in true ^ predicted and "rotated boxes" in (
-        true if "masks" in predicted else predicted
-    ):
-        true, predicted = (each - {"rotated boxes"} | {"masks"} for each in (true, predicted))
+    if _masks_meet_rotated(true, predicted) or _masks_meet_rotated(predicted, true):
+        true = (true - {"rotated boxes"}) | {"masks"}
+        predicted = (predicted - {"rotated boxes"}) | {"masks"}
     result = ShapeMetrics({}, [])
     for name, precisions in _SCORERS.items():
-        if name in true & predicted:
+        if name in true and name in predicted:
             result.metrics[name] = average_precisions(precisions(paired))
-        elif name in true | predicted:
-            side = "ground truth has" if name in true else "predictions have"
-            message = f"Only the {side} {name}, so upright boxes were scored in their place"
+        elif name in true or name in predicted:
+            owner = "ground truth has" if name in true else "predictions have"
+            message = f"Only the {owner} {name}, so upright boxes were scored in their place"
             result.findings.append(Finding("only-boxes-scored", "info", message))
     return result
+
+
+def _masks_meet_rotated(kinds: set[str], other_kinds: set[str]) -> bool:
+    return "masks" in kinds and "masks" not in other_kinds and "rotated boxes" in other_kinds
 
 
 def _kinds(dataset: Dataset) -> set[str]:
@@ -58,82 +71,96 @@ def _kinds(dataset: Dataset) -> set[str]:
     return {name for name, boxes in held.items() if boxes.any()}
 
 
-def _mask_precisions(paired: Pair) -> Any:
+def _mask_precisions(paired: Pair) -> Floats:
     """A true object without a mask is ignored, like a crowd. A predicted one is its box."""
     sizes = _canvas_sizes(paired)
-
-    def masks(dataset: Dataset) -> Fields:
-        columns = (dataset.annotations[name].to_pylist() for name in _OUTLINES)
-        rows = zip(*columns, dataset.boxes(BoxFormat.XYXY), sizes[dataset.image_ids].tolist())
-        found = []
-        for rle, rings, turn, xyxy, (width, height) in rows:
-            if rle and (rle["width"], rle["height"]) != (width, height):
-                rle = resized_mask(rle, (width, height))
-            mask = rle and {"size": [height, width], "counts": rle["counts"]}
-            found.append(
-                {"segmentation": mask or rings or [corners_of(xyxy, turn).ravel().tolist()]}
-            )
-        return found
-
-    true = masks(paired.truth)
+    true = _masks(paired.truth, sizes)
     outlined = np.any([paired.truth.has(name) for name in _OUTLINES], axis=0)
     for row in np.flatnonzero(~outlined).tolist():
         true[row]["iscrowd"] = 1
-    return _precisions(paired, "segm", true, masks(paired.predictions))
+    return _precisions(paired, "segm", true, _masks(paired.predictions, sizes))
+
+
+def _masks(dataset: Dataset, sizes_wh: Ints) -> CocoShapes:
+    outlines = (dataset.annotations[name].to_pylist() for name in _OUTLINES)
+    rows = zip(*outlines, dataset.boxes(BoxFormat.XYXY), sizes_wh[dataset.image_ids].tolist())
+    shapes: CocoShapes = []
+    for rle, polygons, rotation, xyxy, (width, height) in rows:
+        if rle:
+            if (rle["width"], rle["height"]) != (width, height):
+                rle = resized_mask(rle, (width, height))
+            shapes.append({"segmentation": {"size": [height, width], "counts": rle["counts"]}})
+        elif polygons:
+            shapes.append({"segmentation": polygons})
+        else:
+            shapes.append({"segmentation": [corners_of(xyxy, rotation).ravel().tolist()]})
+    return shapes
 
 
 def _canvas_sizes(paired: Pair) -> Ints:
     """Each image's size. Where that is unknown, its masks' own, or one that holds all its boxes."""
     sizes = np.ones((len(paired.truth), 2))
-    for side in (paired.predictions, paired.truth):
-        np.maximum.at(sizes, side.image_ids, np.ceil(side.boxes(BoxFormat.XYXY)[:, 2:]))
-    for side in (paired.predictions, paired.truth):
-        masks = side.annotations["rle"].drop_null()
-        sides = [pc.struct_field(masks, name).to_numpy() for name in ("width", "height")]
-        sizes[side.image_ids[side.has("rle")]] = np.column_stack(sides)
+    for dataset in (paired.predictions, paired.truth):
+        np.maximum.at(sizes, dataset.image_ids, np.ceil(dataset.boxes(BoxFormat.XYXY)[:, 2:]))
+    for dataset in (paired.predictions, paired.truth):
+        masks = dataset.annotations["rle"].drop_null()
+        columns = [pc.struct_field(masks, name).to_numpy() for name in ("width", "height")]
+        sizes[dataset.image_ids[dataset.has("rle")]] = np.column_stack(columns)
     known = paired.truth.sizes_wh
     return np.where(np.isnan(known), sizes, known).astype(np.int64)
 
 
-def _keypoint_precisions(paired: Pair) -> Any:
-    """Classes are scored in groups of as many points. Other than COCO's 17, each has a sigma of 1/N."""
+def _keypoint_precisions(paired: Pair) -> Floats:
+    """Classes with the same number N of points are scored together.
+
+    Each point has a sigma of 1/N, unless they are COCO's 17.
+    """
     lengths = pc.list_value_length(paired.truth.annotations["keypoints"]).fill_null(0).to_numpy()
     counts = np.zeros(len(paired.truth.categories), np.int64)
-    np.maximum.at(counts, paired.truth.category_ids, lengths // 3)
-    found = []
+    np.maximum.at(counts, paired.truth.category_ids, lengths // _VALUES_PER_KEYPOINT)
+    precisions = []
     for count in np.unique(counts[counts > 0]).tolist():
         group = paired.with_classes(counts == count)
-        true, predicted = (_keypoints(side, count) for side in group[:2])
+        true, predicted = _keypoints(group.truth, count), _keypoints(group.predictions, count)
         sigmas = None if count == _COCO_KEYPOINTS else [1 / count] * count
-        found.append(_precisions(group, "keypoints", true, predicted, sigmas))
-    return np.concatenate(found, axis=2)
+        precisions.append(_precisions(group, "keypoints", true, predicted, sigmas))
+    return np.concatenate(precisions, axis=-1)
 
 
-def _keypoints(dataset: Dataset, count: int) -> Fields:
-    given = dataset.annotations["keypoints"].to_pylist()
-    padded = (((points or []) + [0.0] * 3 * count)[: 3 * count] for points in given)
-    return [
-        {"keypoints": points, "num_keypoints": sum(flag > 0 for flag in points[2::3])}
-        for points in padded
-    ]
+def _keypoints(dataset: Dataset, count: int) -> CocoShapes:
+    """Each object's points, cut off at `count` or filled up with absent ones."""
+    length = _VALUES_PER_KEYPOINT * count
+    shapes = []
+    for given in dataset.annotations["keypoints"].to_pylist():
+        values = ((given or []) + [0.0] * length)[:length]
+        visible = sum(flag > 0 for flag in values[2::_VALUES_PER_KEYPOINT])
+        shapes.append({"keypoints": values, "num_keypoints": visible})
+    return shapes
 
 
-def _rotated_precisions(paired: Pair) -> Any:
-    def rectangles(dataset: Dataset) -> Fields:
-        boxes = dataset.boxes(BoxFormat.CXCYWH).tolist()
-        return [
-            {"obb": [*box[:2], turn["width"], turn["height"], math.radians(turn["degrees"])]}
-            if turn
-            else {"obb": [*box, 0.0]}
-            for box, turn in zip(boxes, dataset.annotations["rotation"].to_pylist())
-        ]
+def _rotated_precisions(paired: Pair) -> Floats:
+    return _precisions(paired, "obb", _rectangles(paired.truth), _rectangles(paired.predictions))
 
-    return _precisions(paired, "obb", rectangles(paired.truth), rectangles(paired.predictions))
+
+def _rectangles(dataset: Dataset) -> CocoShapes:
+    rotations = dataset.annotations["rotation"].to_pylist()
+    shapes = []
+    for (x, y, width, height), rotation in zip(dataset.boxes(BoxFormat.CXCYWH).tolist(), rotations):
+        angle = 0.0
+        if rotation:
+            width, height = rotation["width"], rotation["height"]
+            angle = math.radians(rotation["degrees"])
+        shapes.append({"obb": [x, y, width, height, angle]})
+    return shapes
 
 
 def _precisions(
-    paired: Pair, kind: str, true: Fields, predicted: Fields, sigmas: list[float] | None = None
-) -> Any:
+    paired: Pair,
+    kind: str,
+    true: CocoShapes,
+    predicted: CocoShapes,
+    sigmas: list[float] | None = None,
+) -> Floats:
     """Precision by IoU, recall level and class, over all sizes of object."""
     numbers = image_numbers(paired.truth)
     images = [
@@ -142,7 +169,7 @@ def _precisions(
     ]
     classes = [{"id": row + 1, "name": name} for row, name in enumerate(paired.truth.class_names)]
 
-    def as_coco(dataset: Dataset, shapes: Fields) -> hotcoco.COCO:
+    def as_coco(dataset: Dataset, shapes: CocoShapes) -> hotcoco.COCO:
         columns = {
             "id": np.arange(1, len(shapes) + 1),
             "image_id": numbers[dataset.image_ids],
@@ -161,10 +188,10 @@ def _precisions(
     )
     if sigmas:
         evaluator.params.kpt_oks_sigmas = sigmas
-    with warnings.catch_warnings(action="ignore"):  # of the sigmas
+    with warnings.catch_warnings(action="ignore"):  # hotcoco warns of sigmas other than COCO's
         evaluator.evaluate()
     evaluator.accumulate()
-    return np.asarray((evaluator.eval or {})["precision"])[..., 0, -1]
+    return np.asarray((evaluator.eval or {})["precision"])[..., ALL_SIZES, HIGHEST_CAP]
 
 
 _SCORERS = {

@@ -23,65 +23,85 @@ class Verdict(IntEnum):
 
     @property
     def label(self) -> str:
-        return self.name.lower().replace("_", " ")
+        return self.key.replace("_", " ")
+
+    @property
+    def key(self) -> str:
+        """Its name in JSON."""
+        return self.name.lower()
 
 
 MISTAKES = tuple(v for v in Verdict if v not in (Verdict.CORRECT, Verdict.IGNORED))
 
 
 @dataclass(frozen=True)
-class Side:
-    """For each box: its verdict, its partner's row on the other side or -1, and their IoU."""
+class BoxVerdicts:
+    """For each true box, or for each prediction: its verdict, its partner, and their IoU.
+
+    A prediction's partner is the row of a true box and the reverse, or -1 if it has none.
+    """
 
     verdicts: Ints
     partners: Ints
     ious: Floats
 
+    @classmethod
+    def unmatched(cls, count: int, verdict: Verdict) -> "BoxVerdicts":
+        return cls(np.full(count, verdict.value), np.full(count, -1), np.zeros(count))
 
-def judge_predictions(paired: Pair, overlaps: Overlaps) -> Side:
+    def assign(self, rows: Ints, verdict: Verdict, partners: Ints, ious: Floats) -> None:
+        self.verdicts[rows] = verdict
+        self.partners[rows] = partners
+        self.ious[rows] = ious
+
+
+def judge_predictions(paired: Pair, overlaps: Overlaps) -> BoxVerdicts:
     """Predictions claim true boxes in order of score, so no verdict depends on a lower one."""
     truth, predictions = paired.truth, paired.predictions
-    mine, theirs, ious = overlaps
-    same = predictions.category_ids[mine] == truth.category_ids[theirs]
-    crowd = truth.has("crowd")[theirs]
+    predicted_rows, true_rows, ious = overlaps
     count = len(predictions.annotations)
-    side = Side(np.full(count, Verdict.BACKGROUND.value), np.full(count, -1), np.zeros(count))
+    same_class = predictions.category_ids[predicted_rows] == truth.category_ids[true_rows]
+    crowd = truth.has("crowd")[true_rows]
+    close = ious >= MATCH_IOU
+    could_match = ~crowd & same_class & close
+    has_candidate = np.bincount(predicted_rows[could_match], minlength=count) > 0
+    result = BoxVerdicts.unmatched(count, Verdict.BACKGROUND)
 
     def mark(verdict: Verdict, pairs: Mask) -> None:
-        best = overlaps.best_of_mine(pairs)
-        side.verdicts[mine[best]], side.partners[mine[best]] = verdict, theirs[best]
-        side.ious[mine[best]] = ious[best]
+        best = overlaps.best_per_first(pairs)
+        result.assign(predicted_rows[best], verdict, true_rows[best], ious[best])
 
     # Each line overrules those above it.
-    near = ious >= MATCH_IOU
     mark(Verdict.BOTH, ~crowd & (ious > BACKGROUND_IOU))
-    mark(Verdict.DUPLICATE, ~crowd & same & near)
-    mark(Verdict.WRONG_CLASS, ~crowd & ~same & near)
-    fitting = np.flatnonzero(~crowd & same & near)
-    mark(
-        Verdict.BADLY_PLACED,
-        ~crowd & same & (np.bincount(mine[fitting], minlength=count) == 0)[mine],
-    )
-    mark(Verdict.IGNORED, crowd & same & near)
-    keys = -theirs[fitting], -ious[fitting], mine[fitting], -predictions.scores[mine[fitting]]
-    won = np.zeros(len(mine), bool)
-    won[overlaps.greedy(fitting[np.lexsort(keys)])] = True
-    mark(Verdict.CORRECT, won)
-    return side
+    mark(Verdict.DUPLICATE, could_match)
+    mark(Verdict.WRONG_CLASS, ~crowd & ~same_class & close)
+    mark(Verdict.BADLY_PLACED, ~crowd & same_class & ~has_candidate[predicted_rows])
+    mark(Verdict.IGNORED, crowd & same_class & close)
+    mark(Verdict.CORRECT, _match_by_score(overlaps, could_match, predictions.scores))
+    return result
 
 
-def judge_truth(paired: Pair, predicted: Side, counted: Mask) -> Side:
+def _match_by_score(overlaps: Overlaps, among: Mask, scores: Floats) -> Mask:
+    """As in pycocotools: by falling score, each prediction takes the closest free true box."""
+    candidates = np.flatnonzero(among)
+    predicted_rows, true_rows, ious = overlaps.only(candidates)
+    order = np.lexsort((-true_rows, -ious, predicted_rows, -scores[predicted_rows]))
+    matched = np.zeros(len(among), bool)
+    matched[overlaps.match_greedily(candidates[order])] = True
+    return matched
+
+
+def judge_truth(paired: Pair, predicted: BoxVerdicts, counted: Mask) -> BoxVerdicts:
     """A true box shares the verdict of the best counted prediction that is aimed at it."""
     count = len(paired.truth.annotations)
-    side = Side(np.full(count, Verdict.MISSED.value), np.full(count, -1), np.zeros(count))
     scores = paired.predictions.scores
+    result = BoxVerdicts.unmatched(count, Verdict.MISSED)
+    # Each verdict overrules those before it.
     for verdict in (Verdict.BADLY_PLACED, Verdict.WRONG_CLASS, Verdict.CORRECT):
         rows = np.flatnonzero(counted & (predicted.verdicts == verdict))
-        best = np.zeros(count)
-        np.maximum.at(best, predicted.partners[rows], scores[rows])
-        rows = rows[scores[rows] == best[predicted.partners[rows]]]
-        aimed_at = predicted.partners[rows]
-        side.verdicts[aimed_at], side.partners[aimed_at] = verdict, rows
-        side.ious[aimed_at] = predicted.ious[rows]
-    side.verdicts[paired.truth.has("crowd")] = Verdict.IGNORED
-    return side
+        best_scores = np.zeros(count)
+        np.maximum.at(best_scores, predicted.partners[rows], scores[rows])
+        rows = rows[scores[rows] == best_scores[predicted.partners[rows]]]
+        result.assign(predicted.partners[rows], verdict, rows, predicted.ious[rows])
+    result.verdicts[paired.truth.has("crowd")] = Verdict.IGNORED
+    return result

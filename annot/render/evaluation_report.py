@@ -1,44 +1,66 @@
 """An evaluation as one HTML page."""
 
-from typing import Any
+import os
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from annot.evaluation.advice import advice
-from annot.evaluation.comparison import Comparison
+from annot.evaluation.api import as_evaluation
+from annot.evaluation.model_comparison import Comparison
 from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.render import plots
 from annot.render.crops import close_up
 from annot.render.page import Page
+from annot.runs import Run
+from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
-from annot.schema.rows import Annotation
+from annot.schema.rows import Annotation, Sample
 
-_EXAMPLES = 8
-_TRUE, _PREDICTED = (0, 200, 83), (255, 109, 0)
+_EXAMPLES_PER_TYPE = 8
+_TRUE_COLOR = (0, 200, 83)
+_PREDICTED_COLOR = (255, 109, 0)
+_PICTURE_PIXELS = 260
+# A picture is this many times as wide as its boxes.
+_PICTURE_CONTEXT = 1.6
 
 
-def report(evaluation: Evaluation, comparison: Comparison | None = None) -> Page:
-    """Metrics, plots, and a gallery of the worst mistakes of each type."""
+class _Example(NamedTuple):
+    picture: Image.Image
+    path: str
+    true: Annotation | None
+    predicted: Annotation | None
+    iou: float | None
+
+
+def report(
+    evaluation: Evaluation | Run | str | os.PathLike[str], comparison: Comparison | None = None
+) -> Page:
+    """A page with metrics, plots, and a gallery of the worst mistakes of each type.
+
+    It takes an evaluation, a run or a run's folder. `comparison` defaults to the evaluation's own.
+    """
+    evaluation = as_evaluation(evaluation)
+    gains = evaluation.gains
     galleries = [
         {
             "name": kind.label,
-            "count": evaluation.errors[kind.name.lower()],
-            "gain": evaluation.gains[kind],
+            "count": len(evaluation.mistake_rows(kind)),
+            "gain": gains[kind],
             "examples": _gallery(evaluation, kind),
         }
-        for kind in sorted(MISTAKES, key=lambda kind: -evaluation.gains[kind])
+        for kind in sorted(MISTAKES, key=lambda kind: -gains[kind])
     ]
     return Page.render(
         "evaluation.html",
         result=evaluation.to_dict(),
-        advice=advice(evaluation),
-        comparison=comparison,
+        comparison=comparison or evaluation.comparison,
         galleries=galleries,
         curves=plots.precision_recall(evaluation),
         confusion=plots.confusion_matrix(evaluation),
-        most_curves=plots.MOST_CURVES,
-        most_confused=plots.MOST_CONFUSED,
+        max_curves=plots.MOST_CURVES,
+        max_confused=plots.MOST_CONFUSED,
     )
 
 
@@ -47,34 +69,42 @@ def _annotation(dataset: Dataset, row: int) -> Annotation:
     return dataset[image].annotations[row - int(dataset.offsets[image])]
 
 
-def _gallery(evaluation: Evaluation, kind: Verdict) -> list[dict[str, Any]]:
-    """The most confident wrong predictions, or the largest missed boxes."""
-    truth, predictions = evaluation.paired.truth, evaluation.paired.predictions
+def _gallery(evaluation: Evaluation, kind: Verdict) -> list[_Example]:
+    """The largest missed boxes, or the most confident wrong predictions."""
     if kind is Verdict.MISSED:
-        rows, badness = (
-            np.flatnonzero(evaluation.true.verdicts == kind),
-            truth.boxes("xywh")[:, 2:].prod(axis=1),
-        )
+        weights = box_areas(evaluation.paired.truth.boxes(BoxFormat.XYXY))
+        make_example = _missed_box
     else:
-        rows = np.flatnonzero(evaluation.counted & (evaluation.predicted.verdicts == kind))
-        badness = predictions.scores
-    examples = []
-    for row in rows[np.argsort(-badness[rows], kind="stable")[:_EXAMPLES]].tolist():
-        partner = row if kind is Verdict.MISSED else int(evaluation.predicted.partners[row])
-        true = _annotation(truth, partner) if partner >= 0 else None
-        found = None if kind is Verdict.MISSED else _annotation(predictions, row)
-        sample = truth[int(predictions.image_ids[row] if found else truth.image_ids[row])]
-        outlines = [
-            (each.box.xyxy, color) for each, color in ((true, _TRUE), (found, _PREDICTED)) if each
-        ]
-        iou = float(evaluation.predicted.ious[row]) if true and found else None
-        examples.append(
-            {
-                "picture": close_up(sample, outlines, 260, context=1.6),
-                "path": sample.path,
-                "true": true,
-                "found": found,
-                "iou": iou,
-            }
-        )
-    return examples
+        weights = evaluation.paired.predictions.scores
+        make_example = _wrong_prediction
+    rows = evaluation.mistake_rows(kind)
+    worst = rows[np.argsort(-weights[rows], kind="stable")[:_EXAMPLES_PER_TYPE]]
+    return [make_example(evaluation, row) for row in worst.tolist()]
+
+
+def _missed_box(evaluation: Evaluation, row: int) -> _Example:
+    truth = evaluation.paired.truth
+    return _example(truth[int(truth.image_ids[row])], true=_annotation(truth, row))
+
+
+def _wrong_prediction(evaluation: Evaluation, row: int) -> _Example:
+    truth, predictions = evaluation.paired.truth, evaluation.paired.predictions
+    sample = truth[int(predictions.image_ids[row])]
+    predicted = _annotation(predictions, row)
+    partner = int(evaluation.predicted.partners[row])
+    if partner < 0:
+        return _example(sample, predicted=predicted)
+    iou = float(evaluation.predicted.ious[row])
+    return _example(sample, _annotation(truth, partner), predicted, iou)
+
+
+def _example(
+    sample: Sample,
+    true: Annotation | None = None,
+    predicted: Annotation | None = None,
+    iou: float | None = None,
+) -> _Example:
+    colored = ((true, _TRUE_COLOR), (predicted, _PREDICTED_COLOR))
+    outlines = [(each.box.xyxy, color) for each, color in colored if each]
+    picture = close_up(sample, outlines, _PICTURE_PIXELS, context=_PICTURE_CONTEXT)
+    return _Example(picture, sample.path, true, predicted, iou)

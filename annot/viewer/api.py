@@ -18,11 +18,12 @@ from annot.logs import logger
 from annot.runs import Run
 from annot.runtime.garbage import paused_gc
 from annot.runtime.ports import LOOPBACK, free_port
+from annot.schema.dataset import Dataset
 from annot.viewer.contents import Contents
 from annot.viewer.database import connect
-from annot.viewer.loading import load
+from annot.viewer.loading import load_dataset
 
-_USUAL_PORT = 5151
+_DEFAULT_PORT = 5151
 
 
 @dataclass(frozen=True)
@@ -39,47 +40,67 @@ class Viewer:
 
 def view(
     data: Data | Run,
-    predictions: Data | None = None,
+    predictions: Data | Run | None = None,
     *,
     name: str | None = None,
     app: bool = True,
     browser: bool = True,
     port: int | None = None,
-    threshold: float | None = None,
-    reading: ReadOptions = ReadOptions(),
+    thresholds: ThresholdOptions = ThresholdOptions(),
+    reading: ReadOptions = ReadOptions(skip_invalid=True),
 ) -> Viewer:
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 
-    The same data opens the same FiftyOne dataset, with its tags.
+    The same data opens the same FiftyOne dataset, with its tags. `name` is its name there. Without
+    `app` the data is only loaded, and without `browser` no window opens.
     """
+    contents = _read_contents(data, predictions, thresholds, reading)
+    _check_image_files(contents.truth)
+    with paused_gc():
+        connect()
+        dataset = load_dataset(contents, name, _name_prefix(data))
+    if not app:
+        return Viewer(dataset)
+    return _launch_app(dataset, port or free_port(_DEFAULT_PORT), browser)
+
+
+def _read_contents(
+    data: Data | Run,
+    predictions: Data | Run | None,
+    thresholds: ThresholdOptions,
+    reading: ReadOptions,
+) -> Contents:
     whole, used = load_truth(data, reading)
-    truth, evaluation = whole.select_images(used), None
-    if (found := load_predictions(data, predictions, truth, reading)) is not None:
-        evaluation = evaluation_of(
-            truth, found, reading.split, ThresholdOptions(threshold=threshold)
-        )
-        truth, used = evaluation.paired.truth, used & whole.labelled
+    truth = whole.select_images(used)
+    predictions = load_predictions(data, predictions, truth, reading)
+    evaluation = None
+    if predictions is not None:
+        evaluation = evaluation_of(truth, predictions, reading.split, thresholds)
+        truth = evaluation.paired.truth
+        used = used & whole.labelled
     elif reading.split:
         truth = truth.select_split(reading.split)
     shown = used & np.any([whole.in_split(split) for split in truth.splits], axis=0)
-    absent = ~truth.has_pixels
-    if absent.all():
+    return Contents(whole, np.flatnonzero(shown), truth, evaluation, not thresholds.is_default)
+
+
+def _check_image_files(dataset: Dataset) -> None:
+    missing = int((~dataset.has_pixels).sum())
+    if missing == len(dataset):
         raise DataError("None of the image files was found. --image-dir says where they are.")
-    if absent.any():
-        logger.warning(
-            "%s not shown, for want of a readable file", counted(int(absent.sum()), "image")
-        )
+    if missing:
+        logger.warning("%s without a readable file not shown", counted(missing, "image"))
+
+
+def _name_prefix(data: Data | Run) -> str:
     location = data.run if isinstance(data, Run) else data
-    stem = Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
-    with paused_gc():
-        connect()
-        dataset = load(Contents(whole, np.flatnonzero(shown), truth, evaluation), name, stem)
-    if not app:
-        return Viewer(dataset)
+    return Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
+
+
+def _launch_app(dataset: Any, port: int, browser: bool) -> Viewer:
     import fiftyone as fo
     from fiftyone.core.utils import SuppressLogging
 
-    port = port or free_port(_USUAL_PORT)
     with SuppressLogging(), contextlib.redirect_stdout(sys.stderr):
         session = fo.launch_app(dataset, address=LOOPBACK, port=port, remote=not browser)
     return Viewer(dataset, session, f"http://{LOOPBACK}:{port}")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from annot.arrays import Ints
-from annot.auditing.api import Audit
+from annot.auditing.result import Audit
 from annot.checks.api import check
 from annot.evaluation.result import Evaluation
 from annot.schema.dataset import Dataset
@@ -14,12 +14,16 @@ from annot.schema.dataset import Dataset
 
 @dataclass(frozen=True)
 class Contents:
-    """`truth` is the part of `whole` that is shown, such as one split: its `image_rows`."""
+    """`truth` is the part of `whole` that is shown, such as one split: its `image_rows`.
+
+    `custom_threshold` says that the user chose the evaluation's threshold, or what to choose it by.
+    """
 
     whole: Dataset
     image_rows: Ints
     truth: Dataset
-    evaluation: Evaluation | None
+    evaluation: Evaluation | None = None
+    custom_threshold: bool = False
 
     @cached_property
     def audit(self) -> Audit | None:
@@ -30,14 +34,12 @@ class Contents:
         """The codes of `annot check`'s errors and warnings, for each image of `whole` that has any."""
         codes: dict[int, list[str]] = {}
         for group in check(self.whole).groups:
-            rows = {
-                row
-                for case in group.cases
-                for row in (case.image, case.other_image)
-                if row is not None
-            }
-            for row in rows if group.severity != "info" else ():
-                codes.setdefault(row, []).append(group.code)
+            if group.severity == "info":
+                continue
+            rows = {row for case in group.cases for row in (case.image, case.other_image)}
+            for row in rows:
+                if row is not None:
+                    codes.setdefault(row, []).append(group.code)
         return codes
 
     @cached_property

@@ -18,7 +18,12 @@ from annot.errors import SetupError
 from annot.runtime.ports import LOOPBACK, free_port
 
 URI = "FIFTYONE_DATABASE_URI"
+# How long a server may take to start or stop.
 _START_SECONDS = 60
+# How long to wait for a ping. A configured server may be remote; annot's own is on loopback.
+_REMOTE_PING_SECONDS = 5
+_LOCAL_PING_SECONDS = 0.3
+_ERROR_LINES_SHOWN = 5
 
 
 class NoDatabaseError(SetupError):
@@ -54,7 +59,7 @@ def connect() -> None:
     """Import FiftyOne with a database, and with tracking off. annot's `mongod` ends with its last user."""
     os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
     uri = _configured_uri()
-    if uri and not _answers(uri, 5):
+    if uri and not _responds(uri, _REMOTE_PING_SECONDS):
         raise SetupError(f"No MongoDB answers at the address in {URI}, or in FiftyOne's config.")
     if not uri and not fiftyone_has_mongod():
         uri = os.environ[URI] = _own_database()
@@ -64,7 +69,7 @@ def connect() -> None:
     fiftyone.config.database_uri = uri
 
 
-def _answers(uri: str, seconds: float) -> bool:
+def _responds(uri: str, seconds: float) -> bool:
     import pymongo
 
     try:
@@ -86,21 +91,25 @@ def _own_database() -> str:
         )
     folder = home() / "mongodb"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    # Each process that uses the server has a file here, named by its id.
     (folder / "users").mkdir(exist_ok=True)
     (folder / "users" / str(os.getpid())).touch()
-    atexit.register(_leave, folder)
+    atexit.register(_release_server, folder)
     with FileLock(folder / "starting.lock"):
-        return _running_server(mongod, folder)
+        return _find_or_start_server(mongod, folder)
 
 
-def _running_server(mongod: str, folder: Path) -> str:
+def _find_or_start_server(mongod: str, folder: Path) -> str:
     address, log = folder / "address", folder / "mongod.log"
-    if address.is_file() and _answers(uri := address.read_text(encoding="utf-8"), 0.3):
-        return uri  # another annot started it, and a folder has one server
+    if address.is_file():
+        uri = address.read_text(encoding="utf-8")
+        if _responds(uri, _LOCAL_PING_SECONDS):
+            return uri  # another annot started it, and a folder has one server
     port = free_port()
     uri = f"mongodb://{LOOPBACK}:{port}"
     command = [mongod, "--dbpath", str(folder), "--bind_ip", LOOPBACK, "--port", str(port)]
-    command += [] if os.name == "nt" else ["--nounixsocket"]
+    if os.name != "nt":
+        command.append("--nounixsocket")
     with open(log, "wb") as output:
         # Its own process group keeps Ctrl-C from stopping it before FiftyOne has finished with it.
         server = subprocess.Popen(
@@ -108,15 +117,20 @@ def _running_server(mongod: str, folder: Path) -> str:
         )
     address.write_text(uri, encoding="utf-8")
     deadline = time.monotonic() + _START_SECONDS
-    while not _answers(uri, 0.2):
+    while not _responds(uri, _LOCAL_PING_SECONDS):
         if server.poll() is not None or time.monotonic() > deadline:
-            lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
-            grave = [line for line in lines if '"s":"E"' in line or '"s":"F"' in line] or lines
-            raise SetupError("\n".join([f"{mongod} did not start. From {log}:", *grave[-5:]]))
+            raise SetupError("\n".join([f"{mongod} did not start. From {log}:", *_errors_in(log)]))
     return uri
 
 
-def _leave(folder: Path) -> None:
+def _errors_in(log: Path) -> list[str]:
+    """The last lines of severity error or fatal, else the last lines."""
+    lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+    errors = [line for line in lines if '"s":"E"' in line or '"s":"F"' in line]
+    return (errors or lines)[-_ERROR_LINES_SHOWN:]
+
+
+def _release_server(folder: Path) -> None:
     """The last process to use the server stops it."""
     import psutil
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.viewer.contents import Contents
 from annot.viewer.documents import (
@@ -12,59 +13,41 @@ from annot.viewer.documents import (
     PREDICTIONS,
     TRUTH,
     UNSURE,
+    list_class,
     list_path,
 )
 
-_MOST_CONFUSIONS = 8
+_MAX_CONFUSIONS = 8
+# FiftyOne limits the length of a view's name.
+_MAX_CLASS_NAME_LENGTH = 30
 _COLORS = {TRUTH: "#00c853", PREDICTIONS: "#ff6d00", UNSURE: "#9e9e9e", FIXES: "#d500f9"}
 
 
 def declare_fields(dataset: Any, contents: Contents) -> None:
     import fiftyone as fo
 
-    annotations = contents.truth.annotations
-    plain = {"image": fo.StringField, "image_row": fo.IntField}
-    labels = {TRUTH: fo.Detections}
-    attributes = {
-        TRUTH: {"row": fo.IntField, **dict.fromkeys(FLAG_FIELDS.values(), fo.BooleanField)}
+    plain_fields = {
+        "image": fo.StringField(),
+        "image_row": fo.IntField(),
+        "findings": fo.ListField(fo.StringField()),
     }
     if contents.evaluation:
-        plain |= {"mistakes": fo.IntField, "suspicion": fo.FloatField}
-        labels |= dict.fromkeys((PREDICTIONS, UNSURE, FIXES), fo.Detections)
-        judged = {"verdict": fo.StringField, "iou": fo.FloatField, "partner": fo.StringField}
-        attributes[TRUTH] |= judged
-        attributes |= dict.fromkeys(
-            (PREDICTIONS, UNSURE),
-            judged | {"partner_label": fo.StringField, "replaces": fo.IntField},
-        )
-        attributes[FIXES] = {
-            "fault": fo.StringField,
-            "removes": fo.BooleanField,
-            "replaces": fo.IntField,
-        }
-    for name, kind, columns in (
-        (OUTLINES, fo.Polylines, ("polygons", "rotation")),
-        (KEYPOINTS, fo.Keypoints, ("keypoints",)),
-    ):
-        if any(annotations[column].null_count < len(annotations) for column in columns):
-            labels[name], attributes[name] = kind, {"row": fo.IntField}
+        plain_fields |= {"mistakes": fo.IntField(), "suspicion": fo.FloatField()}
+    attributes = _label_attributes(contents)
+    label_fields = {
+        field: fo.EmbeddedDocumentField(getattr(fo, list_class(field))) for field in attributes
+    }
+    attribute_fields = {
+        f"{list_path(field)}.{name}": kind()
+        for field, kinds in attributes.items()
+        for name, kind in kinds.items()
+    }
     dataset.media_type = "image"
-    schema = {name: kind() for name, kind in plain.items()} | {
-        "findings": fo.ListField(fo.StringField())
-    }
     # Two calls for all fields: `add_sample_field` reloads the dataset for each one.
-    dataset._merge_sample_field_schema(
-        schema | {name: fo.EmbeddedDocumentField(kind) for name, kind in labels.items()}
-    )
-    dataset._merge_sample_field_schema(
-        {
-            f"{list_path(name)}.{key}": kind()
-            for name in attributes
-            for key, kind in attributes[name].items()
-        }
-    )
+    dataset._merge_sample_field_schema(plain_fields | label_fields)
+    dataset._merge_sample_field_schema(attribute_fields)
     if contents.evaluation:
-        shown = [name for name in labels if name != UNSURE]
+        shown = [field for field in label_fields if field != UNSURE]
         dataset.app_config.active_fields = fo.ActiveFields(
             paths=[*shown, "mistakes"], exclude=False
         )
@@ -75,40 +58,67 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
     dataset.save()
 
 
+def _label_attributes(contents: Contents) -> dict[str, dict[str, Any]]:
+    """The label fields that these contents need, with the type of each attribute that annot adds."""
+    from fiftyone import BooleanField, FloatField, IntField, StringField
+
+    fields = {TRUTH: {"row": IntField, **dict.fromkeys(FLAG_FIELDS.values(), BooleanField)}}
+    if contents.evaluation:
+        judged = {"verdict": StringField, "iou": FloatField, "partner": StringField}
+        fields[TRUTH] |= judged
+        for field in (PREDICTIONS, UNSURE):
+            fields[field] = judged | {"partner_label": StringField, "replaces": IntField}
+        fields[FIXES] = {"fault": StringField, "removes": BooleanField, "replaces": IntField}
+    truth = contents.truth
+    if (truth.has("polygons") | truth.has("rotation")).any():
+        fields[OUTLINES] = {"row": IntField}
+    if truth.has("keypoints").any():
+        fields[KEYPOINTS] = {"row": IntField}
+    return fields
+
+
 def save_views(dataset: Any, contents: Contents) -> None:
-    from fiftyone import DatasetView, ToPatches, ViewExpression, ViewField
+    from fiftyone import ViewField
 
-    def equal(field: str, text: str) -> Any:
-        return ViewField(field) == ViewExpression(
-            {"$literal": text}
-        )  # MongoDB reads "$x" as a field
-
-    def patches(field: str) -> Any:
-        """`to_patches` would copy every box now. This leaves that to whoever opens the view."""
-        return DatasetView(dataset, _stages=[ToPatches(field)])
-
-    views = {"true objects": patches(TRUTH)}
-    if contents.evaluation and contents.audit:
-        views["predicted objects"] = patches(PREDICTIONS)
-        for kind in MISTAKES:
-            if contents.evaluation.mistakes_per_image(kind).any():
-                field = TRUTH if kind is Verdict.MISSED else PREDICTIONS
-                views[kind.label] = dataset.filter_labels(field, equal("verdict", kind.label))
-        for rank, (true, predicted, _) in enumerate(
-            contents.evaluation.confusions[:_MOST_CONFUSIONS], 1
-        ):
-            wrong = (
-                equal("verdict", Verdict.WRONG_CLASS.label)
-                & equal("partner_label", true)
-                & equal("label", predicted)
-            )
-            views[f"confusion {rank}: {true[:30]} taken for {predicted[:30]}"] = (
-                dataset.filter_labels(PREDICTIONS, wrong)
-            )
-        if contents.audit.suspects:
-            doubted = dataset.match(ViewField("suspicion") >= contents.audit.least_score)
-            views["suspects"] = doubted.sort_by("suspicion", reverse=True)
+    views = {"true objects": _patches(dataset, TRUTH)}
+    if contents.evaluation:
+        views["predicted objects"] = _patches(dataset, PREDICTIONS)
+        views |= _mistake_views(dataset, contents.evaluation)
+    if contents.audit and contents.audit.suspects:
+        suspects = dataset.match(ViewField("suspicion") >= contents.audit.min_score)
+        views["suspects"] = suspects.sort_by("suspicion", reverse=True)
     for code in dataset.distinct("findings"):
         views[f"check: {code}"] = dataset.match({"findings": code})
     for name, view in views.items():
         dataset.save_view(name, view)
+
+
+def _mistake_views(dataset: Any, evaluation: Evaluation) -> dict[str, Any]:
+    views = {}
+    for kind in MISTAKES:
+        if len(evaluation.mistake_rows(kind)):
+            field = TRUTH if kind is Verdict.MISSED else PREDICTIONS
+            views[kind.label] = dataset.filter_labels(field, _equals("verdict", kind.label))
+    for rank, (true, predicted, _) in enumerate(evaluation.confusions[:_MAX_CONFUSIONS], 1):
+        confused = (
+            _equals("verdict", Verdict.WRONG_CLASS.label)
+            & _equals("partner_label", true)
+            & _equals("label", predicted)
+        )
+        names = " taken for ".join(name[:_MAX_CLASS_NAME_LENGTH] for name in (true, predicted))
+        views[f"confusion {rank}: {names}"] = dataset.filter_labels(PREDICTIONS, confused)
+    return views
+
+
+def _equals(field: str, text: str) -> Any:
+    from fiftyone import ViewExpression, ViewField
+
+    # Without `$literal`, MongoDB would read a text such as "$x" as a field.
+    return ViewField(field) == ViewExpression({"$literal": text})
+
+
+def _patches(dataset: Any, field: str) -> Any:
+    """`to_patches` would copy every box now. This leaves that to whoever opens the view."""
+    from fiftyone import DatasetView, ToPatches
+
+    return DatasetView(dataset, _stages=[ToPatches(field)])

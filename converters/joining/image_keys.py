@@ -23,9 +23,16 @@ Kind = Literal["ids", "names", "positions"]
 """`positions` are the ids that the truth would get in COCO. They count only if boxes confirm them."""
 Candidates = Sequence[Sequence[int]]
 """For each key of the predictions, the truth's images that it fits."""
+IouFunction = Callable[[Ints], Floats]
+"""Given the truth's image for each key, the IoU of some of the predicted boxes with the truth."""
+
+# A mapping competes if it places at least this share of the keys that the best one places.
+_MIN_RELATIVE_COVERAGE = 0.5
 
 
 class ImageNames:
+    """Looks up the truth's images by file name or stem."""
+
     def __init__(self, truth: Dataset) -> None:
         self._paths: list[str] = truth.images["path"].to_pylist()
         self._by_stem: dict[str, list[int]] = {}
@@ -41,126 +48,141 @@ class ImageNames:
         return rows
 
     def fitting(self, name: str, is_stem: bool = False) -> list[int]:
+        """The rows of the images that this name can mean: those with the whole path, if any."""
         if is_stem and is_integer(name):
             return self._by_number.get(name, [])
         path = dataset_path(name, frozenset())
         rows = next(filter(None, map(self._by_stem.get, stem_keys(path, is_stem))), [])
         rows = [row for row in rows if folders_agree(path, self._paths[row])]
-        return [row for row in rows if folded(self._paths[row]) == folded(path)] or rows
+        exact = [row for row in rows if folded(self._paths[row]) == folded(path)]
+        return exact or rows
 
 
 class Reading(NamedTuple):
-    """`rows` has the truth's image for each key, or -1. A key that splits share is of `split`."""
+    """One way to read the keys. `rows` has the truth's image for each key, or -1.
+
+    A key that fits images of several splits is taken to mean the one in `split`.
+    """
 
     kind: Kind
     split: str | None
     rows: Ints
 
     @property
-    def joined(self) -> int:
+    def placed(self) -> int:
         return int((self.rows >= 0).sum())
 
 
 def choose_reading(
     candidates: Mapping[Kind, Candidates],
     truth: Dataset,
-    overlaps: Callable[[Ints], Floats],
+    ious_of: IouFunction,
     split: str | None,
     likely_split: str | None = None,
 ) -> Reading | None:
     """The one way to read the keys; None if no key fits an image.
 
-    `overlaps` gives the IoU with the truth of some predicted boxes, under a reading's `rows`.
     `split` is the user's choice, and `likely_split` what the name of the file suggests.
     """
     splits: list[str | None] = truth.images["split"].to_pylist()
-    readings: dict[bytes, Reading] = {}
-    for kind, fits in candidates.items():
-        for reading in _readings(kind, fits, splits):
-            readings.setdefault(reading.rows.tobytes(), reading)
-    most = max((each.joined for each in readings.values()), default=0)
-    rivals = [each for each in readings.values() if each.joined and 2 * each.joined >= most]
-    if len(rivals) == 1 and rivals[0].kind != "positions":
-        return rivals[0]
-    confirmed = _confirmed(rivals, len(truth), overlaps)
-    if split is not None and any(each.split == split for each in readings.values()):
+    mappings = _distinct_mappings(candidates, splits)
+    min_placed = _MIN_RELATIVE_COVERAGE * max((each.placed for each in mappings), default=0)
+    plausible = [each for each in mappings if each.placed and each.placed >= min_placed]
+    if len(plausible) == 1 and plausible[0].kind != "positions":
+        return plausible[0]
+    confirmed = _confirmed_by_boxes(plausible, len(truth), ious_of)
+    if split is not None and any(each.split == split for each in mappings):
         if confirmed and confirmed.split not in (None, split):
             raise DataError(
                 f"No image of {split} was predicted. The predictions have names or ids that "
                 f"{split} has too, but their boxes are those of {confirmed.split}."
             )
-        rivals = [each for each in readings.values() if each.split in (None, split) and each.joined]
-        confirmed = _confirmed(rivals, len(truth), overlaps)
+        plausible = [each for each in mappings if each.placed and each.split in (None, split)]
+        confirmed = _confirmed_by_boxes(plausible, len(truth), ious_of)
     if confirmed:
         return confirmed
+    stated = [each for each in plausible if each.kind != "positions"]
+    if not stated:
+        return None
+    chosen = _choose_without_boxes(stated, splits, likely_split)
+    _refuse_if_another_fits(chosen, stated, ious_of)
+    return chosen
 
-    def merits(reading: Reading) -> tuple[int, bool, bool, bool]:
-        touched = {splits[row] for row in reading.rows.tolist() if row >= 0}
-        as_named = likely_split is not None and reading.split == likely_split
-        return reading.joined, reading.kind == "ids", len(touched) == 1, as_named
 
-    stated = [each for each in rivals if each.kind != "positions"]
-    best = [each for each in stated if merits(each) == max(map(merits, stated))]
+def _distinct_mappings(
+    candidates: Mapping[Kind, Candidates], splits: list[str | None]
+) -> list[Reading]:
+    """For each kind of key, a mapping for each of the splits that share a key."""
+    distinct: dict[bytes, Reading] = {}
+    for kind, by_key in candidates.items():
+        sharing = dict.fromkeys(splits[row] for rows in by_key if len(rows) > 1 for row in rows)
+        for split in list(sharing) or [None]:
+            rows = np.array([_single_row(each, splits, split) for each in by_key], np.int64)
+            distinct.setdefault(rows.tobytes(), Reading(kind, split, rows))
+    return list(distinct.values())
+
+
+def _single_row(rows: Sequence[int], splits: list[str | None], split: str | None) -> int:
+    if len(rows) > 1:
+        rows = [row for row in rows if splits[row] == split]
+    return rows[0] if len(rows) == 1 else -1
+
+
+def _confirmed_by_boxes(
+    mappings: list[Reading], image_count: int, ious_of: IouFunction
+) -> Reading | None:
+    """The mapping under which the boxes lie on the truth, and under no other."""
+    if len(mappings) == 1 and image_count == 1:
+        return mappings[0]
+    all_ious = [ious_of(each.rows) for each in mappings]
+    if len(mappings) == 1:
+        # A mapping without a competitor has to beat chance: itself, shifted by one image.
+        all_ious.append(ious_of((mappings[0].rows + 1) % image_count))
+    for mapping, ious in zip(mappings, all_ious):
+        if all(evidence.fits_better(ious, other) for other in all_ious if other is not ious):
+            return mapping
+    return None
+
+
+def _choose_without_boxes(
+    mappings: list[Reading], splits: list[str | None], likely_split: str | None
+) -> Reading:
+    """Prefer more keys placed, then ids to names, then a single split, then the likely split."""
+
+    def priority(mapping: Reading) -> tuple[int, bool, bool, bool]:
+        touched = {splits[row] for row in mapping.rows.tolist() if row >= 0}
+        is_likely = likely_split is not None and mapping.split == likely_split
+        return mapping.placed, mapping.kind == "ids", len(touched) == 1, is_likely
+
+    highest = max(map(priority, mappings))
+    best = [each for each in mappings if priority(each) == highest]
     if len(best) > 1:
-        raise _shared_by_splits(best)
-    if best:
-        _refuse_better_rivals(best[0], stated, overlaps)
-    return next(iter(best), None)
+        raise _ambiguous_split_error(best)
+    return best[0]
 
 
-def _refuse_better_rivals(
-    chosen: Reading, readings: list[Reading], overlaps: Callable[[Ints], Floats]
-) -> None:
+def _refuse_if_another_fits(chosen: Reading, mappings: list[Reading], ious_of: IouFunction) -> None:
     """Too few boxes to decide by may still be enough for doubt."""
 
-    def on_truth(reading: Reading) -> bool:
-        return bool((overlaps(reading.rows) >= evidence.SAME_OBJECT).all())
+    def fits(mapping: Reading) -> bool:
+        return bool((ious_of(mapping.rows) >= evidence.SAME_OBJECT).all())
 
-    better = [each for each in readings if each is not chosen and on_truth(each)]
-    if not better or on_truth(chosen):
+    better = [each for each in mappings if each is not chosen and fits(each)]
+    if not better or fits(chosen):
         return
     if better[0].kind == chosen.kind:
-        raise _shared_by_splits([chosen, *better])
+        raise _ambiguous_split_error([chosen, *better])
     raise AmbiguityError(
         "The predictions' image ids fit both the ids and the names of the ground truth's "
         "images. Choose with --image-ids names or --image-ids ids."
     )
 
 
-def _shared_by_splits(readings: list[Reading]) -> AmbiguityError:
+def _ambiguous_split_error(mappings: list[Reading]) -> AmbiguityError:
     return AmbiguityError(
         "The predicted images have names or ids that more than one split of the ground truth "
-        f"has ({', '.join(each.split or NO_SPLIT for each in readings)}). Choose with --split."
+        f"has ({', '.join(each.split or NO_SPLIT for each in mappings)}). Choose with --split."
     )
-
-
-def _readings(kind: Kind, candidates: Candidates, splits: list[str | None]) -> list[Reading]:
-    shared = dict.fromkeys(splits[row] for rows in candidates if len(rows) > 1 for row in rows)
-
-    def only_row(rows: Sequence[int], split: str | None) -> int:
-        if len(rows) > 1:
-            rows = [row for row in rows if splits[row] == split]
-        return rows[0] if len(rows) == 1 else -1
-
-    return [
-        Reading(kind, split, np.array([only_row(rows, split) for rows in candidates], np.int64))
-        for split in list(shared) or [None]
-    ]
-
-
-def _confirmed(
-    rivals: list[Reading], images: int, overlaps: Callable[[Ints], Floats]
-) -> Reading | None:
-    """The reading whose boxes lie on the truth. One without a rival has to beat chance."""
-    if len(rivals) == 1 and images == 1:
-        return rivals[0]
-    ious = [overlaps(each.rows) for each in rivals]
-    if len(rivals) == 1:
-        ious.append(overlaps((rivals[0].rows + 1) % images))
-    for reading, own in zip(rivals, ious):
-        if all(evidence.lies_closer(own, other) for other in ious if other is not own):
-            return reading
-    return None
 
 
 def refuse_namesakes(keys: Sequence[str], candidates: Candidates, truth: Dataset) -> None:

@@ -9,11 +9,15 @@ import numpy as np
 from annot.arrays import Ints, Mask
 from annot.schema.dataset import Dataset
 
+# A split counts as predicted if its share of predicted images is more than this much of the highest.
+_MIN_RELATIVE_SHARE = 0.5
+
 
 def _stem(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0].casefold()
 
 
+# What identifies an image, from the strictest key to the loosest.
 _KEYS: tuple[Callable[[str, str | None], Hashable], ...] = (
     lambda path, split: (split, path),
     lambda path, split: (split, posixpath.splitext(path)[0]),
@@ -29,34 +33,37 @@ def image_partners(dataset: Dataset, other: Dataset) -> Ints:
     Looser keys, down to the bare stem, count only where they single out one image on each side
     and do not contradict what both sides say of its folder.
     """
-    names = [each.images.select(["path", "split"]) for each in (dataset, other)]
-    if names[0].equals(names[1]):
+    table, other_table = (each.images.select(["path", "split"]) for each in (dataset, other))
+    if table.equals(other_table):
         return np.arange(len(dataset))
-    mine, theirs = (
-        list(zip(each.images["path"].to_pylist(), each.images["split"].to_pylist()))
-        for each in (dataset, other)
-    )
-    partners = np.full(len(mine), -1)
+    paths, splits = table.to_pydict().values()
+    other_paths, other_splits = other_table.to_pydict().values()
+    matches = np.full(len(paths), -1)
     for key in _KEYS:
-        if (partners >= 0).all():
+        if (matches >= 0).all():
             break
-        my_keys, their_keys = [key(*each) for each in mine], [key(*each) for each in theirs]
-        my_counts, their_counts = Counter(my_keys), Counter(their_keys)
-        taken = set(partners.tolist())
-        free = {
-            k: row for row, k in enumerate(their_keys) if their_counts[k] == 1 and row not in taken
-        }
-        for row in np.flatnonzero(partners < 0).tolist():
-            partner = free.get(my_keys[row]) if my_counts[my_keys[row]] == 1 else None
-            if partner is not None and folders_agree(mine[row][0], theirs[partner][0]):
-                partners[row] = partner
-    return partners
+        rows = _rows_by_unique_key(list(map(key, paths, splits)))
+        other_rows = _rows_by_unique_key(list(map(key, other_paths, other_splits)))
+        taken = set(matches.tolist())
+        for value in rows.keys() & other_rows.keys():
+            row, other_row = rows[value], other_rows[value]
+            both_free = matches[row] < 0 and other_row not in taken
+            if both_free and folders_agree(paths[row], other_paths[other_row]):
+                matches[row] = other_row
+    return matches
+
+
+def _rows_by_unique_key(keys: list[Hashable]) -> dict[Hashable, int]:
+    counts = Counter(keys)
+    return {key: row for row, key in enumerate(keys) if counts[key] == 1}
 
 
 def folders_agree(first: str, second: str) -> bool:
-    return first == second or all(
-        a == b for a, b in zip(first.split("/")[-2::-1], second.split("/")[-2::-1])
-    )
+    """Whether two paths have the same folders, from the file upwards, as far as both go."""
+    if first == second:
+        return True
+    first_folders, second_folders = first.split("/")[:-1], second.split("/")[:-1]
+    return all(a == b for a, b in zip(reversed(first_folders), reversed(second_folders)))
 
 
 def predicted_splits(truth: Dataset, predicted: Mask) -> list[str | None]:
@@ -71,7 +78,8 @@ def predicted_splits(truth: Dataset, predicted: Mask) -> list[str | None]:
         for split in truth.splits
         if predicted[truth.in_split(split)].any()
     }
-    return [split for split, share in shares.items() if 2 * share > max(shares.values())]
+    cutoff = _MIN_RELATIVE_SHARE * max(shares.values(), default=0)
+    return [split for split, share in shares.items() if share > cutoff]
 
 
 def class_partners(dataset: Dataset, other: Dataset) -> Ints:

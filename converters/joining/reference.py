@@ -12,19 +12,21 @@ from annot.converters.joining import evidence
 from annot.converters.joining.class_names import respelled
 from annot.converters.joining.class_numbers import (
     CLASSES_READ,
+    INDEXED_FORMATS,
     Votes,
     choose_numbering,
     count_votes,
 )
-from annot.converters.joining.frames import RESCALED, in_frames_of
 from annot.converters.joining.image_keys import (
     IMAGES_READ,
+    Candidates,
     ImageNames,
     choose_reading,
     refuse_namesakes,
 )
 from annot.converters.joining.partners import class_partners, image_partners
-from annot.converters.options import ReadOptions
+from annot.converters.joining.sizes import RESCALED, scale_to_truth
+from annot.converters.options import ClassIds, ReadOptions
 from annot.converters.parsing.values import is_integer
 from annot.converters.reading.class_lists import unnamed_class
 from annot.findings import Finding, counted
@@ -41,100 +43,103 @@ JOIN_CODES = frozenset({IMAGES_READ, CLASSES_READ, RESCALED})
 
 
 def fitted(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
-    """Settle what the predictions leave open. After that, they join the truth by name alone."""
-    predictions, images = _with_shared_names_settled(predictions, truth, split_name(options.split))
+    """Work out the predictions' splits, sizes and classes, so that they join the truth by name."""
+    predictions, images = _join_images(predictions, truth, split_name(options.split))
     if not (images >= 0).any():
         return predictions
-    predictions = in_frames_of(predictions, truth, images)
-    return with_numbers_named(predictions, truth, images, options)
+    predictions = scale_to_truth(predictions, truth, images)
+    return name_class_numbers(predictions, truth, images, options)
 
 
-def fitted_aloud(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
-    """For a dataset in memory: what is settled is logged, as reading it from files would."""
+def adapt_and_log(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
+    """For a dataset in memory: what is worked out is logged, as reading it from files would."""
     result = fitted(predictions, truth, options)
     log_findings(result.findings[len(predictions.findings) :])
     return result
 
 
-def _with_shared_names_settled(
-    predictions: Dataset, truth: Dataset, split: str | None
-) -> tuple[Dataset, Ints]:
-    """Also gives the truth's row for each image."""
+def _join_images(predictions: Dataset, truth: Dataset, split: str | None) -> tuple[Dataset, Ints]:
+    """The truth's row for each predicted image. One whose name several splits have gets a split."""
     likely_split = None
-    if predictions.format == "yolo" and len(predictions.splits) == 1 and _is_bare(predictions):
+    if (
+        predictions.format == "yolo"
+        and len(predictions.splits) == 1
+        and _lacks_class_names(predictions)
+    ):
         # Ultralytics writes to runs/detect/val whichever split it predicts.
-        likely_split, predictions = predictions.splits[0], predictions.with_images(split=None)
+        likely_split = predictions.splits[0]
+        predictions = predictions.with_images(split=None)
     images = image_partners(predictions, truth)
     if (images >= 0).all():
         return predictions, images
-    names, taken = ImageNames(truth), set(images.tolist())
-    paths, own = (predictions.images[name].to_pylist() for name in ("path", "split"))
-    splits, known_splits = truth.images["split"].to_pylist(), set(truth.splits) - {None}
-
-    def fitting(row: int) -> list[int]:
-        if images[row] >= 0:
-            return [int(images[row])]
-        rows = [each for each in names.fitting(paths[row]) if each not in taken]
-        if own[row] in known_splits:
-            rows = [each for each in rows if splits[each] == own[row]]
-        return rows if len(rows) > 1 else []
-
-    candidates = list(map(fitting, range(len(predictions))))
+    candidates = _image_candidates(predictions, truth, images)
     if all(len(rows) < 2 for rows in candidates):
         return predictions, images
-    refuse_namesakes(paths, candidates, truth)
-    boxes = evidence.sample(predictions.image_ids, truth)
+    refuse_namesakes(predictions.images["path"].to_pylist(), candidates, truth)
+    sampled = evidence.sample(predictions.image_ids, truth)
 
-    def overlaps(rows: Ints) -> Floats:
-        found = evidence.Found.of(predictions, rows, boxes)
-        meant = evidence.confident(predictions.image_ids[boxes], found.scores)
-        return evidence.nearest(found, truth)[1][meant]
+    def ious_of(rows: Ints) -> Floats:
+        boxes = evidence.Found.of(predictions, rows, sampled)
+        _, ious = evidence.nearest(boxes, truth)
+        return ious[evidence.confident(predictions.image_ids[sampled], boxes.scores)]
 
-    reading = choose_reading({"names": candidates}, truth, overlaps, split, likely_split)
-    if reading is None:
+    mapping = choose_reading({"names": candidates}, truth, ious_of, split, likely_split)
+    if mapping is None:
         return predictions, images
-    settled = reading.rows != images
+    newly_placed = mapping.rows != images
+    splits = predictions.images["split"].to_pylist()
+    for row in np.flatnonzero(newly_placed).tolist():
+        splits[row] = mapping.split
     message = (
-        f"{counted(int(settled.sum()), 'image')} with a name that several splits have "
-        f"read as of {reading.split or NO_SPLIT}"
-    )
-    placed = predictions.with_images(
-        split=[reading.split if moved else each for moved, each in zip(settled, own)]
+        f"{counted(int(newly_placed.sum()), 'image')} with a name that several splits have "
+        f"read as of {mapping.split or NO_SPLIT}"
     )
     findings = [*predictions.findings, Finding(IMAGES_READ, "info", message)]
-    return placed.with_findings(findings), reading.rows
+    return predictions.with_images(split=splits).with_findings(findings), mapping.rows
 
 
-def _is_bare(predictions: Dataset) -> bool:
+def _image_candidates(predictions: Dataset, truth: Dataset, images: Ints) -> Candidates:
+    """For each predicted image, its row in `images`, else the several free ones that its name fits."""
+    names = ImageNames(truth)
+    taken = set(images.tolist())
+    true_splits = truth.images["split"].to_pylist()
+    named_splits = set(truth.splits) - {None}
+    paths, splits = predictions.images.select(["path", "split"]).to_pydict().values()
+    candidates = []
+    for image, path, split in zip(images.tolist(), paths, splits):
+        if image >= 0:
+            candidates.append([image])
+            continue
+        rows = [row for row in names.fitting(path) if row not in taken]
+        if split in named_splits:
+            rows = [row for row in rows if true_splits[row] == split]
+        candidates.append(rows if len(rows) > 1 else [])
+    return candidates
+
+
+def _lacks_class_names(predictions: Dataset) -> bool:
     """Whether these are a model's label files alone, without a config that names their classes."""
     unnamed = all(name.startswith(unnamed_class("")) for name in predictions.class_names)
     return unnamed and bool(predictions.has("score").any())
 
 
-def with_numbers_named(
+def name_class_numbers(
     predictions: Dataset, truth: Dataset, images: Ints, options: ReadOptions
 ) -> Dataset:
     """Give the truth's classes to predictions whose classes are only numbers."""
     numbers = [name.removeprefix(unnamed_class("")) for name in predictions.class_names]
-    # A person may well call a class "7". A model that does has lost its names.
-    bare = set(numbers) & set(predictions.class_names)
-    if (
-        not all(map(is_integer, numbers))
-        or (bare and not predictions.has("score").any())
-        or not set(predictions.class_names).isdisjoint(truth.class_names)
-        or not len(truth.categories)
-    ):
+    if not _classes_are_numbers(predictions, numbers, truth):
         return predictions
 
-    def votes() -> Votes:
+    def get_votes() -> Votes:
         rows = evidence.sample(images[predictions.image_ids], truth)
         predicted = [numbers[row] for row in predictions.category_ids[rows].tolist()]
         return count_votes(predicted, evidence.Found.of(predictions, images, rows), truth)
 
     used = [number for number, boxes in zip(numbers, class_counts(predictions)) if boxes]
-    are_indices = predictions.format in ("yolo", "darknet")
-    numbering = choose_numbering(used, truth, options, "from-0" if are_indices else None, votes)
-    names = [numbering.names.get(*each) for each in zip(numbers, predictions.class_names)]
+    default: ClassIds | None = "from-0" if predictions.format in INDEXED_FORMATS else None
+    numbering = choose_numbering(used, truth, options, default, get_votes)
+    names = list(map(numbering.names.get, numbers, predictions.class_names))
     classes = {each.name: each for each in truth.classes}
     for number, name in zip(numbers, names):
         if number in used:
@@ -149,6 +154,16 @@ def with_numbers_named(
         categories=category_table(list(classes.values())),
         findings=(*predictions.findings, *numbering.findings),
     )
+
+
+def _classes_are_numbers(predictions: Dataset, numbers: list[str], truth: Dataset) -> bool:
+    if not all(map(is_integer, numbers)) or not len(truth.categories):
+        return False
+    names = set(predictions.class_names)
+    if not names.isdisjoint(truth.class_names):
+        return False
+    # A person may well call a class "7". A model that does has lost its names.
+    return names.isdisjoint(numbers) or bool(predictions.has("score").any())
 
 
 def with_class_names_of(predictions: Dataset, data: Dataset) -> Dataset:
@@ -192,5 +207,5 @@ def _ids_from(table: pa.Table, rows: Ints) -> list[str | None]:
     if (rows >= 0).all():
         return [ids[row] for row in rows.tolist()]
     numbers = [int(key) for key in ids if key is not None and is_integer(key)]
-    fresh = map(str, count(max(numbers) + 1)) if numbers else iter(())
-    return [ids[row] if row >= 0 else next(fresh, None) for row in rows.tolist()]
+    unused = map(str, count(max(numbers) + 1)) if numbers else iter(())
+    return [ids[row] if row >= 0 else next(unused, None) for row in rows.tolist()]

@@ -52,9 +52,12 @@ def export(request):
 
 
 def test_an_image_that_one_annotator_never_saw_is_no_disagreement(export):
-    found = annot.diff(*(annot.read(export, annotator=who) for who in ("ann", "cyd")))
-    assert (found.agreement, found.changes) == (1, [])
-    assert (found.images_compared, found.labelled_only_in_first) == (1, ["a.jpg", "b.jpg"])
+    difference = annot.diff(*(annot.read(export, annotator=who) for who in ("ann", "cyd")))
+    assert (difference.agreement, difference.changes) == (1, [])
+    assert (difference.images_compared, difference.labelled_only_in_first) == (
+        1,
+        ["a.jpg", "b.jpg"],
+    )
 
 
 def test_one_command_compares_all_annotators(export):
@@ -70,6 +73,7 @@ def test_one_command_compares_all_annotators(export):
         ("bob", "cyd", 0, None, None),
     ]
     assert "ann and bob" in cli("diff", export).stdout
+    assert annot.agreement(export).to_dict() == result
 
 
 def test_a_dataset_without_annotators_needs_a_second(small):

@@ -42,32 +42,34 @@ def test_real_results_score_as_in_pycocotools(shared):
 
 @given(st.integers(0, 10**6))
 def test_generated_results_score_as_in_pycocotools(seed):
-    dice = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
 
-    def drawn(count):
+    def random_boxes(count):
         return [
             {
-                "image_id": int(dice.integers(3)),
-                "category_id": int(dice.integers(2)),
-                "bbox": (dice.integers(1, 7, 4) * [5, 5, 20, 20]).tolist(),
+                "image_id": int(rng.integers(3)),
+                "category_id": int(rng.integers(2)),
+                "bbox": (rng.integers(1, 7, 4) * [5, 5, 20, 20]).tolist(),
             }
             for _ in range(count)
         ]
 
     true = [
-        each
-        | {"area": each["bbox"][2] * each["bbox"][3] * 0.8, "iscrowd": int(dice.random() < 0.2)}
-        for each in drawn(12)
+        each | {"area": each["bbox"][2] * each["bbox"][3] * 0.8, "iscrowd": int(rng.random() < 0.2)}
+        for each in random_boxes(12)
     ]
     images = [{"id": i, "file_name": f"{i}.jpg", "width": 200, "height": 200} for i in range(4)]
     put(
         "truth.json",
         coco_json(*true, images=images, categories=[{"id": i, "name": f"c{i}"} for i in range(3)]),
     )
-    put("found.json", [each | {"score": int(dice.integers(1, 5)) / 5} for each in drawn(40)])
+    put(
+        "predictions.json",
+        [each | {"score": int(rng.integers(1, 5)) / 5} for each in random_boxes(40)],
+    )
     result, reference = (
-        annot.evaluate("truth.json", "found.json"),
-        by_pycocotools("truth.json", "found.json"),
+        annot.evaluate("truth.json", "predictions.json"),
+        by_pycocotools("truth.json", "predictions.json"),
     )
     assert result.metrics == pytest.approx(dict(zip(TWELVE, reference.stats)), abs=1e-6)
     everything = (each for each in reference.evalImgs if each and each["aRng"] == [0, 1e10])
@@ -106,7 +108,7 @@ def test_a_thousand_objects_are_scored_with_and_without_the_cap():
     assert (result.metrics["AP_uncapped"], result.errors["missed"]) == (pytest.approx(1), 0)
 
 
-def test_predictions_that_join_nothing_are_an_error_that_names_both_sides():
+def test_predictions_that_join_nothing_are_an_error_that_shows_what_each_has():
     truth = dataset(box("fox", 0))
     with pytest.raises(annot.DataError, match=r"z\.jpg.*a\.jpg"):
         annot.evaluate(truth, dataset(box("fox", 0, 0.9), path="z.jpg"))
@@ -138,7 +140,7 @@ def test_each_kind_of_mistake():
         box("fox", 1500, width=400, crowd=True),
         box("owl", 1300),
     )
-    found = [
+    predictions = [
         ("fox", 0),
         ("fox", 5),
         ("owl", 200),
@@ -148,7 +150,9 @@ def test_each_kind_of_mistake():
         ("fox", 1600),
     ]
     result = annot.evaluate(
-        truth, dataset(*(box(n, x, 0.9 - i / 100) for i, (n, x) in enumerate(found))), threshold=0
+        truth,
+        dataset(*(box(n, x, 0.9 - i / 100) for i, (n, x) in enumerate(predictions))),
+        threshold=0,
     )
     assert [Verdict(v).label for v in result.predicted.verdicts] == [
         "correct",
@@ -171,8 +175,8 @@ def test_each_kind_of_mistake():
 
 
 def test_the_threshold_is_the_one_with_the_best_f1():
-    found = dataset(
+    predictions = dataset(
         box("fox", 0, 0.9), box("fox", 900, 0.7), box("fox", 200, 0.6), box("fox", 700, 0.2)
     )
-    result = annot.evaluate(dataset(box("fox", 0), box("fox", 200)), found)
+    result = annot.evaluate(dataset(box("fox", 0), box("fox", 200)), predictions)
     assert (result.threshold, result.errors["background"]) == (pytest.approx(0.4), 1)

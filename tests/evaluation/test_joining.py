@@ -11,11 +11,13 @@ from tests.support import cli, cli_json, codes, load, picture, put
 ORDER = ["zebra", "ant", "mole"]
 
 
-def zoo(stems=range(1, 13), split="val", names=ORDER, ids=(None,) * 3, size=(200, 100)):
+def animals(stems=range(1, 13), split="val", names=ORDER, ids=(None,) * 3, size=(200, 100)):
     """One object an image, in a place of its own. Image ids run against the stems."""
     samples = []
     for index, stem in enumerate(stems):
-        x, y = 40 * (index % 4) + 5, 30 * (index // 4 % 3) + 5 + 12 * (split == "train")
+        x, y = 40 * (index % 4) + 5, 30 * (index // 4 % 3) + 5
+        if split == "train":
+            y += 12
         objects = [Annotation(names[index % len(names)], Box(x, y, x + 30, y + 20))]
         file = picture(f"pictures/{split}/{stem}.jpg", size, (index * 9, 20 * len(split), 0))
         key = str(len(stems) - index)
@@ -55,7 +57,7 @@ def scored(dataset):
     return dataset.with_annotations(score=[0.9] * len(dataset.annotations))
 
 
-def nameless(dataset, folder="found"):
+def nameless_yolo(dataset, folder="predictions"):
     for sample in dataset:
         rows = (
             (dataset.class_names.index(each.label), *each.box.to_format("cxcywh"))
@@ -73,7 +75,7 @@ def ap(*arguments, **options):
 @pytest.mark.parametrize("first", [0, 1])
 @pytest.mark.parametrize("format", ["yolo", "voc", "coco"])
 def test_ultralytics_predictions_need_no_flag(format, first):
-    data = zoo(ids=(2, 5, 9))
+    data = animals(ids=(2, 5, 9))
     result = cli_json("eval", written(data, format), ultralytics(data, lambda index: index + first))
     assert result["metrics"]["AP"] == pytest.approx(1)
     assert any(f"{first} zebra" in each["message"] for each in result["findings"])
@@ -81,7 +83,7 @@ def test_ultralytics_predictions_need_no_flag(format, first):
 
 def test_zero_padded_stems_and_the_ids_of_coco_itself():
     names = ["person", *(f"thing {n}" for n in range(79))]
-    data = zoo([f"{n:012}" for n in range(80)], names=names, ids=[None] * 80)
+    data = animals([f"{n:012}" for n in range(80)], names=names, ids=[None] * 80)
     ids = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
     assert ap(written(data, "yolo"), ultralytics(data, ids.__getitem__)) == 1
 
@@ -101,7 +103,7 @@ def test_rotated_results_have_no_bbox():
 
 
 def test_a_wrong_model_is_not_flattered():
-    data = zoo()
+    data = animals()
     shifted = ultralytics(data, lambda index: (index + 1) % 3)
     result = annot.evaluate(written(data, "yolo"), shifted)
     assert result.metrics["AP"] == 0
@@ -112,8 +114,8 @@ def test_a_wrong_model_is_not_flattered():
     assert ap("coco", shifted, classes=put("names", "mole\nzebra\nant")) == 1
 
 
-def test_a_model_that_knows_one_class_does_not_choose_its_reading():
-    data = zoo()
+def test_a_model_that_knows_one_class_does_not_choose_its_numbering():
+    data = animals()
     constant = ultralytics(data, lambda index: 1)
     with pytest.raises(annot.AmbiguityError, match="--class-ids from-0 or --class-ids from-1"):
         annot.evaluate(written(data, "yolo"), constant)
@@ -122,16 +124,16 @@ def test_a_model_that_knows_one_class_does_not_choose_its_reading():
 
 
 def test_valid_ids_that_look_shifted_are_refused_and_not_rescored():
-    data = zoo(ids=(1, 2, 3))
+    data = animals(ids=(1, 2, 3))
     data = data.select_annotations(data.category_ids > 0)
-    found = ultralytics(data, int, lambda sample, each: {"image_id": int(sample.source_id)})
+    predictions = ultralytics(data, int, lambda sample, each: {"image_id": int(sample.source_id)})
     with pytest.raises(annot.AmbiguityError, match="look shifted"):
-        annot.evaluate(data, found)
-    assert [ap(data, found, class_ids=each) for each in ("truth", "from-0")] == [0, 1]
+        annot.evaluate(data, predictions)
+    assert [ap(data, predictions, class_ids=each) for each in ("truth", "from-0")] == [0, 1]
 
 
 def test_names_beat_ids_and_a_file_name_must_not_contradict_its_id():
-    data = zoo(list("abcdef"), ids=(1, 2, 3))
+    data = animals(list("abcdef"), ids=(1, 2, 3))
     named = ultralytics(data, lambda index: 3 - index, lambda s, a: {"category_name": a.label})
     result = annot.evaluate(data, named)
     assert result.metrics["AP"] == pytest.approx(1)
@@ -143,7 +145,7 @@ def test_names_beat_ids_and_a_file_name_must_not_contradict_its_id():
 
 
 def test_ids_that_annot_made_up_count_only_where_the_boxes_confirm_them():
-    data = zoo(list("abcdef"))
+    data = animals(list("abcdef"))
     truth = written(data, "yolo")
     in_order = ultralytics(data, more=lambda s, a: {"image_id": 7 - int(s.source_id)})
     assert ap(truth, in_order) == 1
@@ -153,7 +155,7 @@ def test_ids_that_annot_made_up_count_only_where_the_boxes_confirm_them():
 
 
 def test_a_results_list_of_annot_is_read_by_its_own_image_info():
-    data = zoo(list("abcdef"))
+    data = animals(list("abcdef"))
     part = scored(data.select_images([5, 4, 3, 2, 1, 0]).with_images(source_id=None))
     annot.write(part, "out", "coco-results")
     assert ap(written(data, "yolo"), "out/results_val.json") == 1
@@ -162,23 +164,23 @@ def test_a_results_list_of_annot_is_read_by_its_own_image_info():
 @pytest.mark.parametrize("format", ["coco", "voc", "labelme", "annot"])
 @pytest.mark.parametrize("size", [(100, 50), (400, 400)])
 def test_predictions_on_resized_copies_are_rescaled(format, size):
-    data = zoo(list("abc"))
+    data = animals(list("abc"))
     scale = [size[0] / 200, size[1] / 100] * 2
     copies = data.with_images(width=[size[0]] * 3, height=[size[1]] * 3, file=None)
-    found = scored(copies.with_corners(data.boxes("xyxy") * scale))
-    annot.write(found, "found", format, images="none")
-    for options in ({}, {"image_dir": "pictures"})[: 1 if format == "annot" else 2]:
-        result = annot.evaluate(data, "found", **options)
+    predictions = scored(copies.with_corners(data.boxes("xyxy") * scale))
+    annot.write(predictions, "predictions", format, images="none")
+    for options in [{}] if format == "annot" else [{}, {"image_dir": "pictures"}]:
+        result = annot.evaluate(data, "predictions", **options)
         assert (result.metrics["AP"], codes(result.paired)) == (
             pytest.approx(1),
             {"boxes-rescaled": 1},
         )
-    assert (ap(data, found), annot.diff(data, found).agreement) == (1, 1)
-    assert not annot.audit(data, found).suspects
+    assert (ap(data, predictions), annot.diff(data, predictions).agreement) == (1, 1)
+    assert not annot.audit(data, predictions).suspects
 
 
 def test_a_wrong_declared_size_does_not_move_boxes_that_fit():
-    data = zoo(list("abc"))
+    data = animals(list("abc"))
     result = annot.evaluate(data, scored(data.with_images(width=[640] * 3, height=[480] * 3)))
     assert result.metrics["AP"] == pytest.approx(1)
     assert "fit as given" in str(result.paired.findings)
@@ -186,7 +188,7 @@ def test_a_wrong_declared_size_does_not_move_boxes_that_fit():
 
 @pytest.mark.parametrize("order", ["xywh", "xyxy", "cxcywh"])
 def test_fractions_given_as_pixels_are_recognised(order):
-    data = zoo(list("abcdef"))
+    data = animals(list("abcdef"))
 
     def fractions(sample, each):
         return {"bbox": each.box.to_format(f"{order}_normalized", size_wh=(200, 100))}
@@ -195,119 +197,130 @@ def test_fractions_given_as_pixels_are_recognised(order):
 
 
 def test_nameless_indices_are_not_put_in_alphabetical_order():
-    data = zoo()
-    truth, found = written(data, "voc"), nameless(data)
-    assert ap(truth, found) == 1
-    assert ap(truth, annot.read(found, image_dir="pictures")) == 1
-    assert cli_json("diff", truth, found)["agreement"] == 1
+    data = animals()
+    truth, predictions = written(data, "voc"), nameless_yolo(data)
+    assert ap(truth, predictions) == 1
+    assert ap(truth, annot.read(predictions, image_dir="pictures")) == 1
+    assert cli_json("diff", truth, predictions)["agreement"] == 1
 
 
 def test_too_few_boxes_to_tell_the_order_need_the_list():
-    data = zoo(list("abc"))
-    truth, found = written(data, "voc"), nameless(data)
-    assert "--classes" in cli("eval", truth, found, status=1).stderr
-    assert ap(truth, found, classes=put("names", "\n".join(ORDER))) == 1
+    data = animals(list("abc"))
+    truth, predictions = written(data, "voc"), nameless_yolo(data)
+    assert "--classes" in cli("eval", truth, predictions, status=1).stderr
+    assert ap(truth, predictions, classes=put("names", "\n".join(ORDER))) == 1
 
 
-@pytest.mark.parametrize("form", [nameless, ultralytics, lambda d: d.with_images(split=None)])
+@pytest.mark.parametrize("form", [nameless_yolo, ultralytics, lambda d: d.with_images(split=None)])
 def test_names_that_splits_share(form):
-    val = zoo(list("abcdef"))
-    truth = written(together(zoo(list("abcdef"), "train"), val), "yolo")
+    val = animals(list("abcdef"))
+    truth = written(together(animals(list("abcdef"), "train"), val), "yolo")
     result = annot.evaluate(truth, form(val))
     assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
     with pytest.raises(annot.DataError, match="No image of train was predicted"):
         annot.evaluate(truth, form(val), split="train")
-    twins = written(together(val.with_images(split=["test"] * 6), val), "yolo", "twins")
+    duplicates = written(together(val.with_images(split=["test"] * 6), val), "yolo", "duplicates")
     with pytest.raises(annot.AmbiguityError, match="--split"):
-        annot.evaluate(twins, form(val))
-    assert ap(twins, form(val), split="validation") == 1
+        annot.evaluate(duplicates, form(val))
+    assert ap(duplicates, form(val), split="validation") == 1
 
 
 def test_the_folder_that_ultralytics_calls_val_may_hold_another_split():
-    test = zoo(list("abcdef"), "test")
-    val = zoo(list("abcdef"), "train").with_images(split=["val"] * 6)
-    truth, found = written(together(val, test), "yolo"), nameless(test, "runs/detect/val/labels")
-    assert (ap(truth, found), ap(truth, found, split="test")) == (1, 1)
+    test = animals(list("abcdef"), "test")
+    val = animals(list("abcdef"), "train").with_images(split=["val"] * 6)
+    truth, predictions = (
+        written(together(val, test), "yolo"),
+        nameless_yolo(test, "runs/detect/val/labels"),
+    )
+    assert (ap(truth, predictions), ap(truth, predictions, split="test")) == (1, 1)
 
 
-@pytest.mark.parametrize("form", [nameless, ultralytics])
+@pytest.mark.parametrize("form", [nameless_yolo, ultralytics])
 def test_a_name_that_several_folders_share_is_refused(form):
-    data = zoo(["day/a", "night/a", "day/b"])
+    data = animals(["day/a", "night/a", "day/b"])
     with pytest.raises(annot.AmbiguityError, match=r"day/a\.jpg, night/a\.jpg"):
         annot.evaluate(data, form(data))
 
 
-@pytest.mark.parametrize("form", [nameless, ultralytics, scored])
+@pytest.mark.parametrize("form", [nameless_yolo, ultralytics, scored])
 def test_a_stray_training_image_does_not_pull_in_its_split(form):
-    data = together(zoo(list("uvwxyz"), "train"), zoo(list("abc")))
+    data = together(animals(list("uvwxyz"), "train"), animals(list("abc")))
     result = annot.evaluate(written(data, "yolo"), form(data.select_images([0, 6, 7, 8])))
     assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
     assert codes(result.paired)["image-of-other-split"] == 1
 
 
 def test_a_folder_of_all_images_does_not_make_them_predicted():
-    data = together(zoo(list("uvwxyz"), "train"), zoo(list("abcdef")))
-    found = nameless(data.select_split("val"))
-    result = annot.evaluate(written(data, "voc"), found, image_dir="truth/JPEGImages")
+    data = together(animals(list("uvwxyz"), "train"), animals(list("abcdef")))
+    predictions = nameless_yolo(data.select_split("val"))
+    result = annot.evaluate(written(data, "voc"), predictions, image_dir="truth/JPEGImages")
     assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
 
 
-@pytest.mark.parametrize(("form", "count"), [(nameless, None), (ultralytics, None), (scored, 2)])
-def test_the_number_of_predicted_images_is_told(form, count):
-    data = together(zoo(list("uvw"), "train"), zoo(list("abcdef")))
-    truth, found = written(data, "yolo"), form(data.select_images([3, 5]))
-    paired = annot.evaluate(truth, found).paired
+@pytest.mark.parametrize(
+    ("form", "count"), [(nameless_yolo, None), (ultralytics, None), (scored, 2)]
+)
+def test_the_number_of_predicted_images_is_reported(form, count):
+    data = together(animals(list("uvw"), "train"), animals(list("abcdef")))
+    truth, predictions = written(data, "yolo"), form(data.select_images([3, 5]))
+    paired = annot.evaluate(truth, predictions).paired
     warnings = [each.message for each in paired.findings if each.severity == "warning"]
     assert "2 of 6 images" in warnings[0]
     assert (paired.predicted_images, len(paired.truth)) == (count, 6)
     with pytest.raises(annot.DataError, match=r"No image of train was predicted.*for val"):
-        annot.evaluate(truth, found, split="train")
+        annot.evaluate(truth, predictions, split="train")
 
 
 def test_against_needs_the_same_images():
-    data = together(zoo(list("uvw"), "train"), zoo(list("abcdef")))
+    data = together(animals(list("uvw"), "train"), animals(list("abcdef")))
     truth = written(data, "coco")
     for name, rows in (("all", range(3, 9)), ("some", [3, 4, 5, 6]), ("others", [0, 1, 2])):
         written(scored(data.select_images(list(rows))), "coco", name)
     assert "different images" in cli("eval", truth, "all", "--against", "some", status=1).stderr
     assert "No image of val" in cli("eval", truth, "all", "--against", "others", status=1).stderr
-    parts = ((nameless, [3, 4, 5]), (ultralytics, [6, 7, 8]))
+    parts = ((nameless_yolo, [3, 4, 5]), (ultralytics, [6, 7, 8]))
     halves = [annot.evaluate(truth, form(data.select_images(rows))) for form, rows in parts]
     with pytest.raises(annot.DataError, match="different images"):
         annot.compare(*halves)
 
 
 def test_older_coco_names_match_the_newer():
-    data = zoo(list("abc"), names=["couch", "tv", "potted plant"], ids=(1, 2, 3))
-    older = zoo(list("abc"), names=["sofa", "tvmonitor", "pottedplant"])
+    data = animals(list("abc"), names=["couch", "tv", "potted plant"], ids=(1, 2, 3))
+    older = animals(list("abc"), names=["sofa", "tvmonitor", "pottedplant"])
     assert (ap(data, scored(older)), ap(older, scored(data))) == (1, 1)
     assert annot.diff(data, older).counts == {"relabelled": 3}
 
 
 def test_a_class_that_the_truth_lacks_takes_no_id_in_use():
-    data = zoo(list("abc"), ids=(1, 2, 3))
+    data = animals(list("abc"), ids=(1, 2, 3))
     first = data[0]
     objects = [*first.annotations, Annotation("yak", Box(0, 0, 9, 9))]
-    written(scored(Dataset.from_samples([replace(first, annotations=objects)])), "voc", "found")
-    annot.convert("found", "out", "coco-results", reference=written(data, "coco"))
+    written(
+        scored(Dataset.from_samples([replace(first, annotations=objects)])), "voc", "predictions"
+    )
+    annot.convert("predictions", "out", "coco-results", reference=written(data, "coco"))
     assert [each["category_id"] for each in load("out/results_val.json")] == [1, 4]
 
 
-def test_diff_takes_a_results_list_on_either_side():
-    data = zoo()
-    truth, found = written(data, "yolo"), ultralytics(data)
-    assert [cli_json("diff", *two)["unchanged"] for two in ((truth, found), (found, truth))] == [
+def test_diff_takes_a_results_list_first_or_second():
+    data = animals()
+    truth, predictions = written(data, "yolo"), ultralytics(data)
+    assert [
+        cli_json("diff", *two)["unchanged"] for two in ((truth, predictions), (predictions, truth))
+    ] == [
         12,
         12,
     ]
 
 
 def test_flags_reach_predictions_in_memory():
-    data = zoo(list("abc"))
-    truth, found = written(data, "voc"), annot.read(nameless(data), image_dir="pictures")
-    assert ap(truth, found, classes=put("names", "\n".join(ORDER))) == 1
+    data = animals(list("abc"))
+    truth, predictions = written(data, "voc"), annot.read(nameless_yolo(data), image_dir="pictures")
+    assert ap(truth, predictions, classes=put("names", "\n".join(ORDER))) == 1
 
 
-def test_a_reading_is_told_once():
-    data = zoo()
-    assert cli("eval", written(data, "voc"), nameless(data)).stderr.count("does not number") == 1
+def test_a_guessed_numbering_is_reported_once():
+    data = animals()
+    assert (
+        cli("eval", written(data, "voc"), nameless_yolo(data)).stderr.count("does not number") == 1
+    )

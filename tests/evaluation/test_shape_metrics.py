@@ -21,7 +21,7 @@ CLASSES = [{"id": 1, "name": "fox"}, {"id": 2, "name": "owl"}]
 
 def by_pycocotools(kind, sigmas=None):
     truth = COCO("truth.json")
-    evaluator = COCOeval(truth, truth.loadRes("found.json"), kind)
+    evaluator = COCOeval(truth, truth.loadRes("predictions.json"), kind)
     if sigmas:
         evaluator.params.kpt_oks_sigmas = np.array(sigmas)
     evaluator.evaluate()
@@ -30,62 +30,64 @@ def by_pycocotools(kind, sigmas=None):
     return pytest.approx(dict(zip(("AP", "AP50", "AP75"), evaluator.stats)), abs=1e-6)
 
 
-def write_both_sides(rng, points, shape):
+def random_shape_metrics(rng, points, shape):
     """Eight true objects, and two predictions near each. `shape` makes fields of some points."""
-    true, found = [], []
+    true, predictions = [], []
     for _ in range(8):
         corner, side = rng.uniform(10, 80, 2), rng.uniform(30, 70)
-        spots = corner + side * rng.random((points, 2))
+        vertices = corner + side * rng.random((points, 2))
         common = {"image_id": int(rng.integers(3)), "category_id": int(rng.integers(1, 3))}
         common["bbox"] = [*corner, side, side]
-        true.append(common | shape(spots, True) | {"area": side**2 / 2, "iscrowd": 0})
+        true.append(common | shape(vertices, True) | {"area": side**2 / 2, "iscrowd": 0})
         for noise in rng.uniform(0, 4, 2):
-            moved = spots + rng.normal(0, noise, spots.shape)
-            found.append(common | shape(moved, False) | {"score": rng.random()})
+            moved = vertices + rng.normal(0, noise, vertices.shape)
+            predictions.append(common | shape(moved, False) | {"score": rng.random()})
     put("truth.json", coco_json(*true, images=IMAGES, categories=CLASSES))
-    put("found.json", found)
-    return annot.evaluate("truth.json", "found.json").shapes.metrics
+    put("predictions.json", predictions)
+    return annot.evaluate("truth.json", "predictions.json").shapes.metrics
 
 
 @given(st.integers(0, 10**6))
 def test_masks_score_as_in_pycocotools(seed):
-    def shape(spots, is_true):
-        rings = [spots.ravel().tolist()]
+    def shape(vertices, is_true):
+        rings = [vertices.ravel().tolist()]
         (rle,) = mask_tools.frPyObjects(rings, 160, 200)
         return {"segmentation": rings if is_true else rle | {"counts": rle["counts"].decode()}}
 
-    found = write_both_sides(np.random.default_rng(seed), 3, shape)
-    assert found == {"masks": by_pycocotools("segm")}
+    metrics = random_shape_metrics(np.random.default_rng(seed), 3, shape)
+    assert metrics == {"masks": by_pycocotools("segm")}
 
 
 @given(st.integers(0, 10**6), st.sampled_from([17, 5]))
 def test_keypoints_score_as_in_pycocotools(seed, count):
     rng = np.random.default_rng(seed)
 
-    def shape(spots, is_true):
+    def shape(vertices, is_true):
         visible = rng.integers(3, size=(count, 1)) if is_true else np.ones((count, 1))
-        points = np.hstack([spots * (visible > 0), visible]).ravel().tolist()
+        points = np.hstack([vertices * (visible > 0), visible]).ravel().tolist()
         return {"keypoints": points, "num_keypoints": int((visible > 0).sum())}
 
-    found = write_both_sides(rng, count, shape)
-    assert found == {"keypoints": by_pycocotools("keypoints", None if count == 17 else [0.2] * 5)}
+    metrics = random_shape_metrics(rng, count, shape)
+    assert metrics == {"keypoints": by_pycocotools("keypoints", None if count == 17 else [0.2] * 5)}
 
 
 @given(st.floats(1, 89), st.floats(-25, 25), st.floats(-9, 9))
-def test_rotated_boxes_match_at_the_iou_that_torchvision_gives(degrees, turn, shift):
-    def side(x, angle):
+def test_rotated_boxes_match_at_the_iou_that_torchvision_gives(degrees, offset, shift):
+    def dataset(x, angle):
         xyxy, rotation = rotated_box((x, 100), 90, 30, angle)
-        held = Annotation("pen", Box(*xyxy), rotation=rotation and Rotation(**rotation))
+        pen = Annotation("pen", Box(*xyxy), rotation=rotation and Rotation(**rotation))
         extra = Annotation("cap", Box(0, 0, 20, 20), rotation=Rotation(20, 8, 45))
-        return Dataset.from_samples([Sample("a.jpg", 200, 200, [held, extra])])
+        return Dataset.from_samples([Sample("a.jpg", 200, 200, [pen, extra])])
 
     # torchvision turns the other way.
-    rows = torch.tensor([[100, 100, 90, 30, -degrees], [100 + shift, 100, 90, 30, -degrees - turn]])
+    rows = torch.tensor(
+        [[100, 100, 90, 30, -degrees], [100 + shift, 100, 90, 30, -degrees - offset]]
+    )
     iou = float(box_iou(rows[:1], rows[1:], fmt="cxcywhr"))
-    result = annot.evaluate(side(100, degrees), side(100 + shift, degrees + turn))
-    passed = [(iou + slack >= np.linspace(0.5, 0.95, 10)).mean() for slack in (-1e-3, 1e-3)]
-    pen = 2 * result.shapes.metrics["rotated boxes"]["AP"] - 1  # the cap scores 1
-    assert passed[0] - 1e-9 <= pen <= passed[1] + 1e-9
+    result = annot.evaluate(dataset(100, degrees), dataset(100 + shift, degrees + offset))
+    passed = [(iou + tolerance >= np.linspace(0.5, 0.95, 10)).mean() for tolerance in (-1e-3, 1e-3)]
+    pen_ap = 2 * result.shapes.metrics["rotated boxes"]["AP"] - 1  # the cap scores 1
+    assert passed[0] - 1e-9 <= pen_ap <= passed[1] + 1e-9
 
 
 def test_right_boxes_with_wrong_masks_and_with_none():
@@ -128,5 +130,5 @@ def test_rotated_predictions_are_scored_against_skewed_truth_as_masks():
 )
 def test_public_labels_are_perfect_predictions_of_themselves(shared, name, kind):
     truth = annot.read(shared / "data" / name)
-    found = truth.select_annotations(~truth.has("crowd"))
-    assert annot.evaluate(truth, found).shapes.metrics[kind]["AP"] == pytest.approx(1)
+    predictions = truth.select_annotations(~truth.has("crowd"))
+    assert annot.evaluate(truth, predictions).shapes.metrics[kind]["AP"] == pytest.approx(1)

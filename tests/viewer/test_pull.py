@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -25,14 +26,16 @@ def test_with_no_edit_everything_comes_back(fiftyone, small):
 
 def test_exactly_the_edits_and_tags_come_back(fiftyone, small):
     a, b, _ = small
-    found = [
+    predictions = [
         replace(a, annotations=[replace(a.annotations[0], label="owl", score=0.9)]),
         replace(
             b, annotations=[Annotation("fox", Box(x, 10, x + 40, 50), score=0.9) for x in (10, 100)]
         ),
     ]
     annot.write(small, "truth", "voc")
-    dataset = annot.view("truth", Dataset.from_samples(found), name="tagged", app=False).dataset
+    dataset = annot.view(
+        "truth", Dataset.from_samples(predictions), name="tagged", app=False
+    ).dataset
     first, second = reviewed(dataset, "a.jpg"), reviewed(dataset, "b.jpg")
     first.predictions.detections[0].tags.append("accept")
     first.ground_truth.detections[1].tags.append("remove")
@@ -68,9 +71,9 @@ def test_moving_copying_and_deleting_in_the_app(fiftyone, small):
     sample = reviewed(dataset, "a.jpg")
     fox, owl = sample.ground_truth.detections
     fox.bounding_box = [0.2, 0.3, 0.3, 0.4]
-    twin = owl.copy()
-    twin.bounding_box = [0, 0, 0.5, 0.5]
-    sample.ground_truth.detections.append(twin)
+    duplicate = owl.copy()
+    duplicate.bounding_box = [0, 0, 0.5, 0.5]
+    sample.ground_truth.detections.append(duplicate)
     sample.save()
     dataset.delete_labels(ids=[reviewed(dataset, "c.jpg").ground_truth.detections[0].id])
     review = annot.pull("edited")
@@ -87,8 +90,8 @@ def test_moving_copying_and_deleting_in_the_app(fiftyone, small):
 
 
 def test_accepting_every_proposed_fix_restores_the_labels(fiftyone, faulty_labels):
-    right, faulty, found = faulty_labels
-    dataset = annot.view(faulty, found, app=False).dataset
+    right, faulty, predictions = faulty_labels
+    dataset = annot.view(faulty, predictions, app=False).dataset
     assert sorted(dataset.load_saved_view("suspects").values("image")) == [
         "0.jpg",
         "1.jpg",
@@ -143,7 +146,8 @@ def test_edits_to_outlines_and_keypoints_come_back(fiftyone, small):
     )
     first.keypoints.keypoints[0].points = [(0.6, 0.5)]
     last.outlines.polylines[0].tags.append("remove")
-    first.save(), last.save()
+    first.save()
+    last.save()
     review = annot.pull(dataset.name)
     (fox, owl, elk), (other,) = (review.dataset[row].annotations for row in (0, 2))
     assert (fox.box.xyxy, fox.polygons) == ((20, 30, 100, 70), ((20, 30, 100, 30, 50, 70),))
@@ -162,3 +166,13 @@ def test_edits_to_outlines_and_keypoints_come_back(fiftyone, small):
     first.save()
     with pytest.raises(annot.DataError, match=r"a\.jpg.*keypoints can be moved"):
         annot.pull(dataset.name)
+
+
+def test_the_command_and_the_function_give_the_same_document(fiftyone, small):
+    dataset = annot.view(small, name="pulled twice", app=False).dataset
+    dataset.match_tags("val").tag_labels("remove", label_fields="ground_truth")
+    printed = cli_json("pull", dataset.name, "-o", "out", "--to", "voc")
+    review = annot.pull(dataset.name, out="out", to="voc", force=True)
+    assert json.loads(json.dumps(review.to_dict())) == printed
+    assert (review.report.boxes_in, review.report.boxes_out) == (3, 2)
+    assert review.changes == annot.diff(small, review.dataset).changes != []

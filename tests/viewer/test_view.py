@@ -13,11 +13,11 @@ import pytest
 import annot
 from annot import Annotation, Box, Dataset
 from annot.viewer import database
-from tests.support import PROGRAM
+from tests.support import PROGRAM, cli_json
 
 
 @pytest.fixture
-def found(small):
+def predictions(small):
     """Right on a.jpg, two boxes on nothing in b.jpg, and only an unsure one for c.jpg."""
     a, b, c = small
     stray = [Annotation("fox", Box(x, 5, x + 30, 40), score=0.95) for x in (10, 90)]
@@ -28,8 +28,8 @@ def found(small):
     )
 
 
-def test_mistakes_come_first_with_a_verdict_on_every_box(fiftyone, small, found):
-    dataset = annot.view(small, found, app=False).dataset
+def test_mistakes_come_first_with_a_verdict_on_every_box(fiftyone, small, predictions):
+    dataset = annot.view(small, predictions, app=False).dataset
     assert dataset.values(["image", "mistakes"]) == (["b.jpg", "c.jpg", "a.jpg"], [2, 1, 0])
     assert dataset.load_saved_view("missed").values("image") == ["c.jpg"]
     assert dataset.count("below_threshold.detections") == 1
@@ -40,14 +40,14 @@ def test_mistakes_come_first_with_a_verdict_on_every_box(fiftyone, small, found)
     assert true.bounding_box == pytest.approx([0.1, 0.3, 0.3, 0.4])
 
 
-def test_the_same_data_keeps_its_tags_and_nothing_is_overwritten(fiftyone, small, found):
-    annot.view(small, name="mine", app=False).dataset.tag_samples("seen")
-    assert annot.view(small, name="mine", app=False).dataset.count_sample_tags()["seen"] == 3
+def test_the_same_data_keeps_its_tags_and_nothing_is_overwritten(fiftyone, small, predictions):
+    annot.view(small, name="reviewed", app=False).dataset.tag_samples("seen")
+    assert annot.view(small, name="reviewed", app=False).dataset.count_sample_tags()["seen"] == 3
     with pytest.raises(annot.OutputError, match="your edits"):
-        annot.view(small, found, name="mine", app=False)
-    fiftyone.Dataset("theirs")
+        annot.view(small, predictions, name="reviewed", app=False)
+    fiftyone.Dataset("foreign")
     with pytest.raises(annot.OutputError, match="not made by annot"):
-        annot.view(small, name="theirs", app=False)
+        annot.view(small, name="foreign", app=False)
 
 
 def test_shapes_show_and_embedded_images_outlive_the_process(fiftyone, small):
@@ -67,14 +67,14 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tmp_path):
+def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, predictions, tmp_path):
     import psutil
 
     annot.write(small, "truth", "voc")
-    annot.write(found, "found", "coco")
+    annot.write(predictions, "predictions", "coco")
     env = {k: v for k, v in os.environ.items() if not k.startswith("FIFTYONE_")}
     env |= {"ANNOT_HOME": str(tmp_path / "home"), "HOME": str(tmp_path)}
-    command = [*PROGRAM, "view", "truth", "found"]
+    command = [*PROGRAM, "view", "truth", "predictions"]
     with subprocess.Popen(
         command,
         env=env,
@@ -85,7 +85,7 @@ def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, found, tm
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as app:
         try:
-            url = next(found[0] for line in app.stdout if (found := re.search(r"http://\S+", line)))
+            url = next(match[0] for line in app.stdout if (match := re.search(r"http://\S+", line)))
             sockets = [
                 c
                 for child in psutil.Process(app.pid).children(True)
@@ -146,3 +146,25 @@ def test_the_database_lasts_as_long_as_its_last_user(fiftyone, tmp_path):
         user.communicate("\n", timeout=90)
         alive.append(listens(urlsplit(address).port))
     assert alive == [True, False]
+
+
+def test_the_threshold_is_chosen_as_in_eval(fiftyone, small, predictions):
+    c = predictions[2]
+    faint = replace(c, annotations=[replace(small[2].annotations[0], score=0.1)])
+    noise = [Annotation("fox", Box(x, 0, x + 9, 9), score=0.5) for x in range(0, 100, 10)]
+    noisy = replace(predictions[1], annotations=noise)
+    annot.write(small.with_images(split=None), "truth", "coco")
+    model = Dataset.from_samples([predictions[0], noisy, faint]).with_images(split=None)
+    annot.write(model, "model", "coco")
+    default = annot.view("truth", "model", app=False).dataset
+    viewer = annot.view("truth", "model", min_recall=1, app=False)
+    assert cli_json("view", "truth", "model", "--min-recall", 1, "--no-app") == viewer.to_dict()
+    assert default.name != viewer.dataset.name
+    assert [each.count("predictions.detections") for each in (default, viewer.dataset)] == [2, 13]
+
+
+def test_a_run_serves_as_the_predictions(fiftyone, blocks, run):
+    expected = annot.evaluate(blocks, run).counted.sum()
+    for given in (run, run.path):
+        dataset = annot.view(blocks, given, app=False).dataset
+        assert (len(dataset), dataset.count("predictions.detections")) == (4, expected)

@@ -68,7 +68,7 @@ def test_a_run_on_one_split_keeps_the_others(fiftyone, untidy, tiny_detr):
 
 
 @pytest.mark.parametrize("trained", [False, True])
-def test_a_label_file_that_was_skipped_is_told_by_pull(fiftyone, blocks, tiny_detr, trained):
+def test_a_label_file_that_was_skipped_is_reported_by_pull(fiftyone, blocks, tiny_detr, trained):
     annot.write(blocks, "voc", "voc")
     put("voc/Annotations/train0.xml", "<annotation><obj")
     if trained:
@@ -105,7 +105,7 @@ def test_a_review_follows_an_image_that_was_scaled(fiftyone):
     assert (boxes(review.dataset), review.changes) == ([("a.jpg", "elk", 10, 15, 90, 35)], [])
 
 
-def test_a_mask_that_a_moved_box_loses_is_in_the_account(fiftyone):
+def test_a_mask_that_a_moved_box_loses_is_a_reported_loss(fiftyone):
     mask = Rle(**rle_from_patch(np.ones((40, 60), bool), 20, 30, (200, 100)))
     dataset = annot.view(
         one_image(Annotation("fox", Box(20, 30, 80, 70), rle=mask)), app=False
