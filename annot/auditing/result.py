@@ -55,7 +55,7 @@ class Audit:
 
     @property
     def image_scores(self) -> Floats:
-        """For each image of `paired.truth`, the score of its likeliest fault."""
+        """For each audited image, the score of its likeliest fault."""
         scores = np.zeros(len(self.paired.truth))
         images = [each.image for each in self._candidates]
         np.maximum.at(scores, images, [each.score for each in self._candidates])

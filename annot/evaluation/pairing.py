@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -48,10 +48,10 @@ class Pair(NamedTuple):
     predicted_images: int | None = None
     unpredicted: frozenset[int] = frozenset()
 
-    def with_more_findings(self, findings: Iterable[Finding]) -> "Pair":
+    def with_more_findings(self, findings: Iterable[Finding]) -> Self:
         return self._replace(findings=(*self.findings, *findings))
 
-    def with_classes(self, keep: Mask) -> "Pair":
+    def with_classes(self, keep: Mask) -> Self:
         return self._replace(
             truth=self.truth.select_classes(keep), predictions=self.predictions.select_classes(keep)
         )

@@ -30,8 +30,8 @@ _KEYS: tuple[Callable[[str, str | None], Hashable], ...] = (
 def image_partners(dataset: Dataset, other: Dataset) -> Ints:
     """For each image of `dataset`, its row in `other`, or -1.
 
-    Looser keys, down to the bare stem, count only where they single out one image on each side
-    and do not contradict what both sides say of its folder.
+    Looser keys, down to the bare stem, count only where they single out one image in each dataset
+    and do not contradict what both say of its folder.
     """
     table, other_table = (each.images.select(["path", "split"]) for each in (dataset, other))
     if table.equals(other_table):
