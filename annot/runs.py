@@ -1,6 +1,7 @@
 """The layout of a run folder, and reading one without torch."""
 
 from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,10 +25,17 @@ from annot.schema.splits import split_name
 Stored = TypeVar("Stored")
 
 VERSION = 2
-RECORD, UNUSED, CURVES = "run.json", "unused.json", "curves.png"
-MODEL, DATA, PREDICTIONS = "model", "data", "predictions"
+RUN_FILE = "run.json"
+UNUSED_FILE = "unused.json"
+CURVES_FILE = "curves.png"
+MODEL_DIR = "model"
+DATA_DIR = "data"
+PREDICTIONS_DIR = "predictions"
 
-_LEAST_LEARNED = 0.05
+# How the names of COCO's metrics begin. Any other metric of a run is its model's own.
+_COCO_PREFIXES = ("AP", "AR")
+# A model has learned nothing if its AP50 and all of its own metrics are lower than this.
+_MIN_LEARNED_SCORE = 0.05
 _PARTIAL_DATA = Finding(
     "run-lacks-images",
     "warning",
@@ -67,7 +75,7 @@ class RunData(NamedTuple):
         return RunData(self.whole, [*self.unused, *more])
 
     def save_unused(self, folder: Path) -> None:
-        (folder / UNUSED).write_bytes(b"".join(json_list(record_lines(self.unused))) + b"\n")
+        (folder / UNUSED_FILE).write_bytes(b"".join(json_list(record_lines(self.unused))) + b"\n")
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -98,11 +106,16 @@ class Run(msgspec.Struct, kw_only=True):
     def path(self) -> Path:
         return Path(self.run)
 
+    def __fspath__(self) -> str:
+        """A run can be given wherever the path of its folder can."""
+        return self.run
+
     @property
     def learned(self) -> bool:
         """Whether the model finds anything on val."""
         metrics = self.split_metrics.get("val", {})
-        return max(metrics.get(name, 0) for name in ("AP50", "accuracy", "IoU")) >= _LEAST_LEARNED
+        names = headline_metrics(metrics, ["AP50"])
+        return any(metrics[name] >= _MIN_LEARNED_SCORE for name in names)
 
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
@@ -110,7 +123,7 @@ class Run(msgspec.Struct, kw_only=True):
     def _repr_html_(self) -> str:
         rows = [{"split": split, **metrics} for split, metrics in self.split_metrics.items()]
         shown = titled_table(f"{self.run}: {self.model}, {self.epochs:.1f} epochs", rows)
-        if (curves := self.path / CURVES).is_file():
+        if (curves := self.path / CURVES_FILE).is_file():
             shown += f'<img src="data:image/png;base64,{b64encode(curves.read_bytes()).decode()}">'
         return shown
 
@@ -122,53 +135,64 @@ class Run(msgspec.Struct, kw_only=True):
 
     def save(self) -> None:
         stored = {key: value for key, value in self.to_dict().items() if key != "run"}
-        with staged_file(self.path / RECORD) as file:
+        with staged_file(self.path / RUN_FILE) as file:
             file.write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
+
+
+def headline_metrics(
+    metrics: Mapping[str, float], coco_names: Sequence[str] = ("AP", "AP50")
+) -> list[str]:
+    """The names of those to show: the model's own metrics, and then these of COCO's."""
+    own = [name for name in metrics if not name.startswith(_COCO_PREFIXES)]
+    return own + [name for name in coco_names if name in metrics]
 
 
 def is_run(path: object) -> bool:
     return (
-        isinstance(path, str | Path) and Path(path, RECORD).is_file() and Path(path, DATA).is_dir()
+        isinstance(path, str | Path)
+        and Path(path, RUN_FILE).is_file()
+        and Path(path, DATA_DIR).is_dir()
     )
 
 
 def open_run(path: str | Path) -> Run:
     if not is_run(path):
-        raise DataError(f"{path} is not a run: it has no {RECORD}.")
-    run = _decoded(Path(path, RECORD), Run)
+        raise DataError(f"{path} is not a run: it has no {RUN_FILE}.")
+    run = _read_json(Path(path, RUN_FILE), Run)
     if run.version > VERSION:
         raise DataError(f"{path} is a run of version {run.version}; upgrade annot to open it.")
     run.run = str(path)
     return run
 
 
-def _decoded(file: Path, kind: type[Stored]) -> Stored:
+def _read_json(file: Path, kind: type[Stored]) -> Stored:
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
     except (OSError, ValueError) as error:
         raise DataError(f"{file}: {error}") from None
 
 
-def _read(folder: Path, image_dir: Path | None) -> Dataset:
+def _read_dataset(folder: Path, image_dir: Path | None) -> Dataset:
     """An image that no longer fits its labels is left without a file, which scoring does not need."""
     with unlogged():
         return read(folder, "annot", reading=ReadOptions(image_dir=image_dir, skip_invalid=True))
 
 
 def run_data(run: Run, image_dir: Path | None = None) -> RunData:
-    whole = _read(run.path / DATA, image_dir)
+    whole = _read_dataset(run.path / DATA_DIR, image_dir)
     if run.version == 1:
         return RunData(whole.with_findings([_PARTIAL_DATA, *whole.findings]), [])
-    return RunData(whole, _decoded(run.path / UNUSED, list[Unused]))
+    return RunData(whole, _read_json(run.path / UNUSED_FILE, list[Unused]))
 
 
 def run_predictions(run: Run, split: str | None = None, image_dir: Path | None = None) -> Dataset:
     """Those of val and test. `split`, by default the last of the two, is the one to be scored."""
     run.require_finished()
-    held = list(run.split_metrics)
-    scored = split_name(split) if split else held[-1]
-    if scored not in held:
-        raise UsageError(f"The run has predictions for {' and '.join(held)}, not {split}.")
-    found = concatenated([_read(run.path / PREDICTIONS / name, image_dir) for name in held])
-    record = {"model": run.run, "model_threshold": run.threshold, "scored_on": scored}
-    return found.with_manifest(found.manifest.after("predict", **record))
+    splits = list(run.split_metrics)
+    scored = split_name(split) if split else splits[-1]
+    if scored not in splits:
+        raise UsageError(f"The run has predictions for {' and '.join(splits)}, not {split}.")
+    parts = [_read_dataset(run.path / PREDICTIONS_DIR / name, image_dir) for name in splits]
+    predictions = concatenated(parts)
+    details = {"model": run.run, "model_threshold": run.threshold, "scored_on": scored}
+    return predictions.with_manifest(predictions.manifest.after("predict", **details))

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import timm
 import torch
 import transformers as tf
 from PIL import Image
 
 from annot import Annotation, Box, Category, Dataset, Sample
 
+TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
 COLORS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
 OVERFIT = {
     "epochs": 140,
@@ -34,8 +36,8 @@ def blocks(folder, splits=("train", "val")):
             image.paste(COLORS[name], xyxy)
         for split in splits:
             image.save(file := Path(folder, f"{split}{index}.png"))
-            held = [Annotation(name, Box(*xyxy)) for name, *xyxy in objects]
-            samples.append(Sample(file.name, *size, held, split=split, file=file))
+            annotations = [Annotation(name, Box(*xyxy)) for name, *xyxy in objects]
+            samples.append(Sample(file.name, *size, annotations, split=split, file=file))
     return Dataset.from_samples(
         samples, [Category("red", source_id="10"), Category("blue", source_id="20")]
     )
@@ -51,9 +53,9 @@ def _resnet(kind, stages):
     )
 
 
-def _realtime(kind, backbone, **more):
+def _realtime(kind):
     return kind(
-        backbone_config=backbone,
+        backbone_config=_resnet(tf.RTDetrResNetConfig, [2, 3, 4]),
         encoder_in_channels=[32] * 3,
         decoder_in_channels=[32] * 3,
         encoder_hidden_dim=32,
@@ -66,7 +68,6 @@ def _realtime(kind, backbone, **more):
         num_queries=30,
         num_denoising=20,
         initializer_range=0.08,
-        **more,
     )
 
 
@@ -86,14 +87,9 @@ def config_and_processor(family):
             init_std=0.15,
         )
         return config, tf.DetrImageProcessor(size={"shortest_edge": 96, "longest_edge": 160})
-    if family == "rtdetr":
-        return _realtime(
-            tf.RTDetrV2Config, _resnet(tf.RTDetrResNetConfig, [2, 3, 4])
-        ), tf.RTDetrImageProcessor(size=square)
-    if family == "dfine":
-        return _realtime(
-            tf.DFineConfig, _resnet(tf.RTDetrResNetConfig, [2, 3, 4])
-        ), tf.RTDetrImageProcessor(size=square)
+    if family in ("rtdetr", "dfine"):
+        kind = tf.RTDetrV2Config if family == "rtdetr" else tf.DFineConfig
+        return _realtime(kind), tf.RTDetrImageProcessor(size=square)
     backbone = tf.RfDetrDinov2Config(
         hidden_size=32,
         num_hidden_layers=2,
@@ -124,3 +120,76 @@ def checkpoint(family, folder, classes=("cat", "dog", "blue")):
     tf.AutoModelForObjectDetection.from_config(config).save_pretrained(folder)
     processor.save_pretrained(folder)
     return str(folder)
+
+
+def untrained(family, monkeypatch):
+    """The settings that start a family from random weights, with nothing to download."""
+    if family in TRANSFORMERS:
+        return {"model": checkpoint(family, "start")}
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
+    return {"model": family, "backbone": "resnet10t", "image_size": 96}
+
+
+def zero_shot_checkpoint(kind):
+    """Saved in a folder named `kind`."""
+    small = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    torch.manual_seed(0)
+    if kind == "owlv2":
+        letters = [
+            *"abdhin",
+            *(f"{each}</w>" for each in "abdhin"),
+            "<|startoftext|>",
+            "<|endoftext|>",
+        ]
+        tokenizer = tf.CLIPTokenizer(
+            vocab={token: i for i, token in enumerate(["!", *letters])},
+            merges=[],
+            pad_token="!",
+            model_max_length=16,
+        )
+        config = tf.Owlv2Config(
+            text_config=small | {"vocab_size": 15},
+            vision_config=small | {"image_size": 64, "patch_size": 16},
+            projection_dim=32,
+            initializer_factor=0.05,
+        )
+        processor = tf.Owlv2Processor(
+            tf.Owlv2ImageProcessor(size={"height": 64, "width": 64}), tokenizer
+        )
+    else:
+        words = {
+            "[PAD]": 0,
+            "[UNK]": 100,
+            "[CLS]": 101,
+            "[SEP]": 102,
+            ".": 1012,
+            "bin": 5,
+            "hand": 6,
+        }
+        tokenizer = tf.BertTokenizer(vocab=words)
+        backbone = tf.SwinConfig(
+            embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4]
+        )
+        config = tf.GroundingDinoConfig(
+            backbone_config=backbone,
+            text_config=tf.BertConfig(vocab_size=1100, **small),
+            d_model=32,
+            encoder_layers=1,
+            decoder_layers=2,
+            encoder_ffn_dim=32,
+            decoder_ffn_dim=32,
+            num_queries=8,
+        )
+        processor = tf.GroundingDinoProcessor(
+            tf.GroundingDinoImageProcessor(size={"height": 128, "width": 128}), tokenizer
+        )
+    model = tf.AutoModelForZeroShotObjectDetection.from_config(config).eval()
+    model.save_pretrained(kind)
+    processor.save_pretrained(kind)
+    return model, processor

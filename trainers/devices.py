@@ -1,40 +1,45 @@
-"""The device and the processes that a job runs on, as accelerate finds them."""
+"""The device, the precision and the processes that a job runs with."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from accelerate import PartialState
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from annot.errors import SetupError, UsageError
 from annot.trainers.settings import Precision
 
+# NVIDIA's major compute capabilities: bf16 came with Ampere, and fast fp16 with Volta.
+_AMPERE, _VOLTA = 8, 7
 
-def distributed_on_cpu() -> bool:
+
+def _distributed_on_cpu() -> bool:
     """Under `torchrun` without a GPU, accelerate joins the ranks only if told to use the CPU."""
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.cuda.is_available()
 
 
 def processes() -> PartialState:
-    return PartialState(cpu=distributed_on_cpu())
+    return PartialState(cpu=_distributed_on_cpu())
 
 
 def chosen_device(name: str | None) -> torch.device:
     """The device that `--device` names, else this process's best."""
-    found: torch.device = processes().device
-    if name is None or name == found.type:
-        return found
+    default: torch.device = processes().device
+    if name is None or name == default.type:
+        return default
     try:
         device = torch.device(name.lower())
     except RuntimeError:
         raise UsageError(f"device must be cpu, cuda, cuda:NUMBER or mps; got {name!r}") from None
     if processes().num_processes > 1:
         raise UsageError("Each of several processes has its own device. Leave out --device.")
-    present = device.type == found.type and (device.index or 0) < torch.accelerator.device_count()
+    present = device.type == default.type and (device.index or 0) < torch.accelerator.device_count()
     if device.type != "cpu" and not present:
-        raise SetupError(f"torch finds no device {name} on this machine. It would use {found}.")
+        raise SetupError(f"torch finds no device {name} on this machine. It would use {default}.")
     return device
 
 
@@ -42,8 +47,13 @@ def best_precision(device: torch.device) -> Precision:
     """Without instructions for it, half precision is slower than fp32."""
     if device.type == "cuda":
         generation, _ = torch.cuda.get_device_capability(device)
-        return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
-    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+        if generation >= _AMPERE:
+            return "bf16"
+        if generation == _VOLTA:
+            return "fp16"
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return "bf16"
+    return "fp32"
 
 
 def dtype_of(precision: Precision | None) -> torch.dtype:
@@ -56,6 +66,25 @@ def autocast(device: torch.device, precision: Precision | None) -> torch.autocas
     return torch.autocast(device.type, dtype_of(precision))
 
 
+def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, kept out of autocast.
+
+    bf16 has eight bits: too few to place a small box, or to rank matching costs.
+    """
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = tree_map_only(Tensor, _to_float32, (args, kwargs))
+        tensor = next(each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor))
+        with torch.autocast(tensor.device.type, enabled=False):
+            return function(*args, **kwargs)
+
+    return call
+
+
+def _to_float32(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """On CUDA, a copy from pinned memory does not wait for the work that is queued there."""
     if device.type != "cuda":
@@ -64,7 +93,7 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 @contextmanager
-def memory_explained(advice: str) -> Iterator[None]:
+def explain_out_of_memory(advice: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:

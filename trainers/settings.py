@@ -1,5 +1,6 @@
 """The settings of training and prediction, defined here once for flags, files and Python."""
 
+import os
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -34,13 +35,14 @@ class TrainSettings(Settings):
     """None means that annot chooses, by the device and the model. The run records the choice."""
 
     model: Annotated[
-        str | None,
-        f"A transformers detection checkpoint by name or folder; a preset ({', '.join(PRESETS)}); "
-        "fasterrcnn; or largest-object, -class or -box. Default: $ANNOT_MODEL, else rtdetr.",
+        str | os.PathLike[str] | None,
+        f"A preset ({', '.join(PRESETS)}); a transformers detection checkpoint by name or folder; "
+        "a run; fasterrcnn; largest-object, -class or -box; or a family that a plugin adds. "
+        "Default: $ANNOT_MODEL, else rtdetr.",
     ] = None
     backbone: Annotated[str | None, "A timm backbone for fasterrcnn or largest-object."] = None
     epochs: Annotated[
-        int | None, "Passes over the training images. Default: 30; on a GPU, 1,000 steps at least."
+        int | None, "Passes over the training images. Default: 30; on a GPU, at least 1,000 steps."
     ] = None
     max_minutes: Annotated[
         float | None, "Fit the schedule to this time, caching and validation included."
@@ -57,7 +59,7 @@ class TrainSettings(Settings):
     ] = None
     weight_decay: Annotated[float, "AdamW's weight decay."] = 1e-4
     warmup: Annotated[float, "The share of the schedule over which the rates rise."] = 0.03
-    clip: Annotated[float, "The largest norm of a gradient."] = 0.1
+    clip: Annotated[float, "Gradients are clipped to this norm."] = 0.1
     freeze: Annotated[
         Literal["none", "backbone", "body"] | None,
         "What keeps its weights; body is all but the head. Default: backbone on a CPU, else none.",
@@ -81,6 +83,13 @@ class TrainSettings(Settings):
         _check_positive(
             self, "epochs", "max_minutes", "image_size", "batch_size", "learning_rate", "clip"
         )
+        if self.model is not None:
+            object.__setattr__(self, "model", os.fspath(self.model))
+
+    @property
+    def model_name(self) -> str | None:
+        """The model that the user has named, here or in the environment."""
+        return os.fspath(self.model) if self.model else os.environ.get("ANNOT_MODEL")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,5 +110,5 @@ class PredictSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_positive(self, "nms", "tile", "image_size", "batch_size")
-        if not 0 <= (self.threshold or 0) <= 1:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UsageError(f"threshold must be from 0 to 1; got {self.threshold}")

@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-import annot
 from annot.cli.arguments import Out, ReadingLabels, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import claimed_output, reported, write_like
+from annot.cli.written import reported
+from annot.converters.options import ReadOptions, WriteOptions
+from annot.errors import require_extra
 from annot.findings import counted
-from annot.logs import unlogged
-from annot.runtime.progress import is_first_rank
 from annot.trainers.settings import PredictSettings
 
 
@@ -31,31 +30,30 @@ def predict(
 
     Example: annot predict run photos -o tasks --to prodigy
     """
-    from annot.converters.registry import get_format
-    from annot.output.staging import record
+    require_extra("train")
+    from annot.cli.terminal import say
+    from annot.trainers.prediction.api import predict_to_folder
 
-    get_format(to or "coco")
-    if not is_first_rank():
-        annot.predict(model, data, **settings, **reading)
+    saved = predict_to_folder(
+        model,
+        data,
+        out,
+        to=to,
+        draw=draw,
+        settings=PredictSettings(**settings),
+        reading=ReadOptions(**reading),
+        writing=WriteOptions(**writing),
+    )
+    if saved.report is None:
         return Result({}, lambda: None)
-    with claimed_output(out, [data, model], reading, writing):
-        predictions = annot.predict(model, data, **settings, **reading)
-        with unlogged():
-            report = write_like(predictions, [data], out, to, writing)
-        if draw:
-            from annot.render.drawn_images import save_drawn
-
-            save_drawn(predictions, out / "drawn")
-            record(out, "drawn")
-    threshold = predictions.manifest.last("predict")["threshold"]
-    empty = len(predictions) - len(set(predictions.image_ids.tolist()))
-    written = reported(report)
+    written = reported(saved.report)
 
     def show() -> None:
-        from annot.cli.terminal import say
-
-        images = counted(len(predictions), "image")
-        say(f"Kept the boxes from score {threshold:.3g} up. {empty:,} of {images} got none.")
+        say(
+            f"Kept the boxes from score {saved.threshold:.3g} up. {saved.images_without_boxes:,} "
+            f"of {counted(len(saved.predictions), 'image')} got none."
+        )
         written.show()
 
-    return Result({**written.document, "threshold": threshold, "images_without_boxes": empty}, show)
+    counts = {"threshold": saved.threshold, "images_without_boxes": saved.images_without_boxes}
+    return Result({**written.document, **counts}, show)

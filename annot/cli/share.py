@@ -46,10 +46,9 @@ def publish(
     """
     from annot.cli.terminal import say
 
-    done = annot.publish(source, repo, space=space, public=public, force=force, **reading)
+    published = annot.publish(source, repo, space=space, public=public, force=force, **reading)
+    visibility = "private" if published.private else "public"
     return Result(
-        asdict(done),
-        lambda: say(
-            f"Published a {'private' if done.private else 'public'} {done.kind} at {done.url}"
-        ),
+        asdict(published),
+        lambda: say(f"Published a {visibility} {published.kind} at {published.url}"),
     )

@@ -14,6 +14,9 @@ from annot.errors import UsageError
 from annot.findings import counted
 from annot.trainers.settings import TrainSettings
 
+# What a shell reports for a program that Ctrl-C has ended.
+_INTERRUPTED_STATUS = 130
+
 
 def train(
     data: Annotated[str | None, typer.Argument(help="The labelled data, in any format.")] = None,
@@ -36,46 +39,46 @@ def train(
 
     Example: annot train coco -o run --max-minutes 10
     """
-    from annot.cli.terminal import plain, say
-    from annot.runs import UNUSED
+    from annot.cli.terminal import say
 
-    if data is None and (find_lr or not resume):
-        raise UsageError("Give the data to train on.")
     if find_lr:
+        if data is None:
+            raise UsageError("Give the data to train on.")
         test = annot.find_learning_rate(
-            data or "", out, config=config, force=force, **settings, **reading
+            data, out, config=config, force=force, **settings, **reading
         )
         return Result(
             asdict(test), lambda: say(f"Drew {test.plot}. Try --learning-rate {test.suggested:g}")
         )
     try:
         run = annot.train(
-            data or "", out, config=config, resume=resume, force=force, **settings, **reading
+            data, out, config=config, resume=resume, force=force, **settings, **reading
         )
     except KeyboardInterrupt:
         say(f"Stopped. Continue with: annot train -o {shlex.quote(str(out))} --resume", stderr=True)
-        raise typer.Exit(130) from None
+        raise typer.Exit(_INTERRUPTED_STATUS) from None
+    return Result(run.to_dict() | {"learned": run.learned}, lambda: _show_run(run))
 
-    def show() -> None:
+
+def _show_run(run: "annot.Run") -> None:
+    from annot.cli.terminal import plain, say
+    from annot.runs import UNUSED_FILE, headline_metrics
+
+    heading = f"Trained {run.model}: " if run.learned else f"{run.model} learned nothing: "
+    say(
+        plain(heading, "bold"),
+        f"{run.epochs:.1f} epochs in {run.minutes:.1f} minutes, {run.images_per_second:.1f} images/s",
+    )
+    if run.unused_images:
+        unused = counted(sum(run.unused_images.values()), "image")
+        say(f"  The run keeps {unused} that it did not use; {run.path / UNUSED_FILE} says why.")
+    for split, metrics in run.split_metrics.items():
+        names = headline_metrics(metrics, ["AP", "AP50", "AP75"])
+        say(f"  {split:<5}", "  ".join(f"{name} {metrics[name]:.3f}" for name in names))
+    if run.learned:
+        say(plain("Next: ", "bold"), f"annot eval {shlex.quote(run.run)}")
+    else:
         say(
-            plain(
-                f"Trained {run.model}: " if run.learned else f"{run.model} learned nothing: ",
-                "bold",
-            ),
-            f"{run.epochs:.1f} epochs in {run.minutes:.1f} minutes, {run.images_per_second:.1f} images/s",
+            "It finds next to nothing on val. Train for longer, and see that the boxes lie on "
+            f"their objects: annot inspect {shlex.quote(run.run)} --augmented"
         )
-        if run.unused_images:
-            unused = counted(sum(run.unused_images.values()), "image")
-            say(f"  The run keeps {unused} that it did not use; {run.path / UNUSED} says why.")
-        for split, metrics in run.split_metrics.items():
-            names = [name for name in ("accuracy", "IoU", "AP", "AP50", "AP75") if name in metrics]
-            say(f"  {split:<5}", "  ".join(f"{name} {metrics[name]:.3f}" for name in names))
-        if run.learned:
-            say(plain("Next: ", "bold"), f"annot eval {shlex.quote(run.run)}")
-        else:
-            say(
-                "It finds next to nothing on val. Train for longer, and see that the boxes lie on "
-                f"their objects: annot inspect {shlex.quote(run.run)} --augmented"
-            )
-
-    return Result(run.to_dict() | {"learned": run.learned}, show)

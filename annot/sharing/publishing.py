@@ -8,7 +8,7 @@ from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 
 from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import read_with
@@ -17,10 +17,14 @@ from annot.errors import OutputError, UsageError, require_extra
 from annot.files.scratch import scratch_path
 from annot.files.tree import walk
 from annot.logs import unlogged
-from annot.runs import MODEL, Run, is_run, open_run
+from annot.runs import MODEL_DIR, Run, is_run, open_run
 from annot.sharing import cards
+from annot.trainers.models.info import Card
 
 Files = dict[str, str | bytes]
+"""By name in the repository: the path of a file here, or the content itself."""
+
+_SHARD = re.compile(r"data/.+-of-\d+\.parquet")
 _APP = b'from annot.sharing.serving import build_page\n\nbuild_page("model").launch()\n'
 
 
@@ -52,9 +56,10 @@ def publish(
     if isinstance(source, str | Path) and is_run(source):
         run = open_run(source)
         run.require_finished()
-        kind, files = (
-            ("space", _space_files(run, repo)) if space else ("model", _model_files(run, repo))
-        )
+        if space:
+            kind, files = "space", _space_files(run, repo)
+        else:
+            kind, files = "model", _model_files(run, repo)
     elif space:
         raise UsageError("--space publishes the demo of a run, and this is not a run.")
     else:
@@ -75,74 +80,77 @@ def _folder_files(folder: Path, prefix: str = "") -> Files:
 
 
 def _model_files(run: Run, repo: str) -> Files:
-    about = json.loads((run.path / MODEL / "detector.json").read_bytes())
-    card = cards.model_card(run, repo, about["classes"], about["family"] == "transformers")
+    folder = run.path / MODEL_DIR
+    card = cards.model_card(run, repo, Card.read(folder))
     metrics = json.dumps(run.split_metrics, indent=1).encode()
-    return _folder_files(run.path / MODEL) | {"README.md": card, "metrics.json": metrics}
+    return _folder_files(folder) | {"README.md": card, "metrics.json": metrics}
 
 
 def _dataset_files(data: Data, repo: str, options: ReadOptions) -> Files:
     folder = write_with(read_with(data, options), scratch_path(), "hf", WriteOptions()).path
     with unlogged():
-        return _folder_files(folder) | {
-            "README.md": cards.dataset_card(read_with(folder, ReadOptions()), repo)
-        }
+        card = cards.dataset_card(read_with(folder, ReadOptions()), repo)
+    return _folder_files(folder) | {"README.md": card}
 
 
 def _space_files(run: Run, repo: str) -> Files:
     """annot is not on PyPI, so its source travels with the Space."""
     require_extra("serve")
-    files = _folder_files(run.path / MODEL, "model/")
-    for package in ("annot", "annot.converters", "annot.trainers"):
-        folder = Path(str(importlib.import_module(package).__file__)).parent
-        files |= {
-            k: v
-            for k, v in _folder_files(folder, f"{package.replace('.', '/')}/").items()
-            if k.endswith(".py")
-        }
-    parts = (line.partition(";") for line in requires("annot-toolkit") or ())
-    needed = "".join(f"{name}\n" for name, _, marker in parts if not marker or '"train"' in marker)
-    return files | {
+    return {
+        **_folder_files(run.path / MODEL_DIR, "model/"),
+        **_source_files(),
         "app.py": _APP,
-        "requirements.txt": needed.encode(),
+        "requirements.txt": _space_requirements(),
         "README.md": cards.space_card(repo),
     }
 
 
+def _source_files() -> Files:
+    files: Files = {}
+    for package in ("annot", "annot.converters", "annot.trainers"):
+        folder = Path(str(importlib.import_module(package).__file__)).parent
+        files |= _folder_files(folder, package.replace(".", "/") + "/")
+    return {name: file for name, file in files.items() if name.endswith(".py")}
+
+
+def _space_requirements() -> bytes:
+    """Those of the core and of the `train` extra."""
+    lines = []
+    for line in requires("annot-toolkit") or ():
+        requirement, _, marker = line.partition(";")
+        if not marker or re.search(r"""['"]train['"]""", marker):
+            lines.append(f"{requirement}\n")
+    return "".join(lines).encode()
+
+
 def _upload(repo: str, kind: str, files: Files, public: bool, force: bool) -> Publication:
-    api, stale = HfApi(), []
-    repo = repo if "/" in repo else f"{api.whoami()['name']}/{repo}"
+    api = HfApi()
+    if "/" not in repo:
+        repo = f"{api.whoami()['name']}/{repo}"
+    operations: list[CommitOperation] = [
+        CommitOperationAdd(name, content) for name, content in files.items()
+    ]
     if api.repo_exists(repo, repo_type=kind):
-        existing: Any = api.repo_info(repo, repo_type=kind)
-        if not existing.private and not public:
+        existing = api.repo_info(repo, repo_type=kind)
+        private = bool(existing.private)
+        if not private and not public:
             raise OutputError(
                 f"{repo} exists and is public. Pass --public and --force to publish there."
             )
         if not force:
             raise OutputError(f"{repo} exists. Pass --force to publish into it.")
-        public = not existing.private
-        # A shard left from the last upload would be loaded along with the new ones.
-        shards = (each.rfilename for each in existing.siblings or () if kind == "dataset")
-        stale = [
-            name
-            for name in shards
-            if re.fullmatch(r"data/.+-of-\d+\.parquet", name) and name not in files
-        ]
+        if kind == "dataset":
+            operations += map(CommitOperationDelete, _stale_shards(existing, files))
     else:
-        api.create_repo(
-            repo,
-            repo_type=kind,
-            private=not public,
-            space_sdk="gradio" if kind == "space" else None,
-        )
-    operations = [
-        *(CommitOperationAdd(name, content) for name, content in files.items()),
-        *map(CommitOperationDelete, stale),
-    ]
-    api.create_commit(repo, operations, commit_message="Publish with annot", repo_type=kind)  # type: ignore[arg-type]
-    return Publication(
-        f"{api.endpoint}/{'' if kind == 'model' else f'{kind}s/'}{repo}",
-        kind,
-        not public,
-        sorted(files),
-    )
+        private = not public
+        space_sdk = "gradio" if kind == "space" else None
+        api.create_repo(repo, repo_type=kind, private=private, space_sdk=space_sdk)
+    api.create_commit(repo, operations, commit_message="Publish with annot", repo_type=kind)
+    prefix = "" if kind == "model" else f"{kind}s/"
+    return Publication(f"{api.endpoint}/{prefix}{repo}", kind, private, sorted(files))
+
+
+def _stale_shards(existing: Any, files: Files) -> list[str]:
+    """A shard left from the last upload would be loaded along with the new ones."""
+    names = [each.rfilename for each in existing.siblings or ()]
+    return [name for name in names if _SHARD.fullmatch(name) and name not in files]

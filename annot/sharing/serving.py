@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
 from PIL import Image
@@ -15,13 +15,14 @@ from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Sample
 from annot.trainers.models import loading
-from annot.trainers.prediction.detections import USUAL_THRESHOLD, as_dataset
-from annot.trainers.prediction.inference import detect_images, readied
+from annot.trainers.prediction.runner import ModelRunner
+from annot.trainers.prediction.scoring import as_dataset
 from annot.trainers.settings import PredictSettings
 
-_USUAL_PORT = 7860
-_SHOWN_SIDE = 1200
-Detected = tuple[Image.Image, tuple[int, int], list[Annotation]] | None
+_DEFAULT_PORT = 7860
+_MAX_SHOWN_SIDE = 1200
+# The slider's step, and so the lowest score that can be shown.
+_SCORE_STEP = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,35 +34,55 @@ class Server:
         self.page.close(verbose=False)
 
 
+class _Upload(NamedTuple):
+    """An image shrunk for the page, its real size, and its predictions from the best down."""
+
+    image: Image.Image
+    size_wh: tuple[int, int]
+    predictions: list[Annotation]
+
+
+def serve(
+    model: str | os.PathLike[str] | Run, *, port: int | None = None, browser: bool = False
+) -> Server:
+    """Serve the page on loopback, until the server is closed or the process ends."""
+    page = build_page(model)
+    port = port or free_port(_DEFAULT_PORT)
+    # The default theme fetches its fonts from Google.
+    theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])
+    page.launch(
+        server_name=LOOPBACK,
+        server_port=port,
+        share=False,
+        inbrowser=browser,
+        prevent_thread_lock=True,
+        quiet=True,
+        theme=theme,
+        footer_links=[],
+        ssr_mode=False,
+    )
+    return Server(f"http://{LOOPBACK}:{port}", page)
+
+
 def build_page(model: str | os.PathLike[str]) -> Any:
     """The model runs once for an image. The slider only draws again."""
-    detector = loading.load(model)
-    settings = readied(detector, PredictSettings())
-    colors = class_colors(detector.card.classes)
+    runner = ModelRunner.for_prediction(loading.load(model), PredictSettings())
+    info = runner.predictor.info
+    colors = class_colors(info.classes)
 
-    def detect(file: str | None) -> Detected:
-        if file is None:
-            return None
-        try:
-            image = load_upright(file)
-        except ImageError:
-            raise gr.Error("That file is not a readable image.") from None
-        size, found = image.size, detect_images(detector, iter([(0, image)]), settings)[0]
-        sample = as_dataset(
-            Dataset.from_samples([Sample("image", *size)]), [found], detector.card, 0.01
-        )[0]
-        image.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
-        return image, size, sorted(sample.annotations, key=lambda each: -(each.score or 0))
+    def detect(file: str | None) -> _Upload | None:
+        return None if file is None else _predict_upload(runner, file)
 
-    def draw(detected: Detected, threshold: float) -> tuple[Image.Image | None, list[list[Any]]]:
-        if detected is None:
+    def draw(
+        upload: _Upload | None, threshold: float
+    ) -> tuple[Image.Image | None, list[list[Any]]]:
+        if upload is None:
             return None, []
-        image, size, objects = detected
-        shown = [each for each in objects if (each.score or 0) >= threshold]
+        shown = [each for each in upload.predictions if (each.score or 0) >= threshold]
         rows = [
             [each.label, round(each.score or 0, 3), *map(round, each.box.xyxy)] for each in shown
         ]
-        return draw_objects(image, size, shown, colors), rows
+        return draw_objects(upload.image, upload.size_wh, shown, colors), rows
 
     page: Any = gr.Blocks(title="annot", analytics_enabled=False)
     with page:
@@ -71,8 +92,8 @@ def build_page(model: str | os.PathLike[str]) -> Any:
                 label="Image", type="filepath", image_mode=None, sources=["upload", "clipboard"]
             )
             result = gr.Image(label="Detections", interactive=False, elem_id="result")
-        start = round(detector.card.threshold or USUAL_THRESHOLD, 2)
-        slider: Any = gr.Slider(0.01, 1, min(max(start, 0.01), 1), step=0.01, label="Threshold")
+        start = min(max(round(info.default_threshold, 2), _SCORE_STEP), 1)
+        slider: Any = gr.Slider(_SCORE_STEP, 1, start, step=_SCORE_STEP, label="Threshold")
         table = gr.Dataframe(
             headers=["class", "score", "x1", "y1", "x2", "y2"], datatype="str", interactive=False
         )
@@ -87,25 +108,13 @@ def build_page(model: str | os.PathLike[str]) -> Any:
     return page
 
 
-def serve(
-    model: str | os.PathLike[str] | Run, *, port: int | None = None, browser: bool = False
-) -> Server:
-    """Serve the page on loopback, until the server is closed or the process ends."""
-    page, port = (
-        build_page(model.run if isinstance(model, Run) else model),
-        port or free_port(_USUAL_PORT),
-    )
-    # The usual theme fetches its fonts from Google.
-    theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"])
-    page.launch(
-        server_name=LOOPBACK,
-        server_port=port,
-        share=False,
-        inbrowser=browser,
-        prevent_thread_lock=True,
-        quiet=True,
-        theme=theme,
-        footer_links=[],
-        ssr_mode=False,
-    )
-    return Server(f"http://{LOOPBACK}:{port}", page)
+def _predict_upload(runner: ModelRunner, file: str) -> _Upload:
+    try:
+        image = load_upright(file)
+    except ImageError:
+        raise gr.Error("That file is not a readable image.") from None
+    size_wh = image.size
+    images = Dataset.from_samples([Sample("image", *size_wh)])
+    sample = as_dataset(images, [runner.detect_image(image)], runner.predictor.info, _SCORE_STEP)[0]
+    image.thumbnail((_MAX_SHOWN_SIDE, _MAX_SHOWN_SIDE))
+    return _Upload(image, size_wh, sorted(sample.annotations, key=lambda each: -(each.score or 0)))

@@ -6,33 +6,23 @@ import warnings
 from functools import partial
 
 import pytest
-import timm
 import torch
 
 import annot
-from annot.trainers.data.batches import View, Views
+from annot.trainers.data.batches import BatchLoader, ImageKey
 from annot.trainers.devices import best_precision, chosen_device
 from annot.trainers.models import loading
 from annot.trainers.models.folding import fold_frozen_norms
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training import setup
-from annot.trainers.training.engine import Engine
+from annot.trainers.training import defaults, setup
+from annot.trainers.training.step import Engine
 from tests import tiny
 from tests.support import cli, load, put
 
 DEVICE = chosen_device(None)
-TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
 PRECISIONS = sorted({best_precision(DEVICE), "fp16", "fp32"}) if DEVICE.type == "cuda" else [None]
 needs_gpu = pytest.mark.skipif(DEVICE.type == "cpu", reason="there is no GPU")
 needs_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="there is no CUDA device")
-
-
-def untrained(family, monkeypatch):
-    if family in TRANSFORMERS:
-        return {"model": tiny.checkpoint(family, "start")}
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
-    return {"model": family, "backbone": "resnet10t", "image_size": 96}
 
 
 def stop_after(steps, monkeypatch, *arguments, **settings):
@@ -52,14 +42,14 @@ def engine_and_batch(dataset, family="rtdetr", images=4, **settings):
     chosen = TrainSettings(model=tiny.checkpoint(family, "start"), batch_size=images, **settings)
     engine = setup.start_engine(chosen, dataset)[0]
     engine.set_training()
-    views = Views(dataset, engine.detector.input_size((1, 1)), "none", 0)
-    return engine, views.batch([View(row % 3, 0) for row in range(images)], engine.device)
+    loader = BatchLoader(dataset, engine.detector.preprocessing())
+    return engine, loader.batch([ImageKey(row % 3) for row in range(images)], engine.device)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("family", [*TRANSFORMERS, "fasterrcnn", "largest-object"])
+@pytest.mark.parametrize("family", [*tiny.TRANSFORMERS, "fasterrcnn", "largest-object"])
 def test_each_family_trains_resumes_and_predicts(family, precision, blocks, monkeypatch):
-    settings = untrained(family, monkeypatch) | {"precision": precision}
+    settings = tiny.untrained(family, monkeypatch) | {"precision": precision}
     stop_after(3, monkeypatch, blocks, epochs=3, batch_size=2, **settings)
     run = annot.train(blocks, resume=True)
     assert (run.finished, run.epochs, run.device) == (True, 3, f"1 x {DEVICE.type}")
@@ -68,7 +58,7 @@ def test_each_family_trains_resumes_and_predicts(family, precision, blocks, monk
 
 @needs_gpu
 @pytest.mark.parametrize("precision", [each for each in PRECISIONS if each != "fp32"])
-@pytest.mark.parametrize("family", TRANSFORMERS)
+@pytest.mark.parametrize("family", tiny.TRANSFORMERS)
 def test_a_model_learns_on_the_gpu_and_finds_the_same_on_the_cpu(family, precision, blocks):
     settings = tiny.OVERFIT | {"precision": precision, "epochs": 260, "learning_rate": 8e-4}
     run = annot.train(blocks, model=tiny.checkpoint(family, "start"), batch_size=4, **settings)
@@ -77,14 +67,16 @@ def test_a_model_learns_on_the_gpu_and_finds_the_same_on_the_cpu(family, precisi
         annot.predict(run, blocks, threshold=0.001, **options)
         for options in ({}, {"device": "cpu", "precision": "fp32"})
     )
-    scores = [annot.evaluate(blocks, found).metrics["AP50"] for found in (on_gpu, on_cpu)]
+    scores = [
+        annot.evaluate(blocks, predictions).metrics["AP50"] for predictions in (on_gpu, on_cpu)
+    ]
     assert scores[0] == pytest.approx(scores[1], abs=0.05)
 
 
 @needs_gpu
 @pytest.mark.parametrize(("first", "second"), [("cpu", DEVICE.type), (DEVICE.type, "cpu")])
 def test_a_run_resumes_on_another_device(first, second, blocks, monkeypatch):
-    settings = untrained("rtdetr", monkeypatch) | {"freeze": "none", "device": first}
+    settings = tiny.untrained("rtdetr", monkeypatch) | {"freeze": "none", "device": first}
     stop_after(2, monkeypatch, blocks, epochs=4, **settings)
     run = annot.train(blocks, resume=True, device=second)
     assert (run.epochs, run.device) == (4, f"1 x {second}")
@@ -96,14 +88,14 @@ def test_adams_moments_take_the_layout_of_their_weights(blocks):
     engine.step(batch, 1)
     torch.save(engine.state(), "state.pt")
     engine.step(batch, 1)
-    expected, state = engine.weights(), torch.load("state.pt")
+    expected, state = engine.copy_weights(), torch.load("state.pt")
     for moments in state["optimizer"]["state"].values():
         for name, value in moments.items():
             if value.ndim == 4:
                 moments[name] = value.contiguous(memory_format=torch.channels_last)
     engine.restore(state)
     engine.step(batch, 1)
-    assert all(torch.equal(value, expected[key]) for key, value in engine.weights().items())
+    assert all(torch.equal(value, expected[key]) for key, value in engine.copy_weights().items())
 
 
 @pytest.mark.parametrize("family", ["detr", "rtdetr"])
@@ -128,10 +120,11 @@ def test_folded_norms_give_the_same_features_and_gradients(family):
     ("images", "batch", "epochs"), [(50, 8, 143), (205, 16, 77), (2000, 16, 30)]
 )
 def test_the_gpu_recipe(small, images, batch, epochs, monkeypatch):
-    monkeypatch.setattr(setup, "chosen_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr(defaults, "chosen_device", lambda name: torch.device("cuda"))
     detector = loading.load(tiny.checkpoint("rtdetr", "start"))
-    detector.native_size, train = 640, annot.Dataset.from_samples([small[0]] * images)
-    settings = setup.completed(TrainSettings(precision="bf16"), detector, train, 16 / 9)
+    detector.native_size = 640
+    train = annot.Dataset.from_samples([small[0]] * images)
+    settings = defaults.with_defaults(TrainSettings(precision="bf16"), detector, train, 16 / 9)
     assert (settings.batch_size, settings.epochs) == (batch, epochs)
     assert detector.input_size((16, 9), settings.image_size) == (864, 480)  # 640 x 640 pixels
 
@@ -162,25 +155,25 @@ def test_a_batch_that_does_not_fit_adds_up_to_the_same_gradient(blocks, monkeypa
     head = engine.detector.head_parameters()[0]
     monkeypatch.setattr(engine.optimizer, "step", lambda: gradients.append(head.grad.clone()))
 
-    def cramped(pixels, targets):
+    def out_of_memory_above_three(pixels, targets):
         if len(pixels) > 3:
             raise torch.OutOfMemoryError
         return forward(pixels, targets)
 
     whole = engine.step(batch, 1)
-    monkeypatch.setattr(engine.detector, "forward", cramped)
+    monkeypatch.setattr(engine.detector, "forward", out_of_memory_above_three)
     assert (engine.step(batch, 1), engine.pass_size) == (pytest.approx(whole, rel=1e-3), 3)
     assert (gradients[0] - gradients[1]).norm() < 1e-2 * gradients[0].norm()
 
 
 def test_several_ranks_fit_their_passes_before_they_start(blocks, monkeypatch):
     def backward(self, batch, weight):
-        if len(batch.views) > 2:
+        if len(batch.keys) > 2:
             raise torch.OutOfMemoryError
 
     engine = engine_and_batch(blocks, "detr", 16)[0]
     monkeypatch.setattr(Engine, "backward", backward)
-    setup.fit_passes(engine, blocks)
+    setup.fit_pass_size(engine, blocks)
     assert engine.pass_size == 2
 
 
@@ -189,7 +182,7 @@ def test_resuming_takes_a_smaller_batch_and_keeps_the_schedule(blocks, tiny_detr
     passes, backward = [], Engine.backward
 
     def watched(self, batch, weight):
-        passes.append((len(batch.views), weight))
+        passes.append((len(batch.keys), weight))
         return backward(self, batch, weight)
 
     monkeypatch.setattr(Engine, "backward", watched)
@@ -209,20 +202,20 @@ def test_memory_that_really_runs_out(blocks):
         return annot.train(blocks, out, model=model, epochs=2, **large)
 
     try:
-        train("roomy", 14)
+        train("plenty", 14)
         needed = torch.cuda.max_memory_allocated() / 1e9
-        assert train("cramped", needed / 2).finished
+        assert train("half", needed / 2).finished
         with pytest.raises(annot.SetupError, match="ran out of memory"):
-            train("hopeless", needed / 200)
+            train("too-little", needed / 200)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def test_a_step_that_is_not_finite_changes_nothing(blocks):
     engine, batch = engine_and_batch(blocks, freeze="none")
-    before = engine.weights()
+    before = engine.copy_weights()
     assert math.isnan(engine.step(batch._replace(pixels=batch.pixels * math.nan), 1))
-    changed = [key for key, value in engine.weights().items() if not value.equal(before[key])]
+    changed = [key for key, value in engine.copy_weights().items() if not value.equal(before[key])]
     assert all(key.endswith("num_batches_tracked") for key in changed)
     assert math.isfinite(engine.step(batch, 1))
 

@@ -7,9 +7,9 @@ from transformers.loss.loss_rt_detr import RTDetrLoss
 
 from annot import Category
 from annot.trainers.models.base import Target
+from annot.trainers.models.detr_loss import DetrLoss
 from annot.trainers.models.huggingface import TransformersDetector
 from annot.trainers.models.rtdetr_loss import rtdetr_loss
-from annot.trainers.models.set_loss import SetLoss
 from tests import tiny
 
 
@@ -22,14 +22,14 @@ def random_batch(counts):
 
 def detector_of(family):
     start = tiny.checkpoint(family, "start")
-    return TransformersDetector.for_training(start, [Category("a"), Category("b")])
+    return TransformersDetector.for_fine_tuning(start, [Category("a"), Category("b")])
 
 
-def test_with_equal_weights_the_set_loss_is_that_of_transformers():
+def test_with_equal_weights_the_detr_loss_is_that_of_transformers():
     detector, batch = detector_of("detr").eval(), random_batch([2, 0, 1])
-    theirs = detector(*batch).item()
-    detector.model.loss_function = SetLoss(torch.ones(2))
-    assert detector(*batch).item() == pytest.approx(theirs, rel=1e-4)
+    expected = detector(*batch).item()
+    detector.model.loss_function = DetrLoss(torch.ones(2))
+    assert detector(*batch).item() == pytest.approx(expected, rel=1e-4)
 
 
 def layer_by_layer(labels, config, logits, boxes, extras):
@@ -38,18 +38,18 @@ def layer_by_layer(labels, config, logits, boxes, extras):
     noised = meta["dn_num_split"][0] if meta else 0
 
     def layers(queries):
-        found = [
+        outputs_by_layer = [
             {"logits": a[:, queries], "pred_boxes": b[:, queries].clamp(0, 1)}
             for a, b in zip(logits.unbind(1), boxes.unbind(1))
         ]
         for back in range(1, 1 + corners.shape[1]) if corners is not None else ():
-            found[-back] |= {
+            outputs_by_layer[-back] |= {
                 "pred_corners": corners[:, -back, queries],
                 "ref_points": extras["initial_reference_points"][:, -back, queries],
                 "teacher_corners": corners[:, -1, queries],
                 "teacher_logits": logits[:, -1, queries].detach(),
             }
-        return found
+        return outputs_by_layer
 
     *earlier, outputs = layers(slice(noised, None))
     encoder = {"logits": extras["enc_topk_logits"], "pred_boxes": extras["enc_topk_bboxes"]}
@@ -69,20 +69,20 @@ def test_the_realtime_loss_and_its_gradient_are_those_of_transformers(family, co
             parameter.normal_(std=0.2)
 
     def both(logits, labels, device, boxes, config, layer_logits, layer_boxes, **extras):
-        ours = rtdetr_loss(
+        batched = rtdetr_loss(
             logits, labels, device, boxes, config, layer_logits, layer_boxes, **extras
         )
-        for loss in (ours[0], layer_by_layer(labels, config, layer_logits, layer_boxes, extras)):
+        for loss in (batched[0], layer_by_layer(labels, config, layer_logits, layer_boxes, extras)):
             weight = detector.model.model.enc_output[0].weight
             stem = next(detector.backbone().parameters())
             results.append(
                 (loss.item(), torch.autograd.grad(loss, (weight, stem), retain_graph=True))
             )
-        return ours
+        return batched
 
     detector.model.loss_function = both
     detector(*random_batch(counts))
-    (ours, our_gradients), (theirs, their_gradients) = results
-    assert ours == pytest.approx(theirs, rel=1e-4)
-    for mine, other in zip(our_gradients, their_gradients):
-        assert (mine - other).norm() <= 1e-3 * other.norm()
+    (loss, gradients), (expected_loss, expected_gradients) = results
+    assert loss == pytest.approx(expected_loss, rel=1e-4)
+    for gradient, expected in zip(gradients, expected_gradients):
+        assert (gradient - expected).norm() <= 1e-3 * expected.norm()

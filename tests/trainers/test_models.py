@@ -8,35 +8,37 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 import annot
 from annot import Category
 from annot.trainers.models import loading
-from annot.trainers.models.base import Card
 from annot.trainers.models.faster_rcnn import FasterRcnnDetector
-from annot.trainers.models.frozen import FrozenBackbone
+from annot.trainers.models.frozen_backbone import FrozenBackbone
 from annot.trainers.models.huggingface import TransformersDetector
+from annot.trainers.models.info import Card
 from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, TrainSettings
+from annot.trainers.training.run_folder import RunFolder
 from tests import tiny
 from tests.support import load, process
 
 
 def assert_plain_transformers_agrees(run, sample):
     detect = transformers.pipeline("object-detection", model=str(run.path / "model"), device="cpu")
-    theirs = sorted(
+    expected = sorted(
         detect(str(sample.file), threshold=run.threshold), key=lambda each: each["score"]
     )
-    ours = sorted(annot.predict(run, sample.file)[0].annotations, key=lambda each: each.score)
-    assert ours
-    assert [each["label"] for each in theirs] == [each.label for each in ours]
-    assert [each["score"] for each in theirs] == pytest.approx(
-        [each.score for each in ours], abs=1e-3
+    actual = sorted(annot.predict(run, sample.file)[0].annotations, key=lambda each: each.score)
+    assert actual
+    assert [each["label"] for each in expected] == [each.label for each in actual]
+    assert [each["score"] for each in expected] == pytest.approx(
+        [each.score for each in actual], abs=1e-3
     )
     inside = np.clip(
-        [list(each["box"].values()) for each in theirs], 0, [sample.width, sample.height] * 2
+        [list(each["box"].values()) for each in expected], 0, [sample.width, sample.height] * 2
     )
     assert np.allclose(
-        inside, [each.box.xyxy for each in ours], atol=1.01
+        inside, [each.box.xyxy for each in actual], atol=1.01
     )  # the pipeline truncates
 
 
@@ -69,12 +71,14 @@ def test_faster_rcnn_overfits_on_a_timm_backbone(blocks, timm_resnet):
 def test_faster_rcnn_takes_the_layout_of_the_coco_weights():
     from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
-    ours = FasterRcnnDetector(Card.of("fasterrcnn", [Category("dog")]), download=False)
-    theirs = fasterrcnn_resnet50_fpn(
+    actual = FasterRcnnDetector(Card.for_classes("fasterrcnn", [Category("dog")]))
+    expected = fasterrcnn_resnet50_fpn(
         weights=None, weights_backbone=None, num_classes=2
     ).state_dict()
-    expected = {key: value.shape for key, value in theirs.items() if "num_batches" not in key}
-    assert {key: value.shape for key, value in ours.model.state_dict().items()} == expected
+    expected = {key: value.shape for key, value in expected.items() if "num_batches" not in key}
+    assert {
+        key: value.shape for key, value in actual.network.model.state_dict().items()
+    } == expected
 
 
 @pytest.mark.parametrize(
@@ -98,7 +102,7 @@ def test_largest_object(blocks, timm_resnet, variant, reported):
 def test_the_head_starts_from_the_checkpoint_by_name(family):
     start = tiny.checkpoint(family, "start", classes=("cat", "dog", "traffic light"))
     old = transformers.AutoModelForObjectDetection.from_pretrained(start).state_dict()
-    detector = TransformersDetector.for_training(
+    detector = TransformersDetector.for_fine_tuning(
         start, list(map(Category, ["Traffic_Light", "new", "cat"]))
     )
     head = {id(each) for each in detector.head_parameters()}
@@ -115,7 +119,7 @@ def test_a_frozen_backbone_gives_the_same_features_from_its_cache(detr):
     backbone, images = loading.load(detr).backbone(), torch.randn(2, 3, 64, 96)
     with torch.no_grad():
         expected = backbone(images)[-1]
-    frozen = FrozenBackbone(backbone, torch.float32, 1)
+    frozen = FrozenBackbone.install(backbone, torch.float32, 1)
     frozen.keys = ["a", "b"]
     assert torch.allclose(backbone(images)[-1], expected, atol=1e-2)
     frozen.keys = ["b", "a"]
@@ -144,9 +148,8 @@ def test_a_refused_default_falls_back_and_a_named_model_does_not(
 
     annot.write(blocks, "data", "coco")
     (tmp_path / FALLBACK_MODEL).parent.mkdir()
-    (tmp_path / FALLBACK_MODEL).symlink_to(
-        tiny_detr
-    )  # a folder of that name stands in for the download
+    # A folder of that name stands in for the download.
+    (tmp_path / FALLBACK_MODEL).symlink_to(tiny_detr)
     with HTTPServer(("127.0.0.1", 0), Mirror) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = {
@@ -155,9 +158,8 @@ def test_a_refused_default_falls_back_and_a_named_model_does_not(
             "HF_HOME": "hub",
             "ANNOT_MODEL": "",
         }
-        result = process(
-            "train", "data", "--epochs", 1, *["--model", "rtdetr"] * (status == 404), env=env
-        )
+        named = ["--model", "rtdetr"] if status == 404 else []
+        result = process("train", "data", "--epochs", 1, *named, env=env)
         server.shutdown()
     assert f"The hub refused {DEFAULT_MODEL} (HTTP {status})" in result.stderr
     assert result.returncode == (status == 404)
@@ -170,7 +172,7 @@ def test_a_refused_default_falls_back_and_a_named_model_does_not(
 
 def test_the_environment_names_the_default(monkeypatch, tiny_detr):
     monkeypatch.setenv("ANNOT_MODEL", tiny_detr)
-    assert loading.for_training(TrainSettings(), [Category("a")])[1] == tiny_detr
+    assert loading.load_for_training(TrainSettings(), [Category("a")]).name == tiny_detr
 
 
 @pytest.mark.parametrize("family", ["detr", "rtdetr", "dfine", "rfdetr"])
@@ -179,3 +181,41 @@ def test_boxes_and_scores_stay_in_fp32_under_bf16(family):
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         outputs = detector.model(pixel_values=torch.rand(1, 3, 128, 128))
     assert (outputs.logits.dtype, outputs.pred_boxes.dtype) == (torch.float32, torch.float32)
+
+
+def test_training_goes_on_from_a_run_given_as_an_object_or_a_path(run, blocks):
+    for out, model in (("from-run", run), ("from-path", run.path)):
+        second = annot.train(blocks, out, model=model, epochs=1)
+        assert (second.model, second.settings["model"]) == (str(run.path / "model"), run.run)
+        assert (second.path / "lineage.json").is_file()
+        assert annot.train(out=out, model=model, resume=True).finished
+
+
+@pytest.mark.parametrize(
+    ("family", "prefixes"),
+    [
+        ("detr", {"model"}),
+        ("fasterrcnn", {"model"}),
+        ("largest-object", {"body", "classifier", "locator", "seen"}),
+    ],
+)
+def test_weights_and_checkpoints_keep_the_keys_of_earlier_releases(
+    family, prefixes, blocks, monkeypatch
+):
+    checkpoints = []
+    monkeypatch.setattr(RunFolder, "save_checkpoint", lambda _, state: checkpoints.append(state))
+    run = annot.train(blocks, epochs=1, **tiny.untrained(family, monkeypatch))
+    engine, position = checkpoints[0]["engine"], checkpoints[0]["position"]
+    assert set(engine) == {"model", "optimizer", "average", "scaler", "steps"}
+    assert set(position) == {
+        *("seconds", "training_seconds", "validation_seconds", "last_validation", "best"),
+        *("best_epoch", "stale", "view_bytes", "losses", "history"),
+    }
+    assert {key.partition(".")[0] for key in engine["model"]} == prefixes
+    if family not in tiny.TRANSFORMERS:
+        assert load_file(run.path / "model/model.safetensors").keys() == engine["model"].keys()
+
+
+def test_a_backbone_is_refused_where_it_would_have_no_effect(blocks, tiny_detr):
+    with pytest.raises(annot.UsageError, match="goes with --model fasterrcnn, largest-object"):
+        annot.train(blocks, model=tiny_detr, backbone="resnet18")

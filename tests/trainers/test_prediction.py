@@ -4,15 +4,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import transformers as tf
 from PIL import Image
 
 import annot
-from annot.trainers.models.base import Card, Found, Predictor
-from annot.trainers.prediction.inference import detect_images
+from annot.trainers.data.batches import BatchLoader
+from annot.trainers.models import loading
+from annot.trainers.models.base import Detections, Predictor
+from annot.trainers.models.info import Card
+from annot.trainers.prediction.api import predict_to_folder
+from annot.trainers.prediction.runner import ModelRunner
 from annot.trainers.settings import PredictSettings
 from tests.support import cli, cli_json, load, picture, put
-from tests.tiny import OVERFIT
+from tests.tiny import OVERFIT, zero_shot_checkpoint
 
 
 def test_a_bare_folder_gives_coco_with_the_ids_that_were_trained_on(run, blocks):
@@ -24,8 +27,8 @@ def test_a_bare_folder_gives_coco_with_the_ids_that_were_trained_on(run, blocks)
     result = cli("predict", run.path, "photos", "-o", "out", "--draw")
     assert "2 images without a readable file left out" in result.stdout
     assert f"from score {run.threshold:.3g} up. 1 of 2 images got none" in result.stdout
-    (found,) = load("out/annotations/instances_default.json")["annotations"]
-    assert (found["category_id"], found["bbox"]) == (20, pytest.approx([20, 20, 60, 70], abs=8))
+    (box,) = load("out/annotations/instances_default.json")["annotations"]
+    assert (box["category_id"], box["bbox"]) == (20, pytest.approx([20, 20, 60, 70], abs=8))
     assert Image.open("out/drawn/one.jpg").size == (96, 160)
     assert (
         cli_json("predict", run.path, "photos/one.png", "-o", "out", "--force", "--to", "prodigy")[
@@ -47,7 +50,7 @@ def test_a_dataset_gives_its_own_format_and_evaluates(run, blocks):
 
 
 @pytest.fixture(scope="module")
-def unsure(blocks, tiny_detr, tmp_path_factory):
+def half_trained(blocks, tiny_detr, tmp_path_factory):
     """A half-trained run, whose threshold cuts off predictions that AP counts."""
     settings = OVERFIT | {"epochs": 45}
     run = annot.train(blocks, tmp_path_factory.mktemp("runs") / "run", model=tiny_detr, **settings)
@@ -57,25 +60,25 @@ def unsure(blocks, tiny_detr, tmp_path_factory):
 
 
 @pytest.mark.parametrize("format", ["coco", "coco-results", "yolo", "voc", "csv", "prodigy", "hf"])
-def test_predict_and_then_eval_gives_the_ap_of_the_run(unsure, blocks, format):
+def test_predict_and_then_eval_gives_the_ap_of_the_run(half_trained, blocks, format):
     annot.write(blocks, "data", "coco")
     written = cli_json(
-        "predict", unsure.path, "data", "--split", "val", "-o", "out", "--to", format
+        "predict", half_trained.path, "data", "--split", "val", "-o", "out", "--to", format
     )
     result = cli_json("eval", "data", "out")
-    assert result["metrics"] == pytest.approx(unsure.metrics)
-    assert result["threshold"] == written["threshold"] == unsure.threshold
-    assert annot.read("out", reference="data").scores.min() >= unsure.threshold - 1e-6
+    assert result["metrics"] == pytest.approx(half_trained.metrics)
+    assert result["threshold"] == written["threshold"] == half_trained.threshold
+    assert annot.read("out", reference="data").scores.min() >= half_trained.threshold - 1e-6
 
 
-def test_in_python_too_but_not_once_the_predictions_are_edited(unsure, blocks):
-    found = annot.predict(unsure, blocks).select_split("val")
-    assert annot.evaluate(blocks, found).metrics == pytest.approx(unsure.metrics)
-    fewer = found.select_annotations(np.arange(len(found.annotations)) > 0)
+def test_in_python_too_but_not_once_the_predictions_are_edited(half_trained, blocks):
+    predictions = annot.predict(half_trained, blocks).select_split("val")
+    assert annot.evaluate(blocks, predictions).metrics == pytest.approx(half_trained.metrics)
+    fewer = predictions.select_annotations(np.arange(len(predictions.annotations)) > 0)
     assert len(annot.evaluate(blocks, fewer).paired.predictions.annotations) == len(
         fewer.annotations
     )
-    annot.write(found, "out", "yolo")
+    annot.write(predictions, "out", "yolo")
     for file in Path("out/labels/val").glob("*.txt"):
         put(file, "0 0.5 0.5 0.01 0.01 0.9")
     assert annot.evaluate(blocks, "out").metrics["AP"] == 0
@@ -100,30 +103,32 @@ def test_a_turned_photo_is_predicted_upright(run, blocks):
 
 
 class WhiteFinder(Predictor):
-    """Finds the white patch, twice, if it is eight of its pixels across."""
-
-    card = Card("test", ["patch"], [None], (64, 64))
+    """Finds the white patch, twice, if it covers 32 pixels of the input."""
 
     def __init__(self):
-        super().__init__()
-        self.unused = torch.nn.Parameter(torch.zeros(1))
+        super().__init__(Card("test", ["patch"], [None], (64, 64)))
+        self.network = torch.nn.PReLU(init=1)  # changes nothing, and has a device
 
-    def detect(self, pixels):
+    def postprocess(self, outputs, size_wh):
         results = []
-        for image in pixels:
-            white = (image[0] > 127).nonzero().flip(1)
-            seen = 2 * (len(white) >= 32)
-            box = torch.cat([white.amin(0), white.amax(0) + 1]) / 64 if seen else torch.zeros(4)
-            results.append(Found(box.repeat(seen, 1), torch.zeros(seen).long(), torch.ones(seen)))
+        for image in outputs:
+            white = (image[0] > 0).nonzero().flip(1)
+            count = 2 if len(white) >= 32 else 0
+            box = torch.cat([white.amin(0), white.amax(0) + 1]) / 64 if count else torch.zeros(4)
+            labels = torch.zeros(count).long()
+            results.append(Detections(box.repeat(count, 1), labels, torch.ones(count)))
         return results
+
+
+def white_boxes(image, **settings):
+    return ModelRunner(WhiteFinder(), PredictSettings(**settings)).detect_image(image).boxes
 
 
 def test_tiles_find_what_is_too_small_in_the_whole_image_once():
     image = Image.new("RGB", (1000, 700))
     image.paste("white", (105, 300, 135, 330))
-    assert not len(detect_images(WhiteFinder(), iter([(0, image)]), PredictSettings())[0].boxes)
-    tiled = detect_images(WhiteFinder(), iter([(0, image)]), PredictSettings(tile=128))[0]
-    assert (tiled.boxes * torch.tensor([1000, 700] * 2)).tolist() == [
+    assert not len(white_boxes(image))
+    assert (white_boxes(image, tile=128) * torch.tensor([1000, 700] * 2)).tolist() == [
         pytest.approx([105, 300, 135, 330], abs=2)
     ]
 
@@ -131,79 +136,30 @@ def test_tiles_find_what_is_too_small_in_the_whole_image_once():
 def test_nms():
     image = Image.new("RGB", (64, 64))
     image.paste("white", (10, 10, 40, 40))
-    counts = [
-        len(detect_images(WhiteFinder(), iter([(0, image)]), PredictSettings(nms=n))[0].boxes)
-        for n in (None, 0.5)
-    ]
-    assert counts == [2, 1]
+    assert [len(white_boxes(image, nms=iou)) for iou in (None, 0.5)] == [2, 1]
 
 
-def tiny_zero_shot(kind):
-    small = {
-        "hidden_size": 32,
-        "intermediate_size": 32,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-    }
-    torch.manual_seed(0)
-    if kind == "owlv2":
-        letters = [
-            *"abdhin",
-            *(f"{each}</w>" for each in "abdhin"),
-            "<|startoftext|>",
-            "<|endoftext|>",
-        ]
-        tokenizer = tf.CLIPTokenizer(
-            vocab={token: i for i, token in enumerate(["!", *letters])},
-            merges=[],
-            pad_token="!",
-            model_max_length=16,
-        )
-        config = tf.Owlv2Config(
-            text_config=small | {"vocab_size": 15},
-            vision_config=small | {"image_size": 64, "patch_size": 16},
-            projection_dim=32,
-            initializer_factor=0.05,
-        )
-        processor = tf.Owlv2Processor(
-            tf.Owlv2ImageProcessor(size={"height": 64, "width": 64}), tokenizer
-        )
-    else:
-        words = {
-            "[PAD]": 0,
-            "[UNK]": 100,
-            "[CLS]": 101,
-            "[SEP]": 102,
-            ".": 1012,
-            "bin": 5,
-            "hand": 6,
-        }
-        tokenizer = tf.BertTokenizer(vocab=words)
-        backbone = tf.SwinConfig(
-            embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4]
-        )
-        config = tf.GroundingDinoConfig(
-            backbone_config=backbone,
-            text_config=tf.BertConfig(vocab_size=1100, **small),
-            d_model=32,
-            encoder_layers=1,
-            decoder_layers=2,
-            encoder_ffn_dim=32,
-            decoder_ffn_dim=32,
-            num_queries=8,
-        )
-        processor = tf.GroundingDinoProcessor(
-            tf.GroundingDinoImageProcessor(size={"height": 128, "width": 128}), tokenizer
-        )
-    model = tf.AutoModelForZeroShotObjectDetection.from_config(config).eval()
-    model.save_pretrained(kind)
-    processor.save_pretrained(kind)
-    return model, processor
+def test_validation_and_prediction_give_the_same_detections(run, blocks):
+    runner = ModelRunner.for_prediction(loading.load(run), PredictSettings())
+    loader = BatchLoader(blocks, runner.predictor.preprocessing())
+    validated, predicted = runner.detect_validation(loader, 3), runner.detect_dataset(blocks)
+    assert list(validated) == list(predicted) == list(range(len(blocks)))
+    torch.testing.assert_close(validated, predicted, atol=1e-3, rtol=0)
+
+
+def test_python_writes_and_draws_as_the_command_does(run, blocks):
+    saved = predict_to_folder(run, blocks.select_split("val"), "out", to="voc", draw=True)
+    assert (saved.report.format, saved.report.boxes_out) == ("voc", 4)
+    assert (saved.threshold, saved.images_without_boxes) == (run.threshold, 1)
+    assert len(list(Path("out/drawn").rglob("*.jpg"))) == 4
+    with pytest.raises(annot.OutputError):
+        predict_to_folder("no-such-model", blocks, "out")
 
 
 @pytest.mark.parametrize("kind", ["owlv2", "grounding-dino"])
 def test_a_prompt_labels_a_folder_as_the_checkpoints_own_processor_would(kind):
-    (model, processor), side = tiny_zero_shot(kind), 64 if kind == "owlv2" else 128
+    model, processor = zero_shot_checkpoint(kind)
+    side = 64 if kind == "owlv2" else 128
     image = Image.fromarray(
         np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     )
@@ -229,19 +185,22 @@ def test_a_prompt_labels_a_folder_as_the_checkpoints_own_processor_would(kind):
     scores, labels = (
         outputs.logits[0].sigmoid()[:, [0, 1] if kind == "owlv2" else [1, 3]].max(dim=1)
     )
-    found = annot.read("out")
+    predictions = annot.read("out")
     assert report["boxes_out"] == len(scores)
-    assert sorted(found.annotations["score"].to_pylist()) == pytest.approx(
+    assert sorted(predictions.annotations["score"].to_pylist()) == pytest.approx(
         sorted(scores.tolist()), abs=1e-3
     )
-    assert sorted(found.category_ids) == sorted(labels.tolist())
-    theirs = annot.convert_boxes(
+    assert sorted(predictions.category_ids) == sorted(labels.tolist())
+    expected = annot.convert_boxes(
         outputs.pred_boxes[0].numpy(), "cxcywh_normalized", "xyxy", (side, side)
     ).clip(0, side)
-    assert np.abs(found.boxes("xyxy")[:, None] - theirs[None]).max(axis=2).min(axis=1).max() < 0.5
+    assert (
+        np.abs(predictions.boxes("xyxy")[:, None] - expected[None]).max(axis=2).min(axis=1).max()
+        < 0.5
+    )
 
 
 def test_bf16_finds_the_same_boxes_and_a_run_keeps_its_own_precision(run, blocks):
-    usual, exact, quick = (annot.predict(run, blocks, precision=p) for p in (None, "fp32", "bf16"))
-    assert (usual.boxes("xyxy") == exact.boxes("xyxy")).all()
-    assert 0 < abs(quick.boxes("xyxy") - exact.boxes("xyxy")).max() < 2
+    default, exact, half = (annot.predict(run, blocks, precision=p) for p in (None, "fp32", "bf16"))
+    assert (default.boxes("xyxy") == exact.boxes("xyxy")).all()
+    assert 0 < abs(half.boxes("xyxy") - exact.boxes("xyxy")).max() < 2

@@ -11,7 +11,7 @@ from PIL import Image
 import annot
 from annot import Annotation, Box, Dataset, Sample
 from annot.trainers.data.selection import with_training_splits
-from annot.trainers.training.engine import Engine
+from annot.trainers.training.step import Engine
 from tests.copies import drawn_background, fixed_camera
 from tests.support import cli, cli_json, coco_json, put
 
@@ -54,9 +54,9 @@ def test_images_without_a_split_are_trained_on():
 
 
 def test_the_drawn_split_keeps_tiles_together():
-    found = drawn(annot.tile(Dataset.from_samples(photos(range(10))), size=48, overlap=0))
-    homes = {(path.partition("_")[0], split) for path, split in found.items()}
-    assert sorted(split for _, split in homes) == [*["test"] * 2, *["train"] * 7, "val"]
+    by_path = drawn(annot.tile(Dataset.from_samples(photos(range(10))), size=48, overlap=0))
+    photo_splits = {(path.partition("_")[0], split) for path, split in by_path.items()}
+    assert sorted(split for _, split in photo_splits) == [*["test"] * 2, *["train"] * 7, "val"]
 
 
 def test_the_drawn_split_hardly_changes_as_the_data_grows():
@@ -71,8 +71,8 @@ def test_the_drawn_split_gives_a_rare_class_to_every_part():
     owl = [Annotation("owl", Box(0, 0, 9, 9))]
     for first in range(0, 30, 6):
         rare = [replace(each, annotations=owl) for each in samples[first : first + 3]]
-        found = drawn([*samples[:first], *rare, *samples[first + 3 :]])
-        assert {found[each.path] for each in rare} == {"train", "val", "test"}
+        by_path = drawn([*samples[:first], *rare, *samples[first + 3 :]])
+        assert {by_path[each.path] for each in rare} == {"train", "val", "test"}
 
 
 def test_training_on_keeps_the_splits_of_all_earlier_runs(tiny_detr):
@@ -158,3 +158,7 @@ def test_resuming_takes_the_same_data_from_another_place(stopped):
 def test_resuming_takes_the_same_labels_with_their_images_moved(stopped):
     shutil.move("data/images", "elsewhere")
     assert cli_json("train", "data", "--resume", "--image-dir", "elsewhere")["finished"]
+
+
+def test_resuming_takes_none_as_no_change(stopped):
+    assert annot.train(resume=True, model=None, epochs=None, batch_size=None).finished

@@ -17,11 +17,12 @@ import annot
 from annot import Annotation, Box, Dataset
 from annot.images.decoding import load_upright
 from annot.runtime.ports import free_port
-from annot.trainers.data.batches import View, Views, targets_of
+from annot.trainers.data.batches import BatchLoader, ImageKey, targets_of
 from annot.trainers.data.selection import with_training_splits
+from annot.trainers.models.preprocessing import Preprocessing
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training import loop, setup
-from annot.trainers.training.engine import DivergedError, Engine
+from annot.trainers.training import cross_validation, loop, setup
+from annot.trainers.training.step import DivergedError, Engine
 from tests import tiny
 from tests.support import cli, cli_json, load, one_image, process, put, text
 
@@ -52,8 +53,8 @@ def test_the_run_folder(run):
 
 def test_settings_come_from_a_file_and_flags_overrule_it(blocks, tiny_detr):
     annot.write(blocks, "data", "yolo")
-    put("mine.yaml", f"model: {tiny_detr}\nepochs: 5\nlearning-rate: 1e-3\naverage: false")
-    result = cli_json("train", "data", "--config", "mine.yaml", "--epochs", 2, "--tensorboard")
+    put("given.yaml", f"model: {tiny_detr}\nepochs: 5\nlearning-rate: 1e-3\naverage: false")
+    result = cli_json("train", "data", "--config", "given.yaml", "--epochs", 2, "--tensorboard")
     assert {"run", "images_per_second", "metrics"} <= set(result)
     assert [result["settings"][name] for name in ("epochs", "learning_rate", "average")] == [
         2,
@@ -69,6 +70,24 @@ def test_settings_come_from_a_file_and_flags_overrule_it(blocks, tiny_detr):
     assert (
         "epoch" in cli("train", "data", "--config", put("typo.yaml", "epoch: 3"), status=2).stderr
     )
+
+
+@pytest.mark.parametrize("line", ["epochs: many", "epochs: 0", "model: [a]", "augment: heavy"])
+def test_a_wrong_value_in_a_settings_file_is_refused_with_its_name(blocks, line):
+    with pytest.raises(annot.UsageError, match=rf"given\.yaml: .*{line.partition(':')[0]}"):
+        annot.train(blocks, config=put("given.yaml", line))
+
+
+def test_cross_validation_predicts_on_the_device_that_it_trains_on(blocks, tiny_detr, monkeypatch):
+    devices, predict = [], cross_validation.predict
+
+    def watched(run, data, settings):
+        devices.append(settings.device)
+        return predict(run, data, settings=settings)
+
+    monkeypatch.setattr(cross_validation, "predict", watched)
+    annot.cross_validate(blocks, 2, model=tiny_detr, epochs=1, device="cpu")
+    assert devices == ["cpu", "cpu"]
 
 
 @pytest.mark.parametrize(
@@ -108,10 +127,10 @@ def test_background_is_trained_on_but_not_unlabelled_images_crowds_or_empty_boxe
 
 @pytest.mark.parametrize("strength", ["none", "light", "strong", "overhead"])
 def test_boxes_follow_their_objects_through_augmentation(blocks, strength):
-    views = Views(blocks.select_split("train"), (128, 96), strength, 0)
-    for draw in range(10):
-        _, (pixels,), (target,) = views.batch([View(2, draw)], CPU)
-        assert torch.equal(pixels, views.batch([View(2, draw)], CPU).pixels[0])
+    loader = BatchLoader(blocks.select_split("train"), Preprocessing((128, 96)), strength)
+    for variant in range(10):
+        _, (pixels,), (target,) = loader.batch([ImageKey(2, variant)], CPU)
+        assert torch.equal(pixels, loader.batch([ImageKey(2, variant)], CPU).pixels[0])
         ys, xs = np.nonzero(pixels[0].int().numpy() - pixels[2].numpy() > 50)
         for box in target.boxes * torch.tensor([128, 96] * 2):
             assert box.tolist() == pytest.approx(
@@ -219,11 +238,11 @@ def test_the_schedule_fits_the_clock_and_ends_low(blocks, tiny_detr, monkeypatch
 def test_the_best_model_is_kept_and_patience_ends_the_run(blocks, tiny_detr, monkeypatch):
     scores, validated = iter([0.1, 0.5, 0.4, 0.3, 0.2]), []
 
-    def scored(truth, found, detector):
+    def score(truth, detections, detector):
         validated.append(detector.model.class_labels_classifier.weight.detach().clone())
         return None, {"AP": next(scores)}
 
-    monkeypatch.setattr(loop, "scored", scored)
+    monkeypatch.setattr(loop, "score_detections", score)
     run = annot.train(blocks, model=tiny_detr, epochs=50, patience=3)
     assert (run.epochs, run.best_epoch) == (5, 2)
     saved = load_file(run.path / "model/model.safetensors")["class_labels_classifier.weight"]
@@ -237,11 +256,13 @@ def test_the_best_model_is_kept_and_patience_ends_the_run(blocks, tiny_detr, mon
 def test_freezing(blocks, tiny_detr, freeze, learning):
     settings = TrainSettings(model=tiny_detr, freeze=freeze, learning_rate=1e-3)
     engine = setup.start_engine(settings, blocks)[0]
-    before = engine.weights()
+    before = engine.copy_weights()
     engine.set_training()
-    engine.step(Views(blocks, (96, 96), "none", 0).batch([View(0, 0), View(1, 0)], CPU), 1)
+    engine.step(
+        BatchLoader(blocks, Preprocessing((96, 96))).batch([ImageKey(0), ImageKey(1)], CPU), 1
+    )
     moves = {}
-    for name, value in engine.weights().items():
+    for name, value in engine.copy_weights().items():
         part = "backbone" if "backbone" in name else "head" if "classifier" in name else "body"
         moves[part] = max(moves.get(part, 0), float((value - before[name]).abs().max()))
     # Adam's first step moves a weight by its learning rate.
@@ -263,17 +284,23 @@ def test_the_range_test(blocks, tiny_detr):
 WATCHED = """
 import json, os
 from annot.cli.main import main
-from annot.trainers.training.engine import Engine
+from annot.trainers.training.step import Engine
+from annot.trainers.models.frozen_backbone import FrozenBackbone
 from annot.trainers.training import run_folder
 
 def log(event, value):
     with open(f"rank{os.environ['RANK']}.jsonl", "a") as file:
         print(json.dumps([event, value]), file=file)
 
-pixels, staged, step = Engine._pixels, run_folder.added_files, Engine.step
-Engine._pixels = lambda self, batch, why: (log(why, [v.image for v in batch.views]), pixels(self, batch, why))[1]
+def watched_features(self, images, **options):
+    for split, key in self.keys or ():
+        log(split, key.row)
+    return features(self, images, **options)
+
+features, staged, step = FrozenBackbone.__call__, run_folder.added_files, Engine.step
+FrozenBackbone.__call__ = watched_features
 run_folder.added_files = lambda path: (log("wrote", path.name), staged(path))[1]
-Engine.step = lambda self, *a: (step(self, *a), log("weights", sum(p.sum().item() for p in self._learning)))[0]
+Engine.step = lambda self, *a: (step(self, *a), log("weights", sum(p.sum().item() for p in self._trainable)))[0]
 main()
 """
 
@@ -316,9 +343,7 @@ def test_two_ranks_score_each_image_once_and_one_writes(blocks, tiny_detr):
         return [value for event, value in logs[rank] if event == name]
 
     for split, count in (("train", 4), ("val", 3)):
-        assert sorted(
-            image for rank in (0, 1) for batch in events(rank, split) for image in batch
-        ) == list(range(count))
+        assert sorted(events(0, split) + events(1, split)) == list(range(count))
     assert events(0, "weights") == events(1, "weights")
     assert (bool(events(0, "wrote")), events(1, "wrote")) == (True, [])
 

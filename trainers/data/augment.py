@@ -14,15 +14,38 @@ from annot.trainers.devices import to_device
 from annot.trainers.models.base import Target
 from annot.trainers.settings import Augment
 
+# What shows where an image has been shifted or shrunk away from the edge.
 _PADDING_GREY = 114
-_LEAST_VISIBLE = 0.25
-_SHARE_MOVED = 0.8
+# A box with less than this share of its area left in the image is dropped.
+_MIN_VISIBLE = 0.25
+# The other images are neither zoomed nor shifted.
+_MOVE_PROBABILITY = 0.8
+_FLIP_PROBABILITY = 0.5
+# The weights of red, green and blue in brightness (ITU-R BT.601).
 _LUMA = np.array([0.299, 0.587, 0.114])
 # Its product with a colour is the cross product with the grey axis, about which hue turns.
-_ABOUT_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+_CROSS_WITH_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
 
 
-class Variation(NamedTuple):
+class _Limits(NamedTuple):
+    """The largest changes: `shift` as a share of the image, `hue` of a full turn."""
+
+    zoom: float
+    shift: float
+    colour: float
+    hue: float = 0
+    flips_vertically: bool = False
+
+
+_LIGHT = _Limits(zoom=0.15, shift=0.08, colour=0.1)
+_LIMITS = {
+    "light": _LIGHT,
+    "strong": _Limits(zoom=0.4, shift=0.2, colour=0.3, hue=0.03),
+    "overhead": _LIGHT._replace(flips_vertically=True),
+}
+
+
+class Transform(NamedTuple):
     """What is done to one image. A point from -1 to 1 goes to `point * scale + shift`.
 
     A negative scale is a flip. `colour` is a 3 x 3 matrix for RGB.
@@ -34,54 +57,57 @@ class Variation(NamedTuple):
     contrast: float
 
 
-def draw_variation(strength: Augment, seed: Sequence[int]) -> Variation:
+def random_transform(strength: Augment, seed: Sequence[int]) -> Transform:
     rng = np.random.default_rng(seed)
-    zoom, shift, colour, hue = (
-        (0.4, 0.2, 0.3, 0.03) if strength == "strong" else (0.15, 0.08, 0.1, 0)
-    )
-    if rng.random() > _SHARE_MOVED:
-        zoom = shift = 0
-    flipped = rng.random(2) < (0.5, 0.5 if strength == "overhead" else 0)
-    brightness, contrast, saturation = rng.uniform(1 - colour, 1 + colour, 3)
-    saturating = saturation * np.eye(3) + (1 - saturation) * _LUMA
-    angle = 2 * np.pi * rng.uniform(-hue, hue)
-    turning = np.cos(angle) * np.eye(3) + (1 - np.cos(angle)) / 3 + np.sin(angle) * _ABOUT_GREY
-    return Variation(
-        np.where(flipped, -1, 1) * rng.uniform(1 - zoom, 1 + zoom),
-        2 * rng.uniform(-shift, shift, 2),
-        brightness * turning @ saturating,
-        contrast,
+    limits = _LIMITS[strength]
+    if rng.random() > _MOVE_PROBABILITY:
+        limits = limits._replace(zoom=0, shift=0)
+    flipped_xy = rng.random(2) < _FLIP_PROBABILITY
+    flipped_xy[1] &= limits.flips_vertically
+    brightness, contrast, saturation = rng.uniform(1 - limits.colour, 1 + limits.colour, 3)
+    saturation_matrix = saturation * np.eye(3) + (1 - saturation) * _LUMA
+    hue_matrix = _hue_rotation(2 * np.pi * rng.uniform(-limits.hue, limits.hue))
+    return Transform(
+        scale=np.where(flipped_xy, -1, 1) * rng.uniform(1 - limits.zoom, 1 + limits.zoom),
+        shift=2 * rng.uniform(-limits.shift, limits.shift, 2),  # the image is 2 across
+        colour=brightness * hue_matrix @ saturation_matrix,
+        contrast=contrast,
     )
 
 
-def varied_target(target: Target, variation: Variation) -> Target:
-    """Boxes that mostly leave the picture are dropped."""
+def _hue_rotation(angle: float) -> Floats:
+    """Rodrigues' formula for a rotation about the grey axis."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    rotation: Floats = cos * np.eye(3) + (1 - cos) / 3 + sin * _CROSS_WITH_GREY
+    return rotation
+
+
+def transform_target(target: Target, transform: Transform) -> Target:
     corners = 2 * target.boxes.numpy().reshape(-1, 2, 2) - 1
-    moved = (corners * variation.scale + variation.shift + 1) / 2
+    moved = (corners * transform.scale + transform.shift + 1) / 2
     boxes = np.sort(moved, axis=1).reshape(-1, 4)
     visible = boxes.clip(0, 1)
-    keep = (box_areas(visible) > 0) & (box_areas(visible) >= _LEAST_VISIBLE * box_areas(boxes))
+    keep = (box_areas(visible) > 0) & (box_areas(visible) >= _MIN_VISIBLE * box_areas(boxes))
     return Target(
         torch.from_numpy(visible[keep]).float(), torch.from_numpy(target.labels.numpy()[keep])
     )
 
 
-def varied_pixels(pixels: Tensor, variations: Sequence[Variation]) -> Tensor:
+def transform_pixels(pixels: Tensor, transforms: Sequence[Transform]) -> Tensor:
     """`pixels` is uint8 of shape (B, 3, H, W), and so is the result."""
     scale, shift, colour, contrast = (
         to_device(torch.from_numpy(np.array(values, dtype=np.float32)), pixels.device)
-        for values in zip(*variations)
+        for values in zip(*transforms)
     )
-    xs, ys = (
-        (_pixel_centres(size, pixels.device) - shift[:, axis, None]) / scale[:, axis, None]
-        for axis, size in enumerate((pixels.shape[3], pixels.shape[2]))
-    )
+    height, width = pixels.shape[2:]
+    xs = (_pixel_centres(width, pixels.device) - shift[:, :1]) / scale[:, :1]
+    ys = (_pixel_centres(height, pixels.device) - shift[:, 1:]) / scale[:, 1:]
     sources = torch.stack(torch.broadcast_tensors(xs[:, None, :], ys[:, :, None]), dim=-1)
+    # grid_sample pads with zero, so grey is made zero for it.
     moved = functional.grid_sample(pixels.float() - _PADDING_GREY, sources, align_corners=False)
     coloured = (colour @ (moved.flatten(2) + _PADDING_GREY)).view_as(moved)
-    contrasted = coloured.mean(dim=(1, 2, 3), keepdim=True).lerp(
-        coloured, contrast.view(-1, 1, 1, 1)
-    )
+    mean = coloured.mean(dim=(1, 2, 3), keepdim=True)
+    contrasted = mean.lerp(coloured, contrast.view(-1, 1, 1, 1))
     return contrasted.round_().clamp_(0, 255).to(torch.uint8)
 
 

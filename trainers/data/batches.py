@@ -1,33 +1,105 @@
-"""How images and their boxes reach the model."""
+"""How a dataset's images and boxes become batches for training and validation."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
-from torchvision.transforms.v2 import functional
 
 from annot.images.decoding import load_upright
 from annot.runtime.parallel import in_threads
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
-from annot.trainers.data.augment import draw_variation, varied_pixels, varied_target
+from annot.trainers.data.augment import random_transform, transform_pixels, transform_target
 from annot.trainers.devices import to_device
 from annot.trainers.models.base import Target
+from annot.trainers.models.preprocessing import Preprocessing
 from annot.trainers.settings import Augment
 
-DECODED_BYTES = 2 * 1024**3
+# Resized images stay in memory up to this size, and the rest are decoded each time.
+_DECODED_CACHE_BYTES = 2 * 1024**3
 _LOADING_THREADS = 8
 
 
-def stretched(image: Image.Image, size_wh: tuple[int, int], antialias: bool) -> Tensor:
-    """The resize that transformers' image processors make."""
-    pixels: Tensor = functional.resize(
-        functional.pil_to_tensor(image), list(size_wh[::-1]), antialias=antialias
-    )
-    return pixels
+class ImageKey(NamedTuple):
+    """A row of the dataset under one of its random augmentations. Equal keys give equal pixels."""
+
+    row: int
+    variant: int = 0
+
+
+class Batch(NamedTuple):
+    """`pixels` is uint8 of shape (B, 3, H, W)."""
+
+    keys: list[ImageKey]
+    pixels: Tensor
+    targets: list[Target]
+
+    def split(self, size: int) -> list["Batch"]:
+        parts = (slice(start, start + size) for start in range(0, len(self.keys), size))
+        return [Batch(self.keys[part], self.pixels[part], self.targets[part]) for part in parts]
+
+
+class BatchLoader:
+    """Gives a dataset's images resized for a model and augmented, with their boxes."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        preprocessing: Preprocessing,
+        augment: Augment = "none",
+        seed: int = 0,
+    ) -> None:
+        self._preprocessing = preprocessing
+        self._augment = augment
+        self._seed = seed
+        self._files = dataset.images["file"].to_pylist()
+        self._targets = targets_of(dataset)
+        self._cache: dict[int, Tensor] = {}
+        self._cache_capacity = _DECODED_CACHE_BYTES // (3 * math.prod(preprocessing.size_wh))
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def batches(self, plan: Iterable[Sequence[ImageKey]], device: torch.device) -> Iterator[Batch]:
+        """Threads decode ahead for a GPU. On a CPU they would only take cores from the model."""
+
+        def load(keys: Sequence[ImageKey]) -> tuple[list[ImageKey], Tensor]:
+            width, height = self._preprocessing.size_wh
+            pixels = torch.empty(
+                (len(keys), 3, height, width), dtype=torch.uint8, pin_memory=device.type == "cuda"
+            )
+            np.stack([self.decoded(key.row).numpy() for key in keys], out=pixels.numpy())
+            return list(keys), pixels
+
+        on_cpu = device.type == "cpu"
+        loaded = map(load, plan) if on_cpu else in_threads(load, plan, _LOADING_THREADS)
+        for keys, pixels in loaded:
+            yield self._augmented(keys, to_device(pixels, device))
+
+    def batch(self, keys: Sequence[ImageKey], device: torch.device) -> Batch:
+        return next(self.batches([keys], device))
+
+    def decoded(self, row: int) -> Tensor:
+        """One image at the model's size, without augmentation."""
+        if row in self._cache:
+            return self._cache[row]
+        # Decoding a JPEG smaller smooths it, as antialiasing does.
+        min_side = max(self._preprocessing.size_wh) if self._preprocessing.antialias else None
+        pixels = self._preprocessing.resize(load_upright(self._files[row], min_side))
+        if len(self._cache) < self._cache_capacity:
+            self._cache[row] = pixels
+        return pixels
+
+    def _augmented(self, keys: list[ImageKey], pixels: Tensor) -> Batch:
+        targets = [self._targets[key.row] for key in keys]
+        if self._augment != "none":
+            transforms = [random_transform(self._augment, (self._seed, *key)) for key in keys]
+            pixels = transform_pixels(pixels, transforms)
+            targets = list(map(transform_target, targets, transforms))
+        return Batch(keys, pixels, _targets_to_device(targets, pixels.device))
 
 
 def targets_of(dataset: Dataset) -> list[Target]:
@@ -35,100 +107,34 @@ def targets_of(dataset: Dataset) -> list[Target]:
     boxes = dataset.boxes(BoxFormat.XYXY_NORMALIZED).clip(0, 1)
     keep = (box_areas(boxes) > 0) & ~dataset.has("crowd")
     counts = np.bincount(dataset.image_ids[keep], minlength=len(dataset)).tolist()
-    columns = (
-        torch.tensor(boxes[keep], dtype=torch.float32),
-        torch.tensor(dataset.category_ids[keep]),
-    )
-    return [Target(*each) for each in zip(*(column.split(counts) for column in columns))]
+    boxes_by_image = torch.tensor(boxes[keep], dtype=torch.float32).split(counts)
+    labels_by_image = torch.tensor(dataset.category_ids[keep]).split(counts)
+    return list(map(Target, boxes_by_image, labels_by_image))
 
 
-class View(NamedTuple):
-    """An image under one draw of the augmentation. Equal views have equal pixels."""
-
-    image: int
-    draw: int
-
-
-class Batch(NamedTuple):
-    views: list[View]
-    pixels: Tensor
-    targets: list[Target]
-
-    def split(self, size: int) -> list["Batch"]:
-        parts = (slice(start, start + size) for start in range(0, len(self.views), size))
-        return [Batch(self.views[part], self.pixels[part], self.targets[part]) for part in parts]
+def _targets_to_device(targets: list[Target], device: torch.device) -> list[Target]:
+    """With one copy for each field, not for each image."""
+    counts = [len(target.labels) for target in targets]
+    fields = (to_device(torch.cat(field), device).split(counts) for field in zip(*targets))
+    return list(map(Target, *fields))
 
 
-class Views:
-    """A dataset's images at the model's size, in batches of views."""
+def epoch_plan(
+    image_count: int,
+    epoch: int,
+    batch_size: int,
+    seed: int,
+    *,
+    variants: int | None = None,
+    rank: int = 0,
+    ranks: int = 1,
+) -> Iterator[list[ImageKey]]:
+    """One rank's batches of a shuffled epoch, whose last step is filled up from its start.
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        size_wh: tuple[int, int],
-        augment: Augment,
-        seed: int,
-        antialias: bool = True,
-    ) -> None:
-        self._antialias = antialias
-        self.size_wh, self._augment, self._seed = size_wh, augment, seed
-        self._files = dataset.images["file"].to_pylist()
-        self.targets = targets_of(dataset)
-        self._decoded: dict[int, Tensor] = {}
-        self._room = DECODED_BYTES // (3 * size_wh[0] * size_wh[1])
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def decoded(self, image: int) -> Tensor:
-        if image in self._decoded:
-            return self._decoded[image]
-        # Decoding a JPEG smaller smooths it, as antialiasing does.
-        picture = load_upright(self._files[image], max(self.size_wh) if self._antialias else None)
-        pixels = stretched(picture, self.size_wh, self._antialias)
-        if len(self._decoded) < self._room:
-            self._decoded[image] = pixels
-        return pixels
-
-    def batches(self, plan: Iterable[Sequence[View]], device: torch.device) -> Iterator[Batch]:
-        """Threads decode ahead for a GPU. On a CPU they would only take cores from the model."""
-
-        def load(views: Sequence[View]) -> tuple[list[View], Tensor]:
-            width, height = self.size_wh
-            pixels = torch.empty(
-                (len(views), 3, height, width), dtype=torch.uint8, pin_memory=device.type == "cuda"
-            )
-            np.stack([self.decoded(view.image).numpy() for view in views], out=pixels.numpy())
-            return list(views), pixels
-
-        on_cpu = device.type == "cpu"
-        for views, pixels in (
-            map(load, plan) if on_cpu else in_threads(load, plan, _LOADING_THREADS)
-        ):
-            yield self._augmented(views, to_device(pixels, device))
-
-    def batch(self, views: Sequence[View], device: torch.device) -> Batch:
-        return next(self.batches([views], device))
-
-    def _augmented(self, views: list[View], pixels: Tensor) -> Batch:
-        targets = [self.targets[view.image] for view in views]
-        if self._augment != "none":
-            variations = [draw_variation(self._augment, (self._seed, *view)) for view in views]
-            pixels = varied_pixels(pixels, variations)
-            targets = list(map(varied_target, targets, variations))
-        counts = [len(target.labels) for target in targets]
-        columns = (
-            to_device(torch.cat(each), pixels.device).split(counts) for each in zip(*targets)
-        )
-        return Batch(views, pixels, [Target(*each) for each in zip(*columns)])
-
-
-def epoch_batches(
-    count: int, epoch: int, batch_size: int, seed: int, draws: int | None, rank: int, ranks: int
-) -> Iterator[list[View]]:
-    """One rank's batches of a shuffled epoch. With `draws`, an image's views repeat after so many."""
-    order = np.random.default_rng([seed, epoch]).permutation(count)
-    stride = batch_size * ranks
-    order = np.resize(order, -(-count // stride) * stride).reshape(-1, ranks, batch_size)
-    for images in order[:, rank].tolist():
-        yield [View(image, epoch % draws if draws else epoch) for image in images]
+    With `variants`, an image's augmentations repeat after that many epochs.
+    """
+    order = np.random.default_rng([seed, epoch]).permutation(image_count)
+    steps = math.ceil(image_count / (batch_size * ranks))
+    variant = epoch % variants if variants else epoch
+    for rows in np.resize(order, (steps, ranks, batch_size))[:, rank].tolist():
+        yield [ImageKey(row, variant) for row in rows]

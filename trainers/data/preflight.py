@@ -11,7 +11,9 @@ from annot.notes import Note, Notes
 from annot.runs import RunData
 from annot.schema.dataset import Dataset
 
-_GRAVE = "outside-image,unreadable-image,similar-classes,class-absent,related-across-splits"
+_SERIOUS_CHECKS = (
+    "outside-image,unreadable-image,similar-classes,class-absent,related-across-splits"
+)
 LEAKED = Note("leakage-left-out", "training image", "with a copy in val or test not used")
 ALL_LEAKED = Note(
     "leakage",
@@ -33,19 +35,27 @@ def check_box_format(dataset: Dataset, trust_boxes: bool) -> None:
 
 def preflight(data: RunData) -> RunData:
     """Warn of what would spoil the run. Leave out what cannot be decoded, or would inflate a score."""
-    dataset, rows = data.used_part(), np.flatnonzero(data.used)
+    dataset = data.used_part()
     subject = Subject(dataset)
-    for group in check_subject(subject, CheckOptions(select=_GRAVE)).groups:
+    for group in check_subject(subject, CheckOptions(select=_SERIOUS_CHECKS)).groups:
         more = f" and {len(group.findings) - 1:,} more" if len(group.findings) > 1 else ""
         logger.warning("%s%s; see `annot check`", group.findings[0].message, more)
-    keep = ~np.isin(np.arange(len(dataset)), list(subject.duplicates.faults))
-    if not all((keep & dataset.in_split(split)).any() for split in ("train", "val")):
+    unreadable = np.isin(np.arange(len(dataset)), list(subject.duplicates.faults))
+    if not all((~unreadable & dataset.in_split(split)).any() for split in ("train", "val")):
         raise DataError("No image of train, or none of val, can be decoded.")
-    notes, groups, train = Notes(), subject.duplicates.groups, dataset.in_split("train")
+
+    train = dataset.in_split("train")
+    groups = subject.duplicates.groups
     leaked = train & np.isin(groups, groups[~train])
-    others = (keep & train & ~leaked)[dataset.image_ids].any()
-    notes.add_images(LEAKED if others else ALL_LEAKED, dataset, leaked)
+    other_boxes_remain = (train & ~unreadable & ~leaked)[dataset.image_ids].any()
+    notes = Notes()
+    notes.add_images(LEAKED if other_boxes_remain else ALL_LEAKED, dataset, leaked)
     log_findings(notes.findings())
-    for reason, images in (("unreadable-image", ~keep), (LEAKED.code, leaked & others)):
-        data = data.without(np.isin(np.arange(len(data.whole)), rows[images]), reason)
+
+    left_out = {"unreadable-image": unreadable}
+    if other_boxes_remain:
+        left_out[LEAKED.code] = leaked
+    rows_in_whole = np.flatnonzero(data.used)
+    for reason, images in left_out.items():
+        data = data.without(np.isin(np.arange(len(data.whole)), rows_in_whole[images]), reason)
     return data

@@ -14,7 +14,7 @@ from annot.prepare.options import USUAL_SHARES
 from annot.prepare.stable import TRAIN, VAL, stable_parts
 from annot.runs import RunData
 from annot.schema.dataset import Dataset
-from annot.trainers.data.lineage import Met, earlier_splits
+from annot.trainers.data.lineage import SPLITS, UsedImage, earlier_splits
 
 UNLABELLED = Note("unlabelled-left-out", "unlabelled image", "not used")
 NO_FILE = Note("missing-image", "image", "without a readable file not used")
@@ -26,22 +26,22 @@ UNSPLIT = Note("unsplit-as-train", "image", "without a split trained on")
 MOVED = Note(
     "earlier-split-kept", "image", "put back in the split that it had in the model's earlier runs"
 )
-_SPLITS = list(USUAL_SHARES)
 OTHER_SPLIT = Note("split-not-used", "image", "outside train, val and test not used")
 
 
-def _left_out(data: RunData, note: Note, images: Mask, notes: Notes) -> RunData:
+def _leave_out(data: RunData, note: Note, images: Mask, notes: Notes) -> RunData:
     notes.add_images(note, data.whole, images & data.used)
     return data.without(images, note.code)
 
 
 def usable_images(dataset: Dataset, split: str | None = None) -> RunData:
     """Those that have labels and pixels, and are in `split` if one is named."""
-    notes, data = Notes(), RunData(dataset, [])
+    data = RunData(dataset, [])
+    notes = Notes()
     if split is not None:
         data = data.without(~dataset.in_split(dataset.named_split(split)), OTHER_SPLIT.code)
-    data = _left_out(data, UNLABELLED, ~dataset.labelled, notes)
-    data = _left_out(data, NO_FILE, ~dataset.has_pixels, notes)
+    data = _leave_out(data, UNLABELLED, ~dataset.labelled, notes)
+    data = _leave_out(data, NO_FILE, ~dataset.has_pixels, notes)
     if not data.used[dataset.image_ids].any():
         raise DataError(
             "There is no box on an image that was found, so nothing to train on.", notes.findings()
@@ -51,67 +51,92 @@ def usable_images(dataset: Dataset, split: str | None = None) -> RunData:
 
 
 def with_training_splits(
-    whole: Dataset, seed: int, split: str | None = None, lineage: Sequence[Met] = ()
+    whole: Dataset, seed: int, split: str | None = None, lineage: Sequence[UsedImage] = ()
 ) -> RunData:
     """The usable images go into train, val and perhaps test. Nothing is ever drawn from test.
 
-    Those in `lineage`, which the model has met before, keep the split that they had then.
+    Those in `lineage`, which the model's earlier runs used, keep the split that they had then.
     """
-    data, notes = usable_images(whole, split), Notes()
-    dataset = data.used_part()
-    val, test = dataset.in_split("val"), dataset.in_split("test")
-    pool = ~val & ~test
-    if "train" in dataset.splits:
-        pool = dataset.in_split("train") | dataset.in_split(None)
-    if not pool.any():
-        pool, val = val, pool
-    if pool.sum() < 2 - val.any():
-        raise DataError(
-            "Too few images lie outside the test split to train on. Run `annot split` first."
-        )
-    stated = np.array(dataset.images["split"].to_pylist(), dtype=object)
-    earlier = np.array(earlier_splits(dataset, lineage), dtype=object)
-    met = earlier.astype(bool) & (pool | val | test)
-    splits = np.where(met, earlier, np.where(pool, "train", stated))
-    # Without a val of its own, train is only where the data has the images that are to be dealt.
-    notes.add_images(
-        MOVED, dataset, met & (splits != stated) & stated.astype(bool) & (val.any() | test)
-    )
-    if not (val & (splits == "val")).any() and (new := pool & ~met).any():
-        shares = list(USUAL_SHARES.values())
-        if test.any() or "train" in dataset.splits:
-            shares[-1] = 0
-        splits[new] = _drawn(dataset, splits, new, shares, seed, notes)
-        for name, note in DRAWN.items():
-            notes.add(note, count=int((splits[new] == name).sum()))
-        whole = whole.with_manifest(whole.manifest.after("split", seed=seed))
-    else:
-        notes.add_images(UNSPLIT, dataset, dataset.in_split(None) & (splits == "train"))
+    data = usable_images(whole, split)
+    notes = Notes()
+    splits, drawn = _choose_splits(data.used_part(), seed, lineage, notes)
     if lineage and not {"train", "val"} <= set(splits):
         raise DataError(
             "With each image in the split that it had in the model's earlier runs, train or val is "
             "empty. Add the images that it was validated on, or new ones."
         )
-    every_split = np.array(whole.images["split"].to_pylist(), dtype=object)
+    if drawn:
+        whole = whole.with_manifest(whole.manifest.after("split", seed=seed))
+    every_split = _splits_of(whole)
     every_split[data.used] = splits
     data = data._replace(whole=whole.with_images(split=every_split.tolist()))
-    known = np.any([data.whole.in_split(name) for name in ("train", "val", "test")], axis=0)
-    data = _left_out(data, OTHER_SPLIT, ~known, notes)
+    in_a_run_split = np.any([data.whole.in_split(name) for name in SPLITS], axis=0)
+    data = _leave_out(data, OTHER_SPLIT, ~in_a_run_split, notes)
     log_findings(notes.findings())
     return data
 
 
-def _drawn(
+def _splits_of(dataset: Dataset) -> np.ndarray:
+    return np.array(dataset.images["split"].to_pylist(), dtype=object)
+
+
+def _choose_splits(
+    dataset: Dataset, seed: int, lineage: Sequence[UsedImage], notes: Notes
+) -> tuple[np.ndarray, bool]:
+    """Each image's split, and whether any were drawn at random."""
+    pool, val = _training_pool_and_val(dataset)
+    test = dataset.in_split("test")
+    stated = _splits_of(dataset)
+    earlier = np.array(earlier_splits(dataset, lineage), dtype=object)
+    used_before = earlier.astype(bool) & (pool | val | test)
+    splits = np.where(used_before, earlier, np.where(pool, "train", stated))
+    moved = used_before & stated.astype(bool) & (splits != stated)
+    # In data without a val, train only holds the images to be assigned, so leaving it is no move.
+    notes.add_images(MOVED, dataset, moved if val.any() else moved & test)
+
+    new = pool & ~used_before
+    has_val = (val & (splits == "val")).any()
+    if has_val or not new.any():
+        notes.add_images(UNSPLIT, dataset, dataset.in_split(None) & (splits == "train"))
+        return splits, False
+    shares = dict(USUAL_SHARES)
+    if test.any() or "train" in dataset.splits:
+        shares["test"] = 0
+    splits[new] = _draw_splits(dataset, splits, new, list(shares.values()), seed, notes)
+    for name, note in DRAWN.items():
+        notes.add(note, count=int((splits[new] == name).sum()))
+    return splits, True
+
+
+def _training_pool_and_val(dataset: Dataset) -> tuple[Mask, Mask]:
+    """The images that may be trained on, and those that the data has for validation."""
+    val = dataset.in_split("val")
+    if "train" in dataset.splits:
+        pool = dataset.in_split("train") | dataset.in_split(None)
+    else:
+        pool = ~val & ~dataset.in_split("test")
+    if not pool.any():  # there is only a val split, which is then divided
+        pool, val = val, np.zeros_like(val)
+    min_images = 1 if val.any() else 2
+    if pool.sum() < min_images:
+        raise DataError(
+            "Too few images lie outside the test split to train on. Run `annot split` first."
+        )
+    return pool, val
+
+
+def _draw_splits(
     dataset: Dataset, splits: np.ndarray, new: Mask, shares: list[float], seed: int, notes: Notes
 ) -> list[str]:
-    """The splits of the `new` images. The others have theirs in `splits`."""
-    given = np.array([_SPLITS.index(name) if name in _SPLITS else UNDEALT for name in splits])
+    """The splits of the `new` images. `splits` has those of the others."""
+    given = np.array([SPLITS.index(name) if name in SPLITS else UNDEALT for name in splits])
     # What is tied to the data's own test split is no reason to add to that split.
     rows = new | ((given != UNDEALT) & ~dataset.in_split("test"))
     given[new] = UNDEALT
-    dataset, given, new = dataset.select_images(rows), given[rows], new[rows]
+    dataset = dataset.select_images(rows)
+    given, new = given[rows], new[rows]
     parts = dealt(dataset, Deal(shares, seed, given, stable_parts), Duplicates.of(dataset), notes)
     if new.all() and not {TRAIN, VAL} <= set(parts.tolist()):
         # All are copies of a few, and the checks will say so.
         parts = stable_parts(dataset, shares, seed, np.arange(len(dataset)))
-    return [_SPLITS[part] for part in parts[new].tolist()]
+    return [SPLITS[part] for part in parts[new].tolist()]

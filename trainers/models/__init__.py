@@ -1,1 +1,1 @@
-"""One thin adapter for each family of models."""
+"""The families of models. `base.py` says what a family is, and `registry.py` lists them."""

@@ -1,21 +1,34 @@
-"""What the training loop and prediction need of a model."""
+"""What prediction and the training loop need of a family of models.
+
+A model has three parts, which can each be used without the others:
+
+1. `preprocessing()` is plain data, and says how an image becomes a normalized float batch.
+2. `network` is a module from that batch to a named tuple of tensors. It holds all the weights.
+3. `postprocess()` turns that tuple into each image's `Detections`.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-import msgspec
-import torch
+from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
+from annot.errors import UsageError
 from annot.schema.rows import Category
-from annot.trainers.devices import to_device
-from annot.trainers.settings import Precision
+from annot.trainers.models.info import Card
+from annot.trainers.models.preprocessing import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Preprocessing,
+    Resampling,
+)
 
-CARD = "detector.json"
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_WEIGHTS_FILE = "model.safetensors"
+# An input is at least this many times `size_step` across, so that no feature map is one cell.
+_MIN_SIZE_STEPS = 2
 
 
 class Target(NamedTuple):
@@ -25,81 +38,119 @@ class Target(NamedTuple):
     labels: Tensor
 
 
-class Found(NamedTuple):
-    """One image's detections, as xyxy from 0 to 1."""
+class Detections(NamedTuple):
+    """One image's predictions. Each field has a row for each; `boxes` is xyxy from 0 to 1."""
 
     boxes: Tensor
     labels: Tensor
     scores: Tensor
 
+    def select(self, rows: Tensor) -> "Detections":
+        return Detections(*(field[rows] for field in self))
 
-class Card(msgspec.Struct):
-    """What annot saves beside the weights. `class_ids` are the data's own category ids."""
-
-    family: str
-    classes: list[str]
-    class_ids: list[str | None]
-    size_wh: tuple[int, int] | None = None
-    backbone: str | None = None
-    threshold: float | None = None
-    precision: Precision | None = None
-
-    @classmethod
-    def of(cls, family: str, classes: Sequence[Category], backbone: str | None = None) -> "Card":
-        return cls(
-            family, [c.name for c in classes], [c.source_id for c in classes], None, backbone
-        )
-
-    def save(self, folder: Path) -> None:
-        (folder / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(self)))
+    def cpu(self) -> "Detections":
+        return Detections(*(field.cpu() for field in self))
 
 
 class Predictor(nn.Module, ABC):
-    """Images come as uint8 of shape (B, 3, H, W), stretched to one size.
+    """A model that finds objects."""
 
-    Nothing is padded, so targets and detections share the frame of the whole image.
-    """
-
-    card: Card
+    network: nn.Module
+    mean: Sequence[float] = IMAGENET_MEAN
+    std: Sequence[float] = IMAGENET_STD
+    resampling: Resampling = "bilinear-antialiased"
     native_size = 640
+    """The side of the images that it was pretrained on."""
     size_step = 32
-    antialias = True
+    """Both sides of its input are multiples of this."""
     default_nms: float | None = None
+    """The IoU from which overlapping boxes are suppressed, for a model that needs it."""
 
-    @abstractmethod
-    def detect(self, pixels: Tensor) -> list[Found]: ...
+    def __init__(self, info: Card) -> None:
+        super().__init__()
+        self.info = info
 
     def input_size(
         self, image_wh: tuple[int, int], longer_side: int | None = None
     ) -> tuple[int, int]:
         """The size to stretch to: the trained one, else one of this image's shape."""
-        if self.card.size_wh and longer_side is None:
-            return self.card.size_wh
+        if self.info.size_wh and longer_side is None:
+            return self.info.size_wh
         scale = (longer_side or self.native_size) / max(image_wh)
         width, height = (
-            max(2, round(side * scale / self.size_step)) * self.size_step for side in image_wh
+            max(_MIN_SIZE_STEPS, round(side * scale / self.size_step)) * self.size_step
+            for side in image_wh
         )
         return width, height
 
-
-class Detector(Predictor):
-    """A predictor that can be trained."""
-
-    learning_rate = 1e-4
-    most_boxes: int | None = 100
-    """How many objects it can find in an image; None where finding all is not its aim."""
-
-    def native_longer_side(self, aspect: float) -> int:
-        """The longer side at which images of this shape have as many pixels as in pretraining."""
-        return round(self.native_size * math.sqrt(max(aspect, 1 / aspect)))
+    def preprocessing(
+        self, image_wh: tuple[int, int] = (1, 1), longer_side: int | None = None
+    ) -> Preprocessing:
+        """A model that annot has trained needs no arguments: it has one size for all images."""
+        size_wh = self.input_size(image_wh, longer_side)
+        return Preprocessing(size_wh, self.mean, self.std, self.resampling)
 
     @abstractmethod
+    def postprocess(self, outputs: Any, size_wh: tuple[int, int]) -> list[Detections]:
+        """`outputs` is what `network` gave for a batch of inputs of this size."""
+
+    def detect(self, pixels: Tensor) -> list[Detections]:
+        """`pixels` is a batch of resized images, as uint8 of shape (B, 3, H, W)."""
+        height, width = pixels.shape[2:]
+        outputs = self.network(self.preprocessing().normalize(pixels))
+        return self.postprocess(outputs, (width, height))
+
+
+class Detector(Predictor):
+    """A model that can be trained. A family of models is a subclass of this.
+
+    Its `__init__` takes these same arguments and sets `network`, whose weights start from
+    published ones if `pretrained` is set.
+    """
+
+    learning_rate = 1e-4
+    max_boxes: int | None = 100
+    """How many objects it can find in an image; None where finding all is not its aim."""
+    takes_backbone = False
+    """Whether `--backbone` applies. If so, it arrives as `info.backbone`."""
+    default_backbone: str | None = None
+    selection_metrics: tuple[str, ...] = ("AP",)
+    """The epoch with the highest sum of these is kept. They are COCO's, or from `own_metrics`."""
+
+    def __init__(self, info: Card, *, pretrained: bool = False) -> None:
+        super().__init__(info)
+
+    @classmethod
+    def load(cls, source: str, info: Card | None) -> Self:
+        """The model that `save_weights` wrote into the folder `source`."""
+        detector = cls(info or Card.read(source), pretrained=False)
+        load_model(detector.network, Path(source, _WEIGHTS_FILE))
+        return detector
+
+    @classmethod
+    def for_fine_tuning(cls, source: str, classes: Sequence[Category]) -> Self:
+        """The saved model in `source`, ready to train on these classes."""
+        info = Card.read(source)
+        if info.classes != [category.name for category in classes]:
+            raise UsageError(
+                f"{source} can go on training only with its own classes: {', '.join(info.classes)}."
+            )
+        return cls.load(source, info).eval()
+
+    def save_weights(self, folder: Path) -> None:
+        save_model(self.network, str(folder / _WEIGHTS_FILE))
+
     def forward(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:
-        """The loss."""
+        """The loss for uint8 `pixels`. Several ranks share gradients only through `forward`."""
+        return self.loss(self.preprocessing().normalize(pixels), targets)
+
+    @abstractmethod
+    def loss(self, images: Tensor, targets: Sequence[Target]) -> Tensor:
+        """`images` is a normalized batch, as `network` takes it."""
 
     @abstractmethod
     def backbone(self) -> nn.Module | None:
-        """The module that takes the normalized images alone and gives features."""
+        """The part of `network` that takes the normalized images alone and gives features."""
 
     @abstractmethod
     def head_parameters(self) -> list[nn.Parameter]:
@@ -110,20 +161,18 @@ class Detector(Predictor):
         """How many of the backbone's last feature maps the model reads; None for all."""
         return None
 
-    def expect_classes(self, counts: Tensor) -> None:
-        """Hear how many training boxes each class has, before training starts."""
+    def native_longer_side(self, aspect: float) -> int:
+        """The longer side at which images of this shape have as many pixels as in pretraining."""
+        return round(self.native_size * math.sqrt(max(aspect, 1 / aspect)))
 
-    def save_weights(self, folder: Path) -> None:
-        from safetensors.torch import save_model
+    def set_class_counts(self, counts: Tensor) -> None:
+        """Called before training starts, with the number of training boxes of each class."""
 
-        save_model(self, str(folder / "model.safetensors"))
+    def own_metrics(
+        self, detections: Sequence[Detections], targets: Sequence[Target]
+    ) -> dict[str, float]:
+        """Metrics to report beside COCO's, with names that do not begin with AP or AR as those do.
 
-    def extra_metrics(self, found: Sequence[Found], targets: Sequence[Target]) -> dict[str, float]:
+        Each runs from 0 to 1, and higher is better.
+        """
         return {}
-
-
-def normalized(pixels: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
-    shift, scale = (
-        to_device(255 * torch.tensor(each).view(1, 3, 1, 1), pixels.device) for each in (mean, std)
-    )
-    return ((pixels - shift) / scale).contiguous(memory_format=torch.channels_last)

@@ -10,6 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+_PROBE_SIDE = 64
+# Folding only reorders arithmetic, so a larger relative error means that a fold was wrong.
+_TOLERANCE = 1e-3
+
 
 class _Fold(NamedTuple):
     """`norm(conv(x))` is the convolution with its weights times `scale`, plus `shift`."""
@@ -20,34 +24,36 @@ class _Fold(NamedTuple):
     shift: Tensor
 
 
-def _folds(backbone: nn.Module) -> Iterator[_Fold]:
+def _candidate_folds(backbone: nn.Module) -> Iterator[_Fold]:
     """Neighbours in a module are candidates. Only a probe shows that they also run in that order."""
     for parent in backbone.modules():
         for conv, norm in pairwise(parent.children()):
-            is_norm = hasattr(norm, "running_var") and not list(norm.children())
-            if (
-                type(conv) is nn.Conv2d
-                and is_norm
-                and len(norm.get_buffer("running_var")) == conv.out_channels
-            ):
+            if type(conv) is nn.Conv2d and _is_batch_norm(norm, conv.out_channels):
                 zeros = conv.weight.new_zeros(1, conv.out_channels, 1, 1)
                 shift = norm(zeros).flatten()
                 yield _Fold(conv, norm, norm(zeros + 1).flatten() - shift, shift)
 
 
+def _is_batch_norm(module: nn.Module, channels: int) -> bool:
+    if not hasattr(module, "running_var") or list(module.children()):
+        return False
+    return len(module.get_buffer("running_var")) == channels
+
+
 def _probe(backbone: nn.Module) -> list[Tensor]:
     """Its features for one fixed image, without the rounding of TF32."""
     device = next(backbone.parameters()).device
-    image = torch.linspace(-2, 2, 3 * 64 * 64, device=device).view(1, 3, 64, 64)
+    shape = torch.Size([1, 3, _PROBE_SIDE, _PROBE_SIDE])
+    image = torch.linspace(-2, 2, shape.numel(), device=device).view(shape)  # as if normalized
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         return list(tree_leaves(backbone(image)))
 
 
-def _agree(first: list[Tensor], second: list[Tensor]) -> bool:
-    return all((a - b).norm() <= 1e-3 * a.norm() for a, b in zip(first, second))
+def _all_close(first: list[Tensor], second: list[Tensor]) -> bool:
+    return all((a - b).norm() <= _TOLERANCE * a.norm() for a, b in zip(first, second))
 
 
-def _unchanged(features: Tensor) -> Tensor:
+def _identity(features: Tensor) -> Tensor:
     return features
 
 
@@ -56,12 +62,12 @@ def folded_copy(backbone: nn.Module) -> nn.Module:
     """For a backbone that no longer learns."""
     plain = copy.deepcopy(backbone).eval()
     folded = copy.deepcopy(plain)
-    folds = list(_folds(folded))
+    folds = list(_candidate_folds(folded))
     for conv, norm, scale, shift in folds:
         conv.weight *= scale.view(-1, 1, 1, 1)
         conv.bias = nn.Parameter(shift if conv.bias is None else shift + scale * conv.bias)
-        norm.forward = _unchanged
-    return folded if folds and _agree(_probe(plain), _probe(folded)) else plain
+        norm.forward = _identity
+    return folded if folds and _all_close(_probe(plain), _probe(folded)) else plain
 
 
 @torch.no_grad()
@@ -73,7 +79,7 @@ def fold_frozen_norms(backbone: nn.Module) -> None:
     backbone.eval()
     folds = [
         fold
-        for fold in _folds(backbone)
+        for fold in _candidate_folds(backbone)
         if fold.conv.bias is None and not list(fold.norm.parameters())
     ]
     if not folds:
@@ -81,8 +87,8 @@ def fold_frozen_norms(backbone: nn.Module) -> None:
     before = _probe(backbone)
     for fold in folds:
         fold.conv.forward = partial(_scaled_convolution, fold)  # type: ignore[method-assign]
-        fold.norm.forward = _unchanged
-    if not _agree(before, _probe(backbone)):
+        fold.norm.forward = _identity
+    if not _all_close(before, _probe(backbone)):
         for fold in folds:
             del fold.conv.forward, fold.norm.forward
 

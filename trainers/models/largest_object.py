@@ -1,6 +1,7 @@
 """The classic baseline: one class and one box for each image, those of its biggest object."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import timm
 import torch
@@ -8,101 +9,138 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_area, box_convert, box_iou, generalized_box_iou_loss
 
-from annot.trainers.models.base import Card, Detector, Found, Target, normalized
-from annot.trainers.models.precision import in_float32
+from annot.trainers.devices import in_float32
+from annot.trainers.models.base import Detections, Detector, Target
+from annot.trainers.models.info import Card
 
+# The box head sees the features on a grid of this many cells a side, whatever the input's size.
 _GRID = 7
+_GRID_CHANNELS = 32
+_HIDDEN_UNITS = 128
+_WHOLE_IMAGE = (0, 0, 1, 1)
+
+
+class LargestObjectOutputs(NamedTuple):
+    """`logits` has shape (B, classes + 1), the last for an empty image. `boxes` is xyxy, (B, 4)."""
+
+    logits: Tensor
+    boxes: Tensor
+
+
+class LargestObjectNetwork(nn.Module):
+    def __init__(self, info: Card, pretrained: bool) -> None:
+        super().__init__()
+        self.body = timm.create_model(
+            info.backbone, pretrained=pretrained, features_only=True, out_indices=(-1,)
+        )
+        (channels,) = self.body.feature_info.channels()
+        self.classifier = nn.Linear(channels, len(info.classes) + 1)
+        self.locator = nn.Sequential(
+            nn.Conv2d(channels, _GRID_CHANNELS, 1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(_GRID_CHANNELS * _GRID**2, _HIDDEN_UNITS),
+            nn.ReLU(),
+            nn.Linear(_HIDDEN_UNITS, 4),
+        )
+        self.locator.forward = in_float32(self.locator.forward)  # type: ignore[method-assign]
+        # How often each class was the largest in training.
+        self.seen = nn.Buffer(torch.zeros(len(info.classes)))
+
+    def forward(self, images: Tensor) -> LargestObjectOutputs:
+        (features,) = self.body(images)
+        grid = functional.interpolate(features, size=_GRID, mode="bilinear")
+        boxes = box_convert(self.locator(grid).sigmoid(), "cxcywh", "xyxy")
+        return LargestObjectOutputs(self.classifier(features.mean(dim=(2, 3))).float(), boxes)
 
 
 class LargestObjectDetector(Detector):
-    """The last class stands for an empty image.
-
-    The class-only variant gives the whole image as its box. The box-only variant gives the class
-    that was most often the largest in training.
-    """
-
+    network: LargestObjectNetwork
     native_size = 224
     learning_rate = 3e-4
-    most_boxes = None
+    max_boxes = None
+    takes_backbone = True
+    default_backbone = "resnet34"
+    selection_metrics: tuple[str, ...] = ("accuracy", "IoU")
+    learns_class = True
+    learns_box = True
 
-    def __init__(self, card: Card, *, download: bool) -> None:
-        super().__init__()
-        self.card = card
-        self.body = timm.create_model(
-            card.backbone, pretrained=download, features_only=True, out_indices=(-1,)
-        )
-        channels = self.body.feature_info.channels()[0]
-        self.classifier = nn.Linear(channels, len(card.classes) + 1)
-        self.locator = nn.Sequential(
-            nn.Conv2d(channels, 32, 1),
-            nn.ReLU(),
-            nn.Flatten(),
-            nn.Linear(32 * _GRID**2, 128),
-            nn.ReLU(),
-            nn.Linear(128, 4),
-        )
-        self.locator.forward = in_float32(self.locator.forward)  # type: ignore[method-assign]
-        self.seen = nn.Buffer(torch.zeros(len(card.classes)))
-        self._classifies, self._locates = (
-            not card.family.endswith("-box"),
-            not card.family.endswith("-class"),
-        )
-        self.classifier.requires_grad_(self._classifies)
-        self.locator.requires_grad_(self._locates)
+    def __init__(self, info: Card, *, pretrained: bool = False) -> None:
+        super().__init__(info)
+        self.network = LargestObjectNetwork(info, pretrained)
+        self.network.classifier.requires_grad_(self.learns_class)
+        self.network.locator.requires_grad_(self.learns_box)
+        config = self.network.body.pretrained_cfg
+        self.mean, self.std = config["mean"], config["std"]
+        self._empty_label = len(info.classes)
 
-    def _outputs(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        config = self.body.pretrained_cfg
-        features = self.body(normalized(pixels, config["mean"], config["std"]))[0]
-        grid = functional.interpolate(features, size=_GRID, mode="bilinear")
-        boxes = box_convert(self.locator(grid).sigmoid(), "cxcywh", "xyxy")
-        return self.classifier(features.mean(dim=(2, 3))).float(), boxes
+    def postprocess(
+        self, outputs: LargestObjectOutputs, size_wh: tuple[int, int]
+    ) -> list[Detections]:
+        boxes = outputs.boxes
+        scores, labels = outputs.logits.softmax(dim=1)[:, :-1].max(dim=1)
+        if not self.learns_class:
+            scores = torch.ones_like(scores)
+            labels = self.network.seen.argmax().expand(len(labels))
+        if not self.learns_box:
+            boxes = boxes.new_tensor(_WHOLE_IMAGE).expand_as(boxes)
+        return [Detections(*each) for each in zip(boxes[:, None], labels[:, None], scores[:, None])]
 
-    def _largest(self, targets: Sequence[Target]) -> tuple[Tensor, Tensor]:
-        boxes = targets[0].boxes.new_tensor([0, 0, 1, 1]).repeat(len(targets), 1)
-        labels = targets[0].labels.new_full((len(targets),), len(self.card.classes))
-        for row, target in enumerate(targets):
-            if len(target.labels):
-                biggest = box_area(target.boxes).argmax()
-                boxes[row], labels[row] = target.boxes[biggest], target.labels[biggest]
-        return boxes, labels
+    def loss(self, images: Tensor, targets: Sequence[Target]) -> Tensor:
+        logits, boxes = self.network(images)
+        true_boxes, labels = self._largest_objects(targets)
+        has_object = labels != self._empty_label
+        self.network.seen.add_(labels[has_object].bincount(minlength=len(self.info.classes)))
+        losses = []
+        if self.learns_box:
+            distances = (boxes - true_boxes).abs().sum(dim=1)
+            box_losses = distances + generalized_box_iou_loss(boxes, true_boxes)
+            losses.append((box_losses * has_object).mean())
+        if self.learns_class:
+            losses.append(functional.cross_entropy(logits, labels))
+        return torch.stack(losses).sum()
 
-    def forward(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:
-        (logits, boxes), (true_boxes, labels) = self._outputs(pixels), self._largest(targets)
-        filled = labels < len(self.card.classes)
-        self.seen.add_(labels[filled].bincount(minlength=len(self.seen)))
-        misplaced = (boxes - true_boxes).abs().sum(dim=1) + generalized_box_iou_loss(
-            boxes, true_boxes
-        )
-        loss: Tensor = self._locates * (misplaced * filled).mean()
-        return loss + self._classifies * functional.cross_entropy(logits, labels)
-
-    def detect(self, pixels: Tensor) -> list[Found]:
-        logits, boxes = self._outputs(pixels)
-        scores, labels = logits.softmax(dim=1)[:, :-1].max(dim=1)
-        if not self._classifies:
-            scores, labels = torch.ones_like(scores), self.seen.argmax().expand(len(labels))
-        if not self._locates:
-            boxes = boxes.new_tensor([0, 0, 1, 1]).expand_as(boxes)
-        return [Found(*each) for each in zip(boxes[:, None], labels[:, None], scores[:, None])]
-
-    def extra_metrics(self, found: Sequence[Found], targets: Sequence[Target]) -> dict[str, float]:
+    def own_metrics(
+        self, detections: Sequence[Detections], targets: Sequence[Target]
+    ) -> dict[str, float]:
         """Accuracy and mean IoU over the images that have an object."""
-        true_boxes, labels = self._largest(targets)
-        filled = labels < len(self.card.classes)
-        right = torch.cat([each.labels for each in found]) == labels
-        ious = torch.cat(
-            [box_iou(each.boxes, box[None])[0] for each, box in zip(found, true_boxes)]
-        )
-        wanted = {"accuracy": (self._classifies, right.float()), "IoU": (self._locates, ious)}
+        true_boxes, labels = self._largest_objects(targets)
+        has_object = labels != self._empty_label
+        correct = torch.cat([each.labels for each in detections]) == labels
+        ious = [box_iou(each.boxes, box[None])[0] for each, box in zip(detections, true_boxes)]
+        by_image = {"accuracy": correct.float(), "IoU": torch.cat(ious)}
         return {
-            name: float(values[filled].mean().nan_to_num())
-            for name, (on, values) in wanted.items()
-            if on
+            name: float(by_image[name][has_object].mean().nan_to_num())
+            for name in self.selection_metrics
         }
 
+    def _largest_objects(self, targets: Sequence[Target]) -> tuple[Tensor, Tensor]:
+        """One box and one label for each image."""
+        boxes = targets[0].boxes.new_tensor(_WHOLE_IMAGE).repeat(len(targets), 1)
+        labels = targets[0].labels.new_full((len(targets),), self._empty_label)
+        for row, target in enumerate(targets):
+            if len(target.labels):
+                largest = box_area(target.boxes).argmax()
+                boxes[row], labels[row] = target.boxes[largest], target.labels[largest]
+        return boxes, labels
+
     def backbone(self) -> nn.Module:
-        body: nn.Module = self.body
+        body: nn.Module = self.network.body
         return body
 
     def head_parameters(self) -> list[nn.Parameter]:
-        return [*self.classifier.parameters(), *self.locator.parameters()]
+        return [*self.network.classifier.parameters(), *self.network.locator.parameters()]
+
+
+class ClassOnlyDetector(LargestObjectDetector):
+    """Its box is always the whole image."""
+
+    selection_metrics = ("accuracy",)
+    learns_box = False
+
+
+class BoxOnlyDetector(LargestObjectDetector):
+    """Its class is always the one that was most often the largest in training."""
+
+    selection_metrics = ("IoU",)
+    learns_class = False

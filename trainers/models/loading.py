@@ -1,31 +1,95 @@
-"""From a model's name or folder to its adapter."""
+"""From what `--model` names to a model."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import transformers
 from huggingface_hub.errors import HfHubHTTPError
 
 from annot.errors import AnnotError, SetupError, UsageError
 from annot.logs import logger
-from annot.runs import MODEL, is_run
+from annot.runs import MODEL_DIR, is_run
 from annot.schema.rows import Category
-from annot.trainers.models import huggingface
-from annot.trainers.models.base import CARD, Card, Detector, Predictor
+from annot.trainers.models import registry
+from annot.trainers.models.base import Detector, Predictor
+from annot.trainers.models.info import INFO_FILE, Card
 from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, PRESETS, TrainSettings
 
-_OWN_FAMILIES = ("fasterrcnn", "largest-object", "largest-object-class", "largest-object-box")
 
-
-class RefusedError(SetupError):
+class HubRefusedError(SetupError):
     """The hub answered 403 or 404."""
 
 
+class StartingModel(NamedTuple):
+    """`name` differs from `requested_name` where the hub refused the default model."""
+
+    detector: Detector
+    name: str
+    requested_name: str
+
+
+def resolve_name(model: str | os.PathLike[str]) -> str:
+    """A run stands for its model folder, and a preset for its name on the hub."""
+    name = os.fspath(model)
+    if is_run(name):
+        return str(Path(name, MODEL_DIR))
+    return PRESETS.get(name.lower(), name)
+
+
+def load(model: str | os.PathLike[str]) -> Detector:
+    """A trained detector: a run, a model folder, or a checkpoint on the hub."""
+    name = resolve_name(model)
+    info = _saved_info(name)
+    with _loading(name):
+        return _family_of(info).load(name, info).eval()
+
+
+def load_prompted(name: str, class_names: Sequence[str]) -> Predictor:
+    with _loading(name):
+        return registry.prompted_family()(name, class_names).eval()
+
+
+def load_for_training(settings: TrainSettings, classes: Sequence[Category]) -> StartingModel:
+    requested = resolve_name(settings.model_name or DEFAULT_MODEL)
+    name = requested
+    try:
+        detector = _new_detector(name, settings.backbone, classes)
+    except HubRefusedError as refusal:
+        if settings.model_name:
+            raise
+        name = FALLBACK_MODEL
+        logger.warning("%s Using %s instead.", refusal.message, name)
+        detector = _new_detector(name, settings.backbone, classes)
+    return StartingModel(detector, name, requested)
+
+
+def _new_detector(name: str, backbone: str | None, classes: Sequence[Category]) -> Detector:
+    family = registry.get_family(name) if name in registry.family_names() else None
+    if backbone and not (family and family.takes_backbone):
+        choices = ", ".join(registry.built_in_names_with_backbone())
+        raise UsageError(f"--backbone does not go with {name}. It goes with --model {choices}.")
+    if family is None:
+        with _loading(name):
+            return _family_of(_saved_info(name)).for_fine_tuning(name, classes)
+    backbone = backbone.removeprefix("timm/") if backbone else family.default_backbone
+    info = Card.for_classes(name, classes, backbone)
+    with _loading(backbone or name):
+        return family(info, pretrained=True)
+
+
+def _saved_info(name: str) -> Card | None:
+    return Card.read(name) if os.path.isfile(os.path.join(name, INFO_FILE)) else None
+
+
+def _family_of(info: Card | None) -> type[Detector]:
+    return registry.get_family(info.family if info else registry.CHECKPOINT_FAMILY)
+
+
 @contextmanager
-def fetching(name: str) -> Iterator[None]:
+def _loading(name: str) -> Iterator[None]:
     """Quiet loading, with the many ways in which it fails turned into one message."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -34,87 +98,19 @@ def fetching(name: str) -> Iterator[None]:
     except AnnotError:
         raise
     except (OSError, ValueError, RuntimeError, HfHubHTTPError) as error:
-        cause: BaseException | None = error
-        while cause is not None:
-            status = getattr(getattr(cause, "response", None), "status_code", None)
-            if status in (403, 404):
-                raise RefusedError(
-                    f"The hub refused {name} (HTTP {status}), and no such folder is here."
-                ) from error
-            cause = cause.__cause__ or cause.__context__
+        if status := _refusal_status(error):
+            raise HubRefusedError(
+                f"The hub refused {name} (HTTP {status}), and no such folder is here."
+            ) from error
         reason = str(error).strip().partition("\n")[0]
         raise SetupError(f"The model {name} could not be loaded: {reason}") from error
 
 
-def resolved(name: str | os.PathLike[str]) -> str:
-    name = os.fspath(name)
-    return str(Path(name, MODEL)) if is_run(name) else PRESETS.get(name.lower(), name)
-
-
-def for_training(settings: TrainSettings, classes: Sequence[Category]) -> tuple[Detector, str, str]:
-    """The detector, the name of the model that it starts from, and the name that was wanted."""
-    named = settings.model or os.environ.get("ANNOT_MODEL")
-    wanted = resolved(named or DEFAULT_MODEL)
-    try:
-        return _start(wanted, settings.backbone, classes), wanted, wanted
-    except RefusedError as refusal:
-        if named:
-            raise
-        logger.warning("%s Using %s instead.", refusal.message, FALLBACK_MODEL)
-        return _start(FALLBACK_MODEL, settings.backbone, classes), FALLBACK_MODEL, wanted
-
-
-def _start(name: str, backbone: str | None, classes: Sequence[Category]) -> Detector:
-    if name in _OWN_FAMILIES:
-        backbone = backbone or (None if name == "fasterrcnn" else "resnet34")
-        with fetching(backbone or name):
-            return _own(
-                Card.of(name, classes, backbone and backbone.removeprefix("timm/")), download=True
-            )
-    if backbone:
-        raise UsageError("--backbone goes with --model fasterrcnn or largest-object.")
-    card = _card(name)
-    if card and card.family in _OWN_FAMILIES:
-        if card.classes != [category.name for category in classes]:
-            raise UsageError(
-                f"{name} can go on training only with its own classes: {', '.join(card.classes)}."
-            )
-        return load(name)
-    with fetching(name):
-        return huggingface.TransformersDetector.for_training(name, classes)
-
-
-def _own(card: Card, *, download: bool) -> Detector:
-    from annot.trainers.models.faster_rcnn import FasterRcnnDetector
-    from annot.trainers.models.largest_object import LargestObjectDetector
-
-    return (FasterRcnnDetector if card.family == "fasterrcnn" else LargestObjectDetector)(
-        card, download=download
-    )
-
-
-def _card(name: str) -> Card | None:
-    file = Path(name, CARD)
-    with fetching(name):
-        return msgspec.json.decode(file.read_bytes(), type=Card) if file.is_file() else None
-
-
-def load(model: str | os.PathLike[str]) -> Detector:
-    """A trained detector: a run, a model folder, or a checkpoint on the hub."""
-    name = resolved(model)
-    card = _card(name)
-    with fetching(name):
-        if card is None or card.family == huggingface.FAMILY:
-            return huggingface.TransformersDetector.load(name, card).eval()
-        from safetensors.torch import load_model
-
-        detector = _own(card, download=False)
-        load_model(detector, Path(name, "model.safetensors"))
-        return detector.eval()
-
-
-def load_prompted(name: str, prompt: str) -> Predictor:
-    from annot.trainers.models.zero_shot import ZeroShotPredictor
-
-    with fetching(name):
-        return ZeroShotPredictor(name, prompt).eval()
+def _refusal_status(error: BaseException | None) -> int | None:
+    """403 or 404, if this error or one that led to it is such an answer."""
+    while error is not None:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (403, 404):
+            return int(status)
+        error = error.__cause__ or error.__context__
+    return None

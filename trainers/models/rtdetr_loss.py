@@ -14,9 +14,19 @@ from torch.nn import functional
 from transformers.loss.loss_d_fine import weighting_function
 
 from annot.trainers.devices import to_device
-from annot.trainers.models.matcher import Labels, Matches, PaddedTargets, box_errors, match, xyxy
+from annot.trainers.models.matching import (
+    ImageLabels,
+    Matches,
+    PaddedTargets,
+    box_errors,
+    match,
+    to_xyxy,
+)
 
+# These three are transformers' values.
 _DISTILLATION_TEMPERATURE = 5
+_LOG_EPSILON = 1e-8
+_DIVISION_EPSILON = 1e-16
 
 
 class _Outputs(NamedTuple):
@@ -32,13 +42,13 @@ class _Outputs(NamedTuple):
     references: Tensor | None
 
     def queries(self, which: slice) -> "_Outputs":
-        parts: list[Any] = [each if each is None else each[:, :, which] for each in self]
+        parts: list[Any] = [None if each is None else each[:, :, which] for each in self]
         return _Outputs(*parts)
 
 
 def rtdetr_loss(
     logits: Tensor,
-    labels: Labels,
+    labels: ImageLabels,
     device: torch.device,
     pred_boxes: Tensor,
     config: Any,
@@ -52,7 +62,7 @@ def rtdetr_loss(
     initial_reference_points: Tensor | None = None,
 ) -> tuple[Tensor, dict[str, Tensor], None]:
     """Takes the place of transformers' loss function, whose tensors have the images first."""
-    targets = PaddedTargets.of(labels)
+    targets = PaddedTargets.from_labels(labels)
     count = max(sum(targets.counts), 1)
     decoded = _Outputs(layer_logits.transpose(0, 1), layer_boxes.transpose(0, 1), None, None)
     if predicted_corners is not None and initial_reference_points is not None:
@@ -61,33 +71,36 @@ def rtdetr_loss(
             edges=predicted_corners.transpose(0, 1).unflatten(-1, (4, -1)),
             references=initial_reference_points.transpose(0, 1),
         )
-    noised = denoising_meta_values["dn_num_split"][0] if denoising_meta_values else 0
+    # The first queries are noised copies of the true boxes, and need no matching.
+    noised_count = denoising_meta_values["dn_num_split"][0] if denoising_meta_values else 0
 
     loss = logits.new_zeros(())
     if denoising_meta_values:  # first, as it needs no wait for the device
         groups = denoising_meta_values["dn_num_group"]
         matches = _denoising_matches(targets, groups, len(decoded.logits))
-        loss = _loss(decoded.queries(slice(noised)), targets, matches, count * groups, config)
+        loss = _loss(decoded.queries(slice(noised_count)), targets, matches, count * groups, config)
 
-    free = decoded.queries(slice(noised, None))
-    free = free._replace(
-        logits=torch.cat([enc_topk_logits[None], free.logits]),
-        boxes=torch.cat([enc_topk_bboxes[None], free.boxes]),
+    matchable = decoded.queries(slice(noised_count, None))
+    matchable = matchable._replace(
+        logits=torch.cat([enc_topk_logits[None], matchable.logits]),
+        boxes=torch.cat([enc_topk_bboxes[None], matchable.boxes]),
     )
-    class_costs = config.matcher_class_cost * _class_costs(free.logits.detach(), targets, config)
+    class_costs = config.matcher_class_cost * _class_costs(
+        matchable.logits.detach(), targets, config
+    )
     matches = match(
-        class_costs, free.boxes, targets, config.matcher_bbox_cost, config.matcher_giou_cost
+        class_costs, matchable.boxes, targets, config.matcher_bbox_cost, config.matcher_giou_cost
     )
-    return loss + _loss(free, targets, matches, count, config), {}, None
+    return loss + _loss(matchable, targets, matches, count, config), {}, None
 
 
 def _class_costs(logits: Tensor, targets: PaddedTargets, config: Any) -> Tensor:
     if not config.use_focal_loss:
-        return -targets.of_their_class(logits.softmax(dim=-1))
-    chance = targets.of_their_class(logits).sigmoid()
+        return -targets.class_scores(logits.softmax(dim=-1))
+    prob = targets.class_scores(logits).sigmoid()
     alpha, gamma = config.matcher_alpha, config.matcher_gamma
-    if_absent = (1 - alpha) * chance**gamma * (1 - chance + 1e-8).log()
-    if_present = alpha * (1 - chance) ** gamma * (chance + 1e-8).log()
+    if_absent = (1 - alpha) * prob**gamma * (1 - prob + _LOG_EPSILON).log()
+    if_present = alpha * (1 - prob) ** gamma * (prob + _LOG_EPSILON).log()
     costs: Tensor = if_absent - if_present
     return costs
 
@@ -105,13 +118,13 @@ def _loss(
     outputs: _Outputs, targets: PaddedTargets, matches: Matches, count: int, config: Any
 ) -> Tensor:
     """The varifocal loss, which teaches a score to be its box's IoU, and the losses on boxes."""
-    true_boxes = matches.true(targets.boxes)
-    distance, giou_loss, iou = box_errors(matches.predicted(outputs.boxes), true_boxes)
-    where = (*matches[:3], matches.true(targets.classes))
-    wanted = torch.zeros_like(outputs.logits).index_put_(where, iou)
+    true_boxes = matches.targets(targets.boxes)
+    distance, giou_loss, iou = box_errors(matches.predictions(outputs.boxes), true_boxes)
+    matched_indices = (*matches[:3], matches.targets(targets.classes))
+    target_scores = torch.zeros_like(outputs.logits).index_put_(matched_indices, iou)
     weights = config.focal_loss_alpha * outputs.logits.detach().sigmoid() ** config.focal_loss_gamma
     varifocal = functional.binary_cross_entropy_with_logits(
-        outputs.logits, wanted, weights.index_put_(where, iou), reduction="sum"
+        outputs.logits, target_scores, weights.index_put_(matched_indices, iou), reduction="sum"
     )
     loss: Tensor = (
         config.weight_loss_vfl * varifocal
@@ -122,31 +135,36 @@ def _loss(
         return loss
 
     layers = len(outputs.edges)
-    own = Matches(matches.layer[:layers], *(index[-layers:] for index in matches[1:]))
+    edge_matches = Matches(matches.layer[:layers], *(index[-layers:] for index in matches[1:]))
     per_box = _edge_loss(
-        own.predicted(outputs.edges),
-        own.predicted(outputs.references),
+        edge_matches.predictions(outputs.edges),
+        edge_matches.predictions(outputs.references),
         true_boxes[-layers:],
         config,
     )
     localization = (per_box * iou[-layers:]).sum() / count
-    distillation = _distillation_loss(outputs.edges, outputs.logits[-1], own, iou[-layers:])
-    edges: Tensor = config.weight_loss_fgl * localization + config.weight_loss_ddf * distillation
-    return loss + edges
+    distillation = _distillation_loss(
+        outputs.edges, outputs.logits[-1], edge_matches, iou[-layers:]
+    )
+    edge_loss: Tensor = (
+        config.weight_loss_fgl * localization + config.weight_loss_ddf * distillation
+    )
+    return loss + edge_loss
 
 
 def _edge_loss(edges: Tensor, references: Tensor, true_boxes: Tensor, config: Any) -> Tensor:
     """Cross-entropy against the two bins that lie on either side of each true edge."""
-    scale, last = abs(config.reg_scale), config.max_num_bins
-    bins = to_device(weighting_function(last, torch.tensor([config.up]), scale), edges.device)
+    scale = abs(config.reg_scale)
+    last_bin = config.max_num_bins
+    bins = to_device(weighting_function(last_bin, torch.tensor([config.up]), scale), edges.device)
     centres, sizes = references.split(2, dim=-1)
-    low, high = xyxy(true_boxes).split(2, dim=-1)
-    reach = torch.cat([centres - low, high - centres], dim=-1)
-    offsets = reach / (sizes.tile(2) / scale + 1e-16) - scale / 2
-    left = (torch.bucketize(offsets, bins, right=True) - 1).clamp(0, last - 1)
-    share = ((offsets - bins[left]) / (bins[left + 1] - bins[left])).clamp(0, 1)
-    log_chances = edges.log_softmax(dim=-1).gather(-1, torch.stack([left, left + 1], dim=-1))
-    return -(log_chances * torch.stack([1 - share, share], dim=-1)).sum(dim=(-2, -1))
+    low, high = to_xyxy(true_boxes).split(2, dim=-1)
+    edge_distances = torch.cat([centres - low, high - centres], dim=-1)
+    offsets = edge_distances / (sizes.tile(2) / scale + _DIVISION_EPSILON) - scale / 2
+    left = (torch.bucketize(offsets, bins, right=True) - 1).clamp(0, last_bin - 1)
+    right_weight = ((offsets - bins[left]) / (bins[left + 1] - bins[left])).clamp(0, 1)
+    log_probs = edges.log_softmax(dim=-1).gather(-1, torch.stack([left, left + 1], dim=-1))
+    return -(log_probs * torch.stack([1 - right_weight, right_weight], dim=-1)).sum(dim=(-2, -1))
 
 
 def _distillation_loss(edges: Tensor, last_logits: Tensor, matches: Matches, iou: Tensor) -> Tensor:
@@ -156,10 +174,10 @@ def _distillation_loss(edges: Tensor, last_logits: Tensor, matches: Matches, iou
     divergence = (teacher.exp() * (teacher - softened[:-1])).sum(dim=-1).mean(dim=-1)
     divergence = divergence * _DISTILLATION_TEMPERATURE**2
     students = Matches(*(index[:-1] for index in matches))
-    unsure = divergence * last_logits.detach().sigmoid().amax(dim=-1)
-    matched = (students.predicted(divergence) * iou[:-1]).sum()
-    others = unsure.sum() - students.predicted(unsure).sum()
+    score_weighted = divergence * last_logits.detach().sigmoid().amax(dim=-1)
+    matched = (students.predictions(divergence) * iou[:-1]).sum()
+    unmatched = score_weighted.sum() - students.predictions(score_weighted).sum()
     positives = iou.shape[1]
     negatives = last_logits.shape[:2].numel() - positives
-    weighted = matched / math.sqrt(max(positives, 1)) + others / math.sqrt(max(negatives, 1))
+    weighted = matched / math.sqrt(max(positives, 1)) + unmatched / math.sqrt(max(negatives, 1))
     return weighted / (math.sqrt(positives) + math.sqrt(negatives))

@@ -16,8 +16,8 @@ from annot.schema.concatenation import concatenated
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import earlier_splits, lineage_of
 from annot.trainers.data.selection import usable_images
+from annot.trainers.models.info import SCORE_FLOOR
 from annot.trainers.prediction.api import predict
-from annot.trainers.prediction.detections import SCORE_FLOOR
 from annot.trainers.settings import PredictSettings, TrainSettings
 from annot.trainers.training.api import train
 
@@ -44,22 +44,18 @@ def cross_validate(
         raise UsageError(f"folds must be from 2 to half the number of images; got {folds}")
     notes = Notes()
     parts = dealt(dataset, Deal([1] * folds, settings.seed), Duplicates.of(dataset), notes)
-    earlier = earlier_splits(dataset, lineage_of(settings.model))
+    earlier = earlier_splits(dataset, lineage_of(settings.model_name))
     notes.add_images(TRAINED_ON, dataset, [split == "train" for split in earlier])
     log_findings(notes.findings())
-    found = []
+    keep_all = PredictSettings(threshold=SCORE_FLOOR, device=settings.device)
+    by_fold = []
     for fold in range(folds):
-        rest, folder = dataset.select_images(parts != fold), scratch_path()
+        rest = dataset.select_images(parts != fold)
+        folder = scratch_path()
         with unlogged():
             run = train(rest.with_images(split=["train"] * len(rest)), folder, settings=settings)
-        found.append(
-            predict(
-                run,
-                dataset.select_images(parts == fold),
-                settings=PredictSettings(threshold=SCORE_FLOOR),
-            )
-        )
+        by_fold.append(predict(run, dataset.select_images(parts == fold), settings=keep_all))
         shutil.rmtree(folder)
-    order = np.argsort(np.argsort(parts, kind="stable"))
-    predictions = concatenated(found).select_images(order)
+    original_order = np.argsort(np.argsort(parts, kind="stable"))
+    predictions = concatenated(by_fold).select_images(original_order)
     return predictions.with_manifest(dataset.manifest.after("cross_validate", folds=folds))

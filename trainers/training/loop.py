@@ -1,4 +1,4 @@
-"""The one training loop: the schedule, validation, and stopping and resuming."""
+"""The one training loop: epochs of steps, with validation, checkpoints and interrupts."""
 
 import math
 import signal
@@ -6,227 +6,230 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from itertools import count, islice
 from typing import Any
 
 import torch
 
 from annot.logs import logger
+from annot.runs import headline_metrics
 from annot.schema.dataset import Dataset
-from annot.trainers.data.batches import Batch, View, Views, epoch_batches
-from annot.trainers.models.frozen import CACHE_BYTES
-from annot.trainers.prediction.detections import scored
-from annot.trainers.training.engine import Engine
-from annot.trainers.training.optimizer import rate_factor
-from annot.trainers.training.progress import Display, training_display
+from annot.trainers.data.batches import Batch, BatchLoader, ImageKey, epoch_plan
+from annot.trainers.models.frozen_backbone import CACHE_BYTES
+from annot.trainers.prediction.runner import ModelRunner
+from annot.trainers.prediction.scoring import score_detections
+from annot.trainers.settings import PredictSettings
+from annot.trainers.training.display import Display, training_display
 from annot.trainers.training.run_folder import RunFolder
+from annot.trainers.training.schedule import LoopState, Schedule
+from annot.trainers.training.step import Engine
 
-# With a frozen backbone on a CPU, each image gets this many views, whose features are then reused.
-CACHED_DRAWS = 8
-_VALIDATION_SHARE = 0.08
-_CHECKPOINT_SECONDS = 300
+# Where features are cached, each image gets only this many augmentations, which then repeat.
+_CACHED_VARIANTS = 8
+_MAX_SECONDS_BETWEEN_CHECKPOINTS = 300
 # A checkpoint follows a validation unless writing would take more than this share of the time.
 _CHECKPOINT_SHARE = 0.02
 
 
-@dataclass
-class Position:
-    """How far a run has come. With the engine's state, this is all that resuming needs."""
-
-    seconds: float = 0.0
-    training_seconds: float = 0.0
-    validation_seconds: float = 0.0
-    last_validation: float = 0.0
-    best: float = -2.0
-    best_epoch: float = 0.0
-    stale: int = 0
-    view_bytes: int = 0
-    losses: list[float] = field(default_factory=list)
-    history: list[dict[str, float]] = field(default_factory=list)
-
-
-class Loop:
+class TrainingLoop:
     def __init__(
         self, engine: Engine, train: Dataset, val: Dataset, folder: RunFolder, started: float
     ) -> None:
-        self.engine, self.settings, self.folder, self.val = engine, engine.settings, folder, val
-        size, seed = engine.detector.input_size((1, 1)), self.settings.seed
-        self.train_views = Views(
-            train, size, self.settings.augment, seed, engine.detector.antialias
+        """`started` is the `time.monotonic()` from which a time limit counts."""
+        self.state = LoopState()
+        self._engine = engine
+        self._settings = settings = engine.settings
+        self._folder = folder
+        self._val = val
+        preprocessing = engine.detector.preprocessing()
+        self._train_loader = BatchLoader(train, preprocessing, settings.augment, settings.seed)
+        self._val_loader = BatchLoader(val, preprocessing)
+        self._runner = ModelRunner(
+            engine.detector, PredictSettings(precision=settings.precision), engine.feature_cache
         )
-        self.val_views = Views(val, size, "none", seed, engine.detector.antialias)
-        self.batch_size = self.settings.batch_size or 1
-        self.images_per_step: int = self.batch_size * engine.ranks.num_processes
-        self.steps_per_epoch: int = -(-len(train) // self.images_per_step)
-        self.position = Position()
-        self._started, self._saved = started, time.monotonic()
-        self._saving_seconds = 0.0
+        self._batch_size = settings.batch_size or 1
+        self._images_per_step: int = self._batch_size * engine.ranks.num_processes
+        self._schedule = Schedule(
+            settings,
+            steps_per_epoch=math.ceil(len(train) / self._images_per_step),
+            validation_batches=len(val) / self._images_per_step,
+        )
+        self._started = started
+        self._last_checkpoint = time.monotonic()
+        self._checkpoint_seconds = 0.0
         self._unsaved_best: dict[str, torch.Tensor] | None = None
 
     @property
     def epoch(self) -> float:
-        return self.engine.steps / self.steps_per_epoch
+        return self._engine.steps / self._schedule.steps_per_epoch
+
+    @property
+    def images_per_second(self) -> float:
+        seconds = self.state.training_seconds
+        return self._engine.steps * self._images_per_step / seconds if seconds else 0.0
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
-        self.engine.restore(checkpoint["engine"])
-        self.position = Position(**checkpoint["position"])
-        self._started -= self.position.seconds
+        self._engine.restore(checkpoint["engine"])
+        self.state = LoopState(**checkpoint["position"])
+        self._started -= self.state.seconds
 
     def run(self) -> None:
-        batches = self.train_views.batches(self._plan(), self.engine.device)
-        with training_display(self.folder.writes) as display, _deferred_interrupt() as interrupted:
-            while self._epoch(batches, display, interrupted):
-                pass
-            history = self.position.history
-            if self.position.losses or not history or "AP" not in history[-1]:
+        batches = self._train_loader.batches(self._plan(), self._engine.device)
+        with training_display(self._folder.writes) as display, _defer_interrupt() as interrupted:
+            while self._train_epoch(batches, display, interrupted):
+                self._end_epoch(display)
+                if self._schedule.out_of_patience(self.state):
+                    break
+            if not self._is_validated():
                 self._validate(display)
             self._save_best()
-        self.position.seconds = self._elapsed()
+        self.state.seconds = self._elapsed()
 
-    def _elapsed(self) -> float:
-        return time.monotonic() - self._started
-
-    def _agreed(self, *values: float) -> list[float]:
-        """The highest of each value on any rank, so that all ranks decide alike."""
-        if self.engine.ranks.num_processes == 1:
-            return list(values)
-        shared = torch.tensor(values, device=self.engine.device)
-        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
-        return shared.tolist()
-
-    def _progress(self) -> float:
-        """The share of the schedule that is spent, by steps or by the clock, whichever is more."""
-        epochs, minutes, position = self.settings.epochs, self.settings.max_minutes, self.position
-        by_steps = self.epoch / epochs if epochs else 0.0
-        if not minutes or not self.engine.steps:
-            return by_steps
-        step = position.training_seconds / self.engine.steps
-        last = position.last_validation or step * (len(self.val_views) / self.images_per_step + 2)
-        return max(by_steps, self._elapsed() / max(minutes * 60 - 1.2 * last - step, minutes * 30))
-
-    def _draws(self) -> int | None:
-        if self.engine.frozen is None or self.engine.device.type != "cpu":
-            return None
-        draws = 1 if self.settings.augment == "none" else CACHED_DRAWS
-        return (
-            draws
-            if len(self.train_views) * draws * self.position.view_bytes <= CACHE_BYTES
-            else None
-        )
-
-    def _plan(self) -> Iterator[list[View]]:
+    def _plan(self) -> Iterator[list[ImageKey]]:
         """The batches of all epochs from this step on, so that loading never pauses between two."""
-        first, done = divmod(self.engine.steps, self.steps_per_epoch)
-        size, seed = self.batch_size, self.settings.seed
-        ranks = self.engine.ranks.process_index, self.engine.ranks.num_processes
+        first, steps_done = divmod(self._engine.steps, self._schedule.steps_per_epoch)
         for epoch in count(first):
-            plan = epoch_batches(len(self.train_views), epoch, size, seed, self._draws(), *ranks)
-            yield from islice(plan, done if epoch == first else 0, None)
+            plan = epoch_plan(
+                len(self._train_loader),
+                epoch,
+                self._batch_size,
+                self._settings.seed,
+                variants=self._cached_variants(),
+                rank=self._engine.ranks.process_index,
+                ranks=self._engine.ranks.num_processes,
+            )
+            yield from islice(plan, steps_done if epoch == first else 0, None)
 
-    def _epoch(
+    def _cached_variants(self) -> int | None:
+        """None where features are not cached or would not fit, so that repeating gains nothing."""
+        if self._engine.feature_cache is None:
+            return None
+        variants = 1 if self._settings.augment == "none" else _CACHED_VARIANTS
+        needed_bytes = len(self._train_loader) * variants * self.state.view_bytes
+        return variants if needed_bytes <= CACHE_BYTES else None
+
+    def _train_epoch(
         self, batches: Iterator[Batch], display: Display, interrupted: Callable[[], bool]
     ) -> bool:
-        """Train to the end of the epoch, and say whether the run goes on."""
-        engine, position, rank = self.engine, self.position, self.engine.ranks.process_index
+        """Train to the end of the epoch. False if the schedule ends first."""
+        engine, state, schedule = self._engine, self.state, self._schedule
         engine.set_training()
-        mark = time.monotonic()
-        for batch in islice(batches, self.steps_per_epoch - engine.steps % self.steps_per_epoch):
-            progress, stop = self._agreed(self._progress(), interrupted())
-            if stop or time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+        steps_left = schedule.steps_per_epoch - engine.steps % schedule.steps_per_epoch
+        step_began = time.monotonic()
+        for batch in islice(batches, steps_left):
+            progress, stop = self._max_over_ranks(
+                schedule.progress(state, engine.steps, self._elapsed()), interrupted()
+            )
+            if stop or self._since_checkpoint() > _MAX_SECONDS_BETWEEN_CHECKPOINTS:
                 self._checkpoint()
             if stop:
                 raise KeyboardInterrupt
             if progress >= 1:
                 return False
-            # Seeding each step makes a resumed run draw what an unbroken one would.
-            torch.manual_seed(hash((self.settings.seed, engine.steps, rank)) % 2**63)
-            loss = engine.step(batch, rate_factor(progress, self.settings.warmup))
-            if math.isfinite(loss):
-                position.losses.append(loss)
-            else:
-                logger.warning("Step %d was skipped, as its loss is not a number", engine.steps)
-            position.view_bytes = engine.frozen.view_bytes if engine.frozen else 0
-            position.training_seconds += time.monotonic() - mark
-            mark = time.monotonic()
-            display.step(progress, self.epoch, position.losses, self.images_per_second)
-        spent = position.validation_seconds + position.last_validation
-        (hurried,) = self._agreed(
-            bool(self.settings.max_minutes)
-            and spent > _VALIDATION_SHARE * position.training_seconds
-        )
-        if hurried:
+            self._step(batch, schedule.rate_factor(progress))
+            state.training_seconds += time.monotonic() - step_began
+            step_began = time.monotonic()
+            display.step(progress, self.epoch, state.losses, self.images_per_second)
+        return True
+
+    def _step(self, batch: Batch, rate_factor: float) -> None:
+        engine = self._engine
+        # Seeding each step makes a resumed run draw what an unbroken one would.
+        seed = hash((self._settings.seed, engine.steps, engine.ranks.process_index))
+        torch.manual_seed(seed % 2**63)
+        loss = engine.step(batch, rate_factor)
+        if math.isfinite(loss):
+            self.state.losses.append(loss)
+        else:
+            logger.warning("Step %d was skipped, as its loss is not a number", engine.steps)
+        if engine.feature_cache:
+            self.state.view_bytes = engine.feature_cache.bytes_per_image
+
+    def _end_epoch(self, display: Display) -> None:
+        (skip,) = self._max_over_ranks(self._schedule.skips_validation(self.state))
+        if skip:
             self._log({})
         else:
             self._validate(display)
-        return not 0 < self.settings.patience <= position.stale
 
-    @property
-    def images_per_second(self) -> float:
-        return self.engine.steps * self.images_per_step / max(self.position.training_seconds, 1e-9)
+    def _is_validated(self) -> bool:
+        """Whether the weights as they are now have been."""
+        history = self.state.history
+        return not self.state.losses and bool(history) and "AP" in history[-1]
 
     def _validate(self, display: Display) -> None:
-        engine, position, began = self.engine, self.position, time.monotonic()
-        with engine.averaged():
-            _, metrics = scored(self.val, engine.detect(self.val_views), engine.detector)
-            own = [metrics[name] for name in ("accuracy", "IoU") if name in metrics]
-            merit = sum(own) if own else metrics["AP"]
-            # A model that has not started to find anything has not stopped improving.
-            position.stale = 0 if merit > position.best or merit <= 0 else position.stale + 1
-            if merit >= position.best:
-                position.best, position.best_epoch = merit, self.epoch
-                self._unsaved_best = engine.weights()
-        display.validated(self._log(metrics))
-        if self._saving_seconds <= _CHECKPOINT_SHARE * (time.monotonic() - self._saved):
+        engine, state = self._engine, self.state
+        began = time.monotonic()
+        engine.detector.eval()
+        with engine.with_ema_weights():
+            detections = self._runner.detect_validation(self._val_loader, engine.pass_size)
+            _, metrics = score_detections(self._val, list(detections.values()), engine.detector)
+            score = sum(metrics[name] for name in engine.detector.selection_metrics)
+            if state.record_score(score, self.epoch):
+                self._unsaved_best = engine.copy_weights()
+        display.validated(self._log(metrics), headline_metrics(metrics))
+        if self._checkpoint_seconds <= _CHECKPOINT_SHARE * self._since_checkpoint():
             self._checkpoint()
-        position.last_validation = time.monotonic() - began
-        position.validation_seconds += position.last_validation
+        state.last_validation = time.monotonic() - began
+        state.validation_seconds += state.last_validation
 
     def _log(self, metrics: dict[str, float]) -> dict[str, float]:
         """Add a row for the steps since the last one. With no such steps, complete the last."""
-        history, losses = self.position.history, self.position.losses
+        history, losses = self.state.history, self.state.losses
         if losses or not history:
             history.append({"epoch": self.epoch, "loss": sum(losses) / max(len(losses), 1)})
         history[-1] |= {"seconds": self._elapsed(), **metrics}
         losses.clear()
-        self.folder.log(history)
+        self._folder.log(history)
         return history[-1]
 
     def _save_best(self) -> None:
-        if self._unsaved_best is not None and self.folder.writes:
-            with self.engine.with_weights(self._unsaved_best):
-                self.folder.save_model(self.engine.detector)
+        if self._unsaved_best is not None and self._folder.writes:
+            with self._engine.with_weights(self._unsaved_best):
+                self._folder.save_model(self._engine.detector)
         self._unsaved_best = None
 
     def _checkpoint(self) -> None:
         began = time.monotonic()
         self._save_best()
-        self.position.seconds = self._elapsed()
-        self.folder.save_checkpoint(
-            {"engine": self.engine.state(), "position": asdict(self.position)}
+        self.state.seconds = self._elapsed()
+        self._folder.save_checkpoint(
+            {"engine": self._engine.state(), "position": asdict(self.state)}
         )
-        self._saved = time.monotonic()
-        self._saving_seconds = self._saved - began
+        self._last_checkpoint = time.monotonic()
+        self._checkpoint_seconds = self._last_checkpoint - began
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _since_checkpoint(self) -> float:
+        return time.monotonic() - self._last_checkpoint
+
+    def _max_over_ranks(self, *values: float) -> list[float]:
+        """The highest of each value on any rank, so that all ranks decide alike."""
+        if self._engine.ranks.num_processes == 1:
+            return list(values)
+        shared = torch.tensor(values, device=self._engine.device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return shared.tolist()
 
 
 @contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
+def _defer_interrupt() -> Iterator[Callable[[], bool]]:
     """Ctrl-C and SIGTERM wait for the end of a step, where the state is whole. A second does not."""
-    pressed = threading.Event()
+    received = threading.Event()
 
     def defer(number: int, frame: object) -> None:
-        if pressed.is_set():
+        if received.is_set():
             raise KeyboardInterrupt
-        pressed.set()
+        received.set()
 
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
-    before = {number: signal.signal(number, defer) for number in numbers}
+    previous = {}
+    if threading.current_thread() is threading.main_thread():  # no other may handle signals
+        previous = {each: signal.signal(each, defer) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield pressed.is_set
+        yield received.is_set
     finally:
-        for number, handler in before.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)

@@ -10,11 +10,11 @@ from annot.render.sampling import covering_images
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Box, Sample
-from annot.trainers.data.batches import View, Views
+from annot.trainers.data.batches import BatchLoader, ImageKey
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.data.selection import with_training_splits
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training.setup import sized
+from annot.trainers.training.setup import configure, load_starting_model
 
 
 def augmented(
@@ -24,28 +24,27 @@ def augmented(
     settings: TrainSettings = TrainSettings(),
     reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
-    """Views from the first epochs of a run with these settings, as a dataset for `grid`."""
-    dataset = read_with(dataset, reading)
-    dataset = with_training_splits(
-        dataset, settings.seed, lineage=lineage_of(settings.model)
-    ).used_part()
-    detector = sized(settings, dataset)[0]
-    size = detector.input_size((1, 1))
+    """Images from the first epochs of a run with these settings, as a dataset for `grid`."""
+    whole = read_with(dataset, reading)
+    lineage = lineage_of(settings.model_name)
+    dataset = with_training_splits(whole, settings.seed, lineage=lineage).used_part()
+    detector = load_starting_model(settings, dataset).detector
+    configure(detector, settings, dataset)
+    preprocessing = detector.preprocessing()
+    size_wh = preprocessing.size_wh
     train = dataset.select_split("train")
     rows = covering_images(train, count, settings.seed)
-    views = [View(rows[index % len(rows)], index // len(rows)) for index in range(count)]
-    batch = Views(train, size, settings.augment, settings.seed, detector.antialias).batch(
-        views, torch.device("cpu")
-    )
+    keys = [ImageKey(rows[index % len(rows)], index // len(rows)) for index in range(count)]
+    loader = BatchLoader(train, preprocessing, settings.augment, settings.seed)
     samples = []
-    for view, pixels, target in zip(*batch):
+    for key, pixels, target in zip(*loader.batch(keys, torch.device("cpu"))):
         file = scratch_path(".png")
         to_pil_image(pixels).save(file, compress_level=0)
-        objects = [
-            Annotation(
-                train.class_names[label], Box.from_format(box, BoxFormat.XYXY_NORMALIZED, size)
-            )
-            for box, label in zip(target.boxes.tolist(), target.labels.tolist())
+        names = [train.class_names[label] for label in target.labels.tolist()]
+        boxes = [
+            Box.from_format(box, BoxFormat.XYXY_NORMALIZED, size_wh)
+            for box in target.boxes.tolist()
         ]
-        samples.append(Sample(train[view.image].path, *size, objects, file=file))
+        annotations = list(map(Annotation, names, boxes))
+        samples.append(Sample(train[key.row].path, *size_wh, annotations, file=file))
     return Dataset.from_samples(samples, train.class_names)

@@ -16,19 +16,22 @@ from annot.output.staging import staged_folder
 from annot.render.curves import save_range_test
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
-from annot.trainers.data.batches import Views, epoch_batches
+from annot.trainers.data.batches import BatchLoader, epoch_plan
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.data.preflight import check_box_format
 from annot.trainers.data.selection import with_training_splits
-from annot.trainers.devices import memory_explained
+from annot.trainers.devices import explain_out_of_memory
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training.engine import DivergedError
-from annot.trainers.training.run_folder import RANGE_PLOT, RANGE_TEST, claimed_on_first_rank
-from annot.trainers.training.settings_file import settings_file
-from annot.trainers.training.setup import start_engine
+from annot.trainers.training.run_folder import RANGE_PLOT_FILE, RANGE_TEST_KIND, claim_on_first_rank
+from annot.trainers.training.settings_file import with_settings_file
+from annot.trainers.training.setup import TRAINING_MEMORY_ADVICE, start_engine
+from annot.trainers.training.step import DivergedError, Engine
 
 _RATES = np.geomspace(1e-6, 3e-2, 80)
-_SMOOTHING = 7
+# Each loss is averaged with its neighbours, as each step sees other images.
+_SMOOTHING_STEPS = 7
+# The loss is lowest just before training diverges, so the suggestion is this much lower.
+_SAFETY_FACTOR = 10
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class RangeTest:
     losses: list[float]
 
 
-@memory_explained("Lower --image-size, or choose a smaller --model.")
+@explain_out_of_memory(TRAINING_MEMORY_ADVICE)
 def find_learning_rate(
     data: Data,
     out: str | os.PathLike[str] = "run",
@@ -52,33 +55,33 @@ def find_learning_rate(
     reading: ReadOptions = ReadOptions(),
 ) -> RangeTest:
     """Draw the test into the folder `out`."""
-    settings = TrainSettings(**{**settings_file(config), **settings.given})
+    settings = with_settings_file(settings, config)
     whole = read_with(data, reading)
     check_box_format(whole, settings.trust_boxes)
-    dataset = with_training_splits(
-        whole, settings.seed, lineage=lineage_of(settings.model)
-    ).used_part()
-    with claimed_on_first_rank(Path(out), force, inputs_of(whole)):
-        return _range_test(settings, dataset, Path(out))
+    lineage = lineage_of(settings.model_name)
+    dataset = with_training_splits(whole, settings.seed, lineage=lineage).used_part()
+    out = Path(out)
+    with claim_on_first_rank(out, force, inputs_of(whole)):
+        engine, _ = start_engine(settings, dataset)
+        losses = _smooth(_losses_at_rising_rates(engine, dataset.select_split("train")))
+        rates = _RATES[: len(losses)].tolist()
+        suggested = float(f"{rates[int(np.argmin(losses))] / _SAFETY_FACTOR:.1g}")
+        if engine.ranks.is_main_process:
+            with staged_folder(out, Marker(RANGE_TEST_KIND)) as folder:
+                save_range_test(rates, losses, suggested, folder / RANGE_PLOT_FILE)
+    return RangeTest(suggested, out / RANGE_PLOT_FILE, rates, losses)
 
 
-def _range_test(settings: TrainSettings, dataset: Dataset, out: Path) -> RangeTest:
-    engine = start_engine(settings, dataset)[0]
-    settings, train = engine.settings, dataset.select_split("train")
-    views = Views(
-        train,
-        engine.detector.input_size((1, 1)),
-        settings.augment,
-        settings.seed,
-        engine.detector.antialias,
+def _losses_at_rising_rates(engine: Engine, train: Dataset) -> list[float]:
+    """One step at each rate, until the loss is no longer a number."""
+    settings = engine.settings
+    loader = BatchLoader(train, engine.detector.preprocessing(), settings.augment, settings.seed)
+    plan = chain.from_iterable(
+        epoch_plan(len(train), epoch, settings.batch_size or 1, settings.seed) for epoch in count()
     )
-    epochs = (
-        epoch_batches(len(train), epoch, settings.batch_size or 1, settings.seed, None, 0, 1)
-        for epoch in count()
-    )
-    batches = views.batches(islice(chain.from_iterable(epochs), len(_RATES)), engine.device)
+    batches = loader.batches(islice(plan, len(_RATES)), engine.device)
     engine.set_training()
-    losses: list[float] = []
+    losses = []
     for rate, batch in zip(track(_RATES.tolist(), "Trying learning rates"), batches):
         loss = engine.step(batch, rate / (settings.learning_rate or 1))
         if not math.isfinite(loss):
@@ -86,13 +89,10 @@ def _range_test(settings: TrainSettings, dataset: Dataset, out: Path) -> RangeTe
         losses.append(loss)
     if not losses:
         raise DivergedError("The loss is NaN from the first step. Try --precision fp32.")
-    padded = np.pad(losses, _SMOOTHING // 2, mode="reflect")
-    smoothed = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid")
-    suggested = float(f"{_RATES[smoothed.argmin()] / 10:.1g}")
-    result = RangeTest(
-        suggested, Path(out, RANGE_PLOT), _RATES[: len(losses)].tolist(), smoothed.tolist()
-    )
-    if engine.ranks.is_main_process:
-        with staged_folder(out, Marker(RANGE_TEST)) as folder:
-            save_range_test(result.rates, result.losses, suggested, folder / RANGE_PLOT)
-    return result
+    return losses
+
+
+def _smooth(losses: list[float]) -> list[float]:
+    padded = np.pad(losses, _SMOOTHING_STEPS // 2, mode="reflect")
+    kernel = np.ones(_SMOOTHING_STEPS) / _SMOOTHING_STEPS
+    return list(np.convolve(padded, kernel, "valid").tolist())

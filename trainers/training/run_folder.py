@@ -18,15 +18,26 @@ from annot.evaluation.result import Evaluation
 from annot.files.marker import RUN, Marker, read_marker
 from annot.files.scratch import is_scratch
 from annot.output.staging import added_files, claimed, held, record, staged_folder
-from annot.runs import CURVES, DATA, MODEL, PREDICTIONS, RECORD, Run, RunData
+from annot.runs import (
+    CURVES_FILE,
+    DATA_DIR,
+    MODEL_DIR,
+    PREDICTIONS_DIR,
+    RUN_FILE,
+    Run,
+    RunData,
+    headline_metrics,
+)
 from annot.runtime.progress import is_first_rank
-from annot.trainers.models.base import CARD, Detector
+from annot.trainers.models.base import Detector
+from annot.trainers.models.info import INFO_FILE, Card
 
-CHECKPOINT, RANGE_PLOT = "checkpoint.pt", "range_test.png"
-RANGE_TEST = "range test"
+_CHECKPOINT_FILE = "checkpoint.pt"
+RANGE_PLOT_FILE = "range_test.png"
+RANGE_TEST_KIND = "range test"
 
 
-def claimed_on_first_rank(
+def claim_on_first_rank(
     out: Path, force: bool, inputs: Iterable[str], *, replaces_run: bool = False
 ) -> AbstractContextManager[object]:
     if not is_first_rank():
@@ -34,22 +45,22 @@ def claimed_on_first_rank(
     return claimed(out, force, inputs, replaces_run=replaces_run)
 
 
-def claimed_for_run(
-    out: Path, force: bool, inputs: Iterable[str]
-) -> AbstractContextManager[object]:
+def claim_for_run(out: Path, force: bool, inputs: Iterable[str]) -> AbstractContextManager[object]:
     """Hold the folder while a new run trains. A range test in it becomes a part of the run."""
     marker = read_marker(out)
-    tested = marker is not None and marker.kind == RANGE_TEST
-    return claimed_on_first_rank(out, force or tested, inputs, replaces_run=True)
+    holds_range_test = marker is not None and marker.kind == RANGE_TEST_KIND
+    return claim_on_first_rank(out, force or holds_range_test, inputs, replaces_run=True)
 
 
-def held_for_resuming(out: Path) -> AbstractContextManager[object]:
+def hold_for_resuming(out: Path) -> AbstractContextManager[object]:
     return held(out) if is_first_rank() else nullcontext()
 
 
 class RunFolder:
     def __init__(self, run: Run, writes: bool) -> None:
-        self.run, self.path, self.writes = run, run.path, writes
+        self.run = run
+        self.path = run.path
+        self.writes = writes
 
     def create(self, data: RunData) -> None:
         """The run refers to the images where they lie, unless they were embedded or packed."""
@@ -58,32 +69,33 @@ class RunFolder:
         with staged_folder(self.path, Marker(RUN)) as root:
             (root / "settings.yaml").write_text(yaml.safe_dump(self.run.settings), encoding="utf-8")
             data.save_unused(root)
-            if (self.path / RANGE_PLOT).is_file():
-                shutil.copy(self.path / RANGE_PLOT, root)
-        fleeting = any(map(is_scratch, data.whole.images["file"].drop_null().to_pylist()))
-        write_with(
-            data.whole,
-            self.path / DATA,
-            "annot",
-            WriteOptions(images="copy" if fleeting else "none"),
-        )
+            if (self.path / RANGE_PLOT_FILE).is_file():
+                shutil.copy(self.path / RANGE_PLOT_FILE, root)
+        temporary = any(map(is_scratch, data.whole.images["file"].drop_null().to_pylist()))
+        options = WriteOptions(images="copy" if temporary else "none")
+        write_with(data.whole, self.path / DATA_DIR, "annot", options)
         self.run.save()
-        record(self.path, DATA, RECORD)
+        record(self.path, DATA_DIR, RUN_FILE)
 
     def save_model(self, detector: Detector) -> None:
         if self.writes:
             with added_files(self.path) as root:
-                (root / MODEL).mkdir()
-                detector.save_weights(root / MODEL)
-                detector.card.save(root / MODEL)
+                (root / MODEL_DIR).mkdir()
+                detector.save_weights(root / MODEL_DIR)
+                detector.info.save(root / MODEL_DIR)
+
+    def update_model_info(self, info: Card) -> None:
+        if self.writes:
+            info.save(self.path / MODEL_DIR)
+            record(self.path, f"{MODEL_DIR}/{INFO_FILE}")
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         if self.writes:
             with added_files(self.path) as root:
-                torch.save(state, root / CHECKPOINT)
+                torch.save(state, root / _CHECKPOINT_FILE)
 
     def load_checkpoint(self) -> dict[str, Any] | None:
-        file = self.path / CHECKPOINT
+        file = self.path / _CHECKPOINT_FILE
         return torch.load(file, map_location="cpu", weights_only=True) if file.exists() else None
 
     def log(self, history: Sequence[Mapping[str, float]]) -> None:
@@ -98,35 +110,30 @@ class RunFolder:
                     board.add_scalar(name, value, round(history[-1]["epoch"]))
 
     def finish(
-        self, history: Sequence[Mapping[str, float]], results: Mapping[str, Evaluation]
+        self, history: Sequence[Mapping[str, float]], evaluations: Mapping[str, Evaluation]
     ) -> None:
         if not self.writes:
             return
         from annot.render.curves import save_curves
 
-        record(self.path, f"{MODEL}/{CARD}")  # it has gained the threshold
-        for split, evaluation in results.items():
+        options = WriteOptions(images="none", force=True)
+        for split, evaluation in evaluations.items():
             predictions = evaluation.paired.predictions
-            write_with(
-                predictions,
-                self.path / PREDICTIONS / split,
-                "annot",
-                WriteOptions(images="none", force=True),
-            )
-            record(self.path, f"{PREDICTIONS}/{split}")
+            write_with(predictions, self.path / PREDICTIONS_DIR / split, "annot", options)
+            record(self.path, f"{PREDICTIONS_DIR}/{split}")
         self._write_table(
             "classes.csv",
             [
                 {"split": split, **asdict(each), "name": guarded(each.name)}
-                for split, evaluation in results.items()
+                for split, evaluation in evaluations.items()
                 for each in evaluation.classes
             ],
         )
         with added_files(self.path) as root:
-            save_curves(history, root / CURVES)
+            save_curves(history, headline_metrics(self.run.metrics), root / CURVES_FILE)
         self.run.save()
-        record(self.path, RECORD)
-        (self.path / CHECKPOINT).unlink(missing_ok=True)
+        record(self.path, RUN_FILE)
+        (self.path / _CHECKPOINT_FILE).unlink(missing_ok=True)
 
     def _write_table(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
         columns = dict.fromkeys(key for row in rows for key in row)

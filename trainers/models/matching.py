@@ -12,7 +12,7 @@ from torchvision.ops import box_convert, box_iou, generalized_box_iou
 
 from annot.trainers.devices import to_device
 
-Labels = Sequence[Mapping[str, Tensor]]
+ImageLabels = Sequence[Mapping[str, Tensor]]
 """For each image, its `class_labels` and cxcywh `boxes`, as transformers takes them."""
 
 
@@ -24,15 +24,16 @@ class PaddedTargets(NamedTuple):
     counts: list[int]
 
     @classmethod
-    def of(cls, labels: Labels) -> Self:
-        boxes, classes = ([each[key] for each in labels] for key in ("boxes", "class_labels"))
+    def from_labels(cls, labels: ImageLabels) -> Self:
+        boxes = [each["boxes"] for each in labels]
+        classes = [each["class_labels"] for each in labels]
         return cls(
             pad_sequence(boxes, batch_first=True),
             pad_sequence(classes, batch_first=True),
             list(map(len, classes)),
         )
 
-    def of_their_class(self, scores: Tensor) -> Tensor:
+    def class_scores(self, scores: Tensor) -> Tensor:
         """From scores of shape (layers, images, queries, classes), those of each slot's class."""
         return scores.gather(3, self.classes[None, :, None].expand(*scores.shape[:3], -1))
 
@@ -45,13 +46,13 @@ class Matches(NamedTuple):
     query: Tensor
     slot: Tensor
 
-    def predicted(self, outputs: Tensor) -> Tensor:
+    def predictions(self, outputs: Tensor) -> Tensor:
         """The matched rows of a tensor of shape (layers, images, queries, ...)."""
         return outputs[self.layer, self.image, self.query]
 
-    def true(self, targets: Tensor) -> Tensor:
+    def targets(self, padded: Tensor) -> Tensor:
         """The matched rows of a tensor of shape (images, slots, ...)."""
-        return targets[self.image, self.slot]
+        return padded[self.image, self.slot]
 
 
 @torch.no_grad()
@@ -60,30 +61,30 @@ def match(
 ) -> Matches:
     """`class_costs` has shape (layers, images, queries, slots), and `boxes` are cxcywh."""
     distances = (boxes[..., None, :] - targets.boxes[:, None]).abs().sum(dim=-1)
-    overlaps = generalized_box_iou(xyxy(boxes), xyxy(targets.boxes))
+    overlaps = generalized_box_iou(to_xyxy(boxes), to_xyxy(targets.boxes))
     costs = (class_costs + l1_cost * distances - giou_cost * overlaps).nan_to_num().cpu().numpy()
-    found = []
+    pairs = []
     for layer, tables in enumerate(costs):
         for image, count in enumerate(targets.counts):
             queries, slots = linear_sum_assignment(tables[image, :, :count])
-            found.append(np.broadcast_arrays(layer, image, queries, slots))
-    indices = np.concatenate(found, axis=1).reshape(4, len(costs), -1)
+            pairs.append(np.broadcast_arrays(layer, image, queries, slots))
+    indices = np.concatenate(pairs, axis=1).reshape(4, len(costs), -1)
     return Matches(*to_device(torch.from_numpy(indices), boxes.device))
 
 
-def xyxy(cxcywh: Tensor) -> Tensor:
+def to_xyxy(cxcywh: Tensor) -> Tensor:
     corners: Tensor = box_convert(cxcywh, "cxcywh", "xyxy")
     return corners
 
 
-def box_errors(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def box_errors(predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """L1 distance, GIoU loss and IoU of cxcywh boxes, pair by pair. The IoU has no gradient.
 
     torchvision's GIoU loss would wait for the device, so each pair is a 1 x 1 table of its GIoU.
     """
-    first, second = xyxy(found)[..., None, :], xyxy(true)[..., None, :]
+    first, second = to_xyxy(predicted)[..., None, :], to_xyxy(true)[..., None, :]
     return (
-        (found - true).abs().sum(dim=-1),
+        (predicted - true).abs().sum(dim=-1),
         1 - generalized_box_iou(first, second)[..., 0, 0],
         box_iou(first.detach(), second)[..., 0, 0],
     )
