@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from annot.arrays import Floats, to_numpy
 from annot.converters.joining.class_names import respelled
-from annot.converters.joining.reference import with_numbers_named
+from annot.converters.joining.reference import name_class_numbers
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.api import read_with
 from annot.errors import SchemaError, UsageError
@@ -185,5 +185,5 @@ def _as_dataset(images: Dataset, parts: list[dict[str, Any]], reading: ReadOptio
         replace(images.manifest, extras={}).after("from_predictions"),
     )
     if are_numbers:
-        return with_numbers_named(predictions, images, np.arange(len(images)), reading)
+        return name_class_numbers(predictions, images, np.arange(len(images)), reading)
     return predictions
