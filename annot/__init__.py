@@ -10,8 +10,8 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from annot.auditing.api import Audit as Audit
     from annot.auditing.api import audit as audit
+    from annot.auditing.result import Audit as Audit
     from annot.checks.api import check as check
     from annot.checks.fixing import fix as fix
     from annot.converters.converting import convert as convert
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from annot.errors import SchemaError as SchemaError
     from annot.errors import SetupError as SetupError
     from annot.errors import UsageError as UsageError
+    from annot.evaluation.api import compare as compare
     from annot.evaluation.api import evaluate as evaluate
-    from annot.evaluation.comparison import compare as compare
     from annot.evaluation.result import Evaluation as Evaluation
     from annot.findings import Finding as Finding
     from annot.interop.dataframes import from_pandas as from_pandas

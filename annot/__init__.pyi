@@ -10,9 +10,8 @@ import datasets
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from annot.auditing.api import LIKELY
-from annot.auditing.api import Audit as Audit
-from annot.checks.api import Checked
+from annot.auditing.result import Audit as Audit
+from annot.checks.api import CheckResult
 from annot.converters.options import ClassIds, Data, VocPixels, YoloTask
 from annot.converters.registry import formats as formats
 from annot.converters.writing.api import Report as Report
@@ -26,15 +25,16 @@ from annot.errors import OutputError as OutputError
 from annot.errors import SchemaError as SchemaError
 from annot.errors import SetupError as SetupError
 from annot.errors import UsageError as UsageError
-from annot.evaluation.comparison import compare as compare
+from annot.evaluation.api import compare as compare
 from annot.evaluation.result import Evaluation as Evaluation
 from annot.findings import Finding as Finding
 from annot.interop.predictions import ClassNames
 from annot.interop.torch_dataset import TorchDataset, Transforms
-from annot.render.dataset_report import dataset_report as dataset_report
+from annot.prepare.inputs import PerInput
 from annot.render.evaluation_report import report as report
+from annot.render.grids import Grid
 from annot.render.options import Palette
-from annot.render.sheet import Grid
+from annot.render.page import Page
 from annot.runs import Run as Run
 from annot.schema.box_formats import DECIMAL_ROUNDING
 from annot.schema.box_formats import BoxFormat as BoxFormat
@@ -52,13 +52,13 @@ from annot.sharing.serving import serve as serve
 from annot.trainers.settings import Augment, Device, Precision
 from annot.trainers.training.range_test import RangeTest
 from annot.viewer.api import Viewer
-from annot.viewer.pulling import pull as pull
+from annot.viewer.pulling import Review
 
 __version__: str
 
 def agreement(
     export: str | os.PathLike[str], *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Agreement:  # fmt: skip
     """Compare the annotators of a Prodigy or Label Studio export.
 
@@ -66,34 +66,48 @@ def agreement(
     """
 
 def audit(
-    data: Data | Run, predictions: Data | None=None, *, least_score: float=LIKELY, include_training: bool=False,
+    data: Data | Run, predictions: Data | Run | None=None, *, out: str | os.PathLike[str] | None=None, to: str | None=None,
+    folds: int | None = None, save_predictions: str | Path | None = None, min_score: float = 0.2, include_training: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Audit:  # fmt: skip
     """Rank likely faults in the labels, from predictions on images that the model did not train on.
 
-    For a run those are its val and test splits. `annot.cross_validate` gives them for all images.
-    A model agrees with the faults that it has learnt, so the images that it trained on are left
-    out, unless `include_training` is set.
+    For a run those are its val and test splits. With `folds`, every image is predicted by
+    cross-validation, to which the training options apply. A model agrees with the faults that it
+    has learnt, so the images that it trained on are left out, unless `include_training` is set.
 
-    It also takes the options of `read`.
+    If there are suspects, their images are written to the folder `out`, to be labelled again: in
+    the format `to`, else in that of the data.
+
+    Args:
+        folds: Make the predictions by cross-validation, with this many models.
+        save_predictions: Keep the folds' predictions in this folder, for `annot view`.
+        min_score: List suspects from this score up.
+        include_training: Also audit images that the model trained on.
+
+    It also takes the options of `train` and `read` and `write`.
     """
 
 def augmented(
     dataset: Data, count: int=12, *,
-    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
-    """Views from the first epochs of a run with these settings, as a dataset for `grid`.
+    """Images from the first epochs of a run with these settings, as a dataset for `grid`.
 
     It also takes the options of `train` and `read`.
     """
 
 def check(
-    data: Data, *,
+    data: Data | Run, *,
     select: Names | None = None, ignore: Names | None = None, quick: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
-) -> Checked:  # fmt: skip
-    """Check a dataset.
+) -> CheckResult:  # fmt: skip
+    """Find faults in files, boxes, classes and splits. Of a run, check the images that it used.
+
+    Records that cannot be read are among the findings.
 
     Args:
         select: Run only these checks: codes with commas between them.
@@ -115,7 +129,7 @@ def convert(
 
 def cross_validate(
     data: Data, folds: int=3, *,
-    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Train `folds` models, each without one part of the images, and predict on that part.
@@ -125,23 +139,38 @@ def cross_validate(
     It also takes the options of `train` and `read`.
     """
 
+def dataset_report(
+    data: Data | Run | CheckResult, *,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Page:  # fmt: skip
+    """Class balance, box sizes and positions, sample grids, and each kind of finding in pictures.
+
+    It runs every check. To choose the checks, give it the result of `check`.
+
+    It also takes the options of `read`.
+    """
+
 def diff(
     first: Data, second: Data, tolerance: float=DECIMAL_ROUNDING, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Difference:  # fmt: skip
     """Images are joined by path and classes by name. A box that moved far is removed and added.
 
-    Either may be predictions, which are joined as in `evaluate`.
+    A box may move by `tolerance` pixels unreported. Either dataset may be predictions, which are
+    joined as in `evaluate`.
 
     It also takes the options of `read`.
     """
 
 def evaluate(
-    truth: Data | Run, predictions: Data | Run | None=None, *,
+    truth: Data | Run, predictions: Data | Run | None=None, *, against: Data | Run | None=None,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Evaluation:  # fmt: skip
-    """Score a run, or predictions against their truth.
+    """Score a run, or predictions against their ground truth.
+
+    `against` is another run, or other predictions for the same images. It is scored on the same
+    labels, and the result's `comparison` says what differs.
 
     Args:
         threshold: Count predictions from this score up. Default: the model's own, else the best
@@ -153,11 +182,14 @@ def evaluate(
     """
 
 def filter(
-    dataset: Data, *, classes: Sequence[str] | str=(), split: str | None=None,
+    dataset: Data, *, classes: Sequence[str] | str=(), split: str | None=None, class_list: str | os.PathLike[str] | None=None,
     min_size: float | None = None, max_size: float | None = None, min_score: float | None = None, largest: bool = False, min_boxes: int | None = None, max_boxes: int | None = None, sample: int | None = None, seed: int = 0,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
-    """Boxes are filtered first, then images. An image that loses all its boxes stays, as background.
+    """Keep some boxes, and then some images. An image that loses all its boxes stays, as background.
+
+    `classes` are the names to keep, as `--class` gives them. `class_list` is the file of class
+    names that `--classes` gives to the reader.
 
     Args:
         min_size: Keep boxes whose shorter side has this many pixels.
@@ -174,7 +206,7 @@ def filter(
 
 def find_learning_rate(
     data: Data, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, force: bool=False,
-    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> RangeTest:  # fmt: skip
     """Draw the test into the folder `out`.
@@ -234,13 +266,15 @@ def from_predictions(
     """
 
 def grid(
-    data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: str | None=None,
+    data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: str | None=None, class_list: str | os.PathLike[str] | None=None,
     samples: int | None = None, columns: int | None = None, seed: int = 0, crops: bool = False, palette: Palette | None = None, threshold: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Grid:  # fmt: skip
     """Draw samples, of some `classes` or one `split` if given.
 
-    For a run, or with predictions, each image is shown twice: truth beside prediction.
+    For a run, or with predictions, each image is shown twice: truth beside prediction. Records
+    that cannot be read are logged and skipped. `class_list` is the file of class names that
+    `--classes` gives to the reader.
 
     Args:
         samples: How many images, or crops of each class, to show.
@@ -254,16 +288,19 @@ def grid(
     """
 
 def merge(
-    *data: Data, update: bool=False, accept_from: float | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    *data: Data, update: bool=False, accept_from: float | None=None, image_dir: PerInput=None, classes: PerInput=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
-    """An image that several have, by content, gets the union of their boxes.
+    """Merge datasets. An image that several have, by content, gets the union of their boxes.
 
     With `update` it gets the labels of the last one that has any for it, and keeps its name and
     split. A box that did not change keeps the fields that the later format could not hold.
 
     Beside labels, predictions are left out and their images are unlabelled. `accept_from` is the
     score from which they are taken as labels instead.
+
+    `image_dir` and `classes` each take a list with a path or None for each dataset, or one path
+    for the datasets that lack their own.
 
     It also takes the options of `read`.
     """
@@ -300,6 +337,18 @@ def publish(
     It also takes the options of `read`.
     """
 
+def pull(
+    name: str, *, out: str | os.PathLike[str] | None=None, to: str | None=None, image_dir: str | os.PathLike[str] | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
+) -> Review:  # fmt: skip
+    """The whole dataset that `view` loaded under this name, with what was done to it in the App.
+
+    With `out`, it is also written to that folder: in the format `to`, else in that of the data.
+    `image_dir` says where the images are, if they have been moved since.
+
+    It also takes the options of `write`.
+    """
+
 def read(
     path: Data, format: str | None=None, *,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
@@ -332,13 +381,14 @@ def read(
     """
 
 def remap(
-    dataset: Data, *, rename: Mapping[str, str] | None=None, drop: Sequence[str]=(), order: Sequence[str]=(), ids: Mapping[str, int] | None=None, first_id: int | None=None,
+    dataset: Data, *, rename: Mapping[str, str] | None=None, drop: Sequence[str] | str=(), order: Sequence[str] | str=(), ids: Mapping[str, int] | None=None, first_id: int | None=None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
-    """Classes that get one name are joined. `order` and `ids` use the new names.
+    """Rename, drop, order and number classes. Classes that get one name are joined.
 
-    The classes in `order` come first, and are added if the data lacks them. With `order` or
-    `first_id`, category ids count along the new order, from 1 by default.
+    `drop` is a name or a list, and `order` a list or names with commas. `order` and `ids` use the
+    new names. The classes in `order` come first, and are added if the data lacks them. With
+    `order` or `first_id`, category ids count along the new order, from 1 by default.
 
     It also takes the options of `read`.
     """
@@ -350,7 +400,7 @@ def split(
 ) -> Dataset:  # fmt: skip
     """A seeded split, stratified over classes, that keeps copies and related images together.
 
-    Where some images have a split and others have none, only those others are dealt.
+    Where some images have a split and others have none, only those others are assigned.
 
     Args:
         train: The share for training. Those not given divide the rest as 70:10:20.
@@ -360,16 +410,16 @@ def split(
         val_fold: With --folds: make this one val, and the others train.
         group_by: Keep together the images whose paths give the same match of this regex.
         seed: The same seed gives the same split.
-        replace: Deal every image anew, not only those without a split.
+        replace: Assign every image anew, not only those without a split.
 
     It also takes the options of `read`.
     """
 
 def summarize(
-    dataset: Data, *,
+    dataset: Data | Run, *,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> dict[str, Any]:  # fmt: skip
-    """Splits, classes, sizes and provenance, as plain values.
+    """Splits, classes, sizes and provenance, as plain values. Of a run, the images that it used.
 
     It also takes the options of `read`.
     """
@@ -379,11 +429,13 @@ def tile(
     size: int | None = None, overlap: float = 0.2, min_visible: float = 0.3, resize: int | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
-    """The new images last until the process ends, so write the result.
+    """Cut images into overlapping tiles, or resize them, with the labels following.
+
+    The new image files last until the process ends, so write the result.
 
     Args:
         size: The side of a tile in pixels. Default: 640, unless resizing.
-        overlap: The least share of a tile that its neighbour has too.
+        overlap: The minimum share of a tile that its neighbour has too.
         min_visible: The share of a box that a tile must show to keep it.
         resize: Scale each image's longer side to this, before any tiling.
 
@@ -419,28 +471,28 @@ def to_torch(
 
 def train(
     data: Data | None=None, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, resume: bool=False, force: bool=False,
-    model: str | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Run:  # fmt: skip
     """Fine-tune a detector into the run folder `out`.
 
-    Keywords overrule the file `config`.
+    `model` may be an earlier `Run`. Keywords overrule the file `config`.
     With `resume`, the run goes on with the data and settings that it saved. If `data` is
     given then, it must be the same data.
 
     Args:
-        model: A transformers detection checkpoint by name or folder; a preset (rtdetr, rtdetr-
-            small, dfine, dfine-small, rfdetr, detr); fasterrcnn; or largest-object, -class or -box.
-            Default: $ANNOT_MODEL, else rtdetr.
+        model: A preset (rtdetr, rtdetr-small, dfine, dfine-small, rfdetr, detr); a transformers
+            detection checkpoint by name or folder; a run; fasterrcnn; largest-object, -class or
+            -box; or a family that a plugin adds. Default: $ANNOT_MODEL, else rtdetr.
         backbone: A timm backbone for fasterrcnn or largest-object.
-        epochs: Passes over the training images. Default: 30; on a GPU, 1,000 steps at least.
+        epochs: Passes over the training images. Default: 30; on a GPU, at least 1,000 steps.
         max_minutes: Fit the schedule to this time, caching and validation included.
         image_size: The longer side of the model's input. Default: the model's; on a CPU, less.
         batch_size: Images in a step, on each device. Default: 4 on a CPU, else 8 or 16.
         learning_rate: The rate of the model's body. A new head gets 10x, the backbone 0.1x.
         weight_decay: AdamW's weight decay.
         warmup: The share of the schedule over which the rates rise.
-        clip: The largest norm of a gradient.
+        clip: Gradients are clipped to this norm.
         freeze: What keeps its weights; body is all but the head. Default: backbone on a CPU, else
             none.
         augment: How much images are varied. overhead also flips them upside down.
@@ -457,12 +509,20 @@ def train(
     """
 
 def view(
-    data: Data | Run, predictions: Data | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None, threshold: float | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None,
+    threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Viewer:  # fmt: skip
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 
-    The same data opens the same FiftyOne dataset, with its tags.
+    The same data opens the same FiftyOne dataset, with its tags. `name` is its name there. Without
+    `app` the data is only loaded, and without `browser` no window opens.
+
+    Args:
+        threshold: Count predictions from this score up. Default: the model's own, else the best
+            F1's.
+        min_precision: Choose the threshold with the most recall at this precision or more.
+        min_recall: Choose the threshold with the most precision at this recall or more.
 
     It also takes the options of `read`.
     """

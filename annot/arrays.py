@@ -19,7 +19,7 @@ def to_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def spans(starts: Ints, counts: Ints) -> Ints:
+def concatenated_ranges(starts: Ints, counts: Ints) -> Ints:
     """The ranges of `counts[i]` numbers from `starts[i]`, end to end."""
     shifts: Ints = (starts - counts.cumsum() + counts).repeat(counts)
     return np.arange(len(shifts)) + shifts
@@ -30,7 +30,7 @@ def grouping_order(keys: Ints) -> Ints:
     return keys.astype(np.min_scalar_type(keys.max(initial=0))).argsort(kind="stable")
 
 
-def firsts(keys: Ints) -> Mask:
+def is_first_occurrence(keys: Ints) -> Mask:
     """Where each key, a number from 0, occurs for the first time."""
     positions = np.arange(len(keys))
     earliest = np.full(keys.max(initial=0) + 1, len(keys))

@@ -46,7 +46,7 @@ def place(file: str | None, line: int | None) -> str:
     return f"{file}:{line}" if line else file or ""
 
 
-def counted(count: int, noun: str) -> str:
+def count_text(count: int, noun: str) -> str:
     """`counted(2, "box")` is "2 boxes"."""
     if count == 1:
         return f"1 {noun}"
@@ -54,12 +54,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def listed(names: Sequence[str], limit: int = EXAMPLES) -> str:
+def list_text(names: Sequence[str], limit: int = EXAMPLES) -> str:
     """The first few names with commas, and dots if there are more."""
     return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")
 
 
-def grouped(
+def grouped_finding(
     code: str,
     severity: Severity,
     noun: str,
@@ -77,7 +77,7 @@ def grouped(
     return Finding(
         code,
         severity,
-        f"{counted(count, noun)} {message}",
+        f"{count_text(count, noun)} {message}",
         file=file,
         line=line,
         count=count,

@@ -21,7 +21,7 @@ logger.addFilter(lambda record: not (hasattr(record, "finding") and _shown_by_ca
 
 
 @contextmanager
-def unlogged() -> Iterator[None]:
+def findings_not_logged() -> Iterator[None]:
     """For a caller that shows the findings itself. Those of other threads are still logged."""
     before = _shown_by_caller.set(True)
     try:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annot.arrays import Floats, Ints, Mask, firsts, spans
+from annot.arrays import Floats, Ints, Mask, concatenated_ranges, is_first_occurrence
 from annot.runtime.parallel import in_threads
 from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, box_areas, box_iou, same_box
 from annot.schema.dataset import Dataset
@@ -62,7 +62,7 @@ class Overlaps(NamedTuple):
         matches = [ranked[:0]]
         # Each round takes every pair that ranks highest for both of its boxes.
         while len(ranked):
-            best = firsts(first) & firsts(second)
+            best = is_first_occurrence(first) & is_first_occurrence(second)
             matches.append(ranked[best])
             first_used[first[best]] = second_used[second[best]] = True
             left = ~first_used[first] & ~second_used[second]
@@ -85,7 +85,7 @@ def find_overlaps(first: Boxes, second: Boxes, crowd: Mask | None = None) -> Ove
     first_areas, second_areas = box_areas(first.xyxy), box_areas(second.xyxy)
 
     def in_chunk(rows: Ints) -> Overlaps:
-        a, b = rows.repeat(counts[rows]), spans(starts[rows], counts[rows])
+        a, b = rows.repeat(counts[rows]), concatenated_ranges(starts[rows], counts[rows])
         widths = np.minimum(ax2[a], bx2[b]) - np.maximum(ax1[a], bx1[b])
         overlap_in_x = np.flatnonzero(widths > 0)
         a, b = a[overlap_in_x], b[overlap_in_x]
@@ -121,7 +121,7 @@ def same_objects(first: Boxes, second: Boxes) -> Overlaps:
         # Both sets number the chunk's images from 0.
         images, renumbered = np.unique(chunk.images, return_inverse=True)
         low, high = np.searchsorted(second.images, [images, images + 1])
-        rows = spans(low, high - low)
+        rows = concatenated_ranges(low, high - low)
         others = second.only(rows)._replace(images=np.arange(len(images)).repeat(high - low))
         matches = _match_boxes(chunk._replace(images=renumbered), others)
         return Overlaps(matches.first + start, rows[matches.second], matches.ious)

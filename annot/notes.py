@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annot.findings import EXAMPLES, Finding, Place, Severity, grouped
+from annot.findings import EXAMPLES, Finding, Place, Severity, grouped_finding
 from annot.schema.dataset import Dataset
 
 
@@ -65,7 +65,7 @@ class Notes:
 
     def findings(self) -> list[Finding]:
         return [
-            grouped(
+            grouped_finding(
                 note.code,
                 note.severity,
                 note.noun,

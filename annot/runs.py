@@ -14,11 +14,11 @@ from annot.converters.parsing.json_files import json_list, record_lines
 from annot.converters.reading.api import read
 from annot.errors import DataError, UsageError
 from annot.findings import Finding
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 from annot.notebook import titled_table
 from annot.output.staging import staged_file
 from annot.schema.classes import without_parent_class
-from annot.schema.concatenation import concatenated
+from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.schema.splits import split_name
 
@@ -46,7 +46,7 @@ _PARTIAL_DATA = Finding(
 )
 
 
-class Unused(msgspec.Struct):
+class UnusedImage(msgspec.Struct):
     """An image of a run's data that it neither trained nor was scored on."""
 
     row: int
@@ -58,7 +58,7 @@ class RunData(NamedTuple):
     """All of the dataset that a run was given, and why it left some images out."""
 
     whole: Dataset
-    unused: list[Unused]
+    unused: list[UnusedImage]
 
     @property
     def used(self) -> Mask:
@@ -71,7 +71,7 @@ class RunData(NamedTuple):
     def without(self, images: Mask, reason: str) -> "RunData":
         rows = np.flatnonzero(images & self.used)
         paths = self.whole.images["path"].take(rows).to_pylist()
-        more = [Unused(row, path, reason) for row, path in zip(rows.tolist(), paths)]
+        more = [UnusedImage(row, path, reason) for row, path in zip(rows.tolist(), paths)]
         return RunData(self.whole, [*self.unused, *more])
 
     def save_unused(self, folder: Path) -> None:
@@ -174,18 +174,20 @@ def _read_json(file: Path, kind: type[Stored]) -> Stored:
 
 def _read_dataset(folder: Path, image_dir: Path | None) -> Dataset:
     """An image that no longer fits its labels is left without a file, which scoring does not need."""
-    with unlogged():
+    with findings_not_logged():
         return read(folder, "annot", reading=ReadOptions(image_dir=image_dir, skip_invalid=True))
 
 
-def run_data(run: Run, image_dir: Path | None = None) -> RunData:
+def load_run_data(run: Run, image_dir: Path | None = None) -> RunData:
     whole = _read_dataset(run.path / DATA_DIR, image_dir)
     if run.version == 1:
         return RunData(whole.with_findings([_PARTIAL_DATA, *whole.findings]), [])
-    return RunData(whole, _read_json(run.path / UNUSED_FILE, list[Unused]))
+    return RunData(whole, _read_json(run.path / UNUSED_FILE, list[UnusedImage]))
 
 
-def run_predictions(run: Run, split: str | None = None, image_dir: Path | None = None) -> Dataset:
+def load_run_predictions(
+    run: Run, split: str | None = None, image_dir: Path | None = None
+) -> Dataset:
     """Those of val and test. `split`, by default the last of the two, is the one to be scored."""
     run.require_finished()
     splits = list(run.split_metrics)
@@ -193,6 +195,6 @@ def run_predictions(run: Run, split: str | None = None, image_dir: Path | None =
     if scored not in splits:
         raise UsageError(f"The run has predictions for {' and '.join(splits)}, not {split}.")
     parts = [_read_dataset(run.path / PREDICTIONS_DIR / name, image_dir) for name in splits]
-    predictions = concatenated(parts)
+    predictions = concatenate(parts)
     details = {"model": run.run, "model_threshold": run.threshold, "scored_on": scored}
     return predictions.with_manifest(predictions.manifest.after("predict", **details))

@@ -7,7 +7,7 @@ import numpy as np
 
 from annot.arrays import Floats, grouping_order
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.evaluation.inputs import load_truth
 from annot.runs import Run
 from annot.schema.box_formats import SIZES, BoxFormat, box_areas, size_classes
@@ -20,7 +20,7 @@ from annot.schema.tables import FLAGS
 def read_data_or_run(data: Data | Run, options: ReadOptions) -> Dataset:
     """A dataset, or the images that a run used."""
     whole, used = load_truth(data, options)
-    return read_with(whole.select_images(used), options)
+    return ensure_dataset(whole.select_images(used), options)
 
 
 def summarize(

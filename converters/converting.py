@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.converters.registry import get_format
-from annot.converters.writing.api import Report, write_with
-from annot.output.staging import claimed
+from annot.converters.writing.api import Report, write_dataset
+from annot.output.destination import reserve_output
 from annot.schema.dataset import Dataset
 
 
@@ -22,5 +22,5 @@ def convert(
     """Convert `source` into the folder `out`, in the format `to`."""
     get_format(to)  # an unknown name is refused before anything is read
     inputs = [] if isinstance(source, Dataset) else [os.fspath(source)]
-    with claimed(Path(out), writing.force, [*inputs, *reading.paths()]):
-        return write_with(read_with(source, reading), Path(out), to, writing)
+    with reserve_output(Path(out), writing.force, [*inputs, *reading.paths()]):
+        return write_dataset(ensure_dataset(source, reading), Path(out), to, writing)

@@ -15,7 +15,7 @@ from annot.converters.plugin import (
     Job,
     Outline,
 )
-from annot.converters.writing.job import in_batches
+from annot.converters.writing.job import image_batches
 from annot.runtime.progress import track
 
 _IMAGE_KEYS = ("image", "imagefilename")
@@ -47,8 +47,8 @@ def _read(draft: Draft) -> None:
                 key = "annotation" if "annotation" in entry else "annotations"
                 objects = values.expect(values.required(entry, key) or [], list, "annotations")
                 record.boxes = len(objects)
-                name = values.label(entry.get("image") or entry.get("imagefilename"), "image")
-                rest = values.others(entry, *_IMAGE_KEYS, *_OBJECT_KEYS)
+                name = values.parse_label(entry.get("image") or entry.get("imagefilename"), "image")
+                rest = values.without_keys(entry, *_IMAGE_KEYS, *_OBJECT_KEYS)
                 image = draft.images.add(name, file, line, split=split, extras=rest)
                 for each in objects:
                     with draft.box_record(image, line):
@@ -64,7 +64,7 @@ def _add_object(draft: Draft, image: ImageRecord, given: dict[str, Any]) -> None
         BoxFormat.CXCYWH,
         image.line,
         score=given.get("confidence"),
-        extras=values.others(given, "label", "coordinates", "confidence"),
+        extras=values.without_keys(given, "label", "coordinates", "confidence"),
     )
 
 
@@ -76,7 +76,7 @@ def _write(job: Job) -> None:
 
 
 def _entries(job: Job, dataset: Dataset) -> Iterator[dict[str, Any]]:
-    for batch in in_batches(dataset, "Writing Create ML"):
+    for batch in image_batches(dataset, "Writing Create ML"):
         boxes = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
         for sample in batch:
             objects = []
@@ -87,8 +87,8 @@ def _entries(job: Job, dataset: Dataset) -> Iterator[dict[str, Any]]:
                 }
                 if annotation.score is not None:
                     fields["confidence"] = annotation.score
-                objects.append(fields | job.own(annotation))
-            yield {"image": sample.path, "annotations": objects, **job.own(sample)}
+                objects.append(fields | job.extras_of(annotation))
+            yield {"image": sample.path, "annotations": objects, **job.extras_of(sample)}
 
 
 CREATEML = Format(

@@ -11,9 +11,9 @@ from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format
-from annot.converters.writing.fit import SAME
-from annot.converters.writing.job import Job, in_batches
-from annot.files.names import split_suffix
+from annot.converters.writing.fit import ROUNDING_TOLERANCE
+from annot.converters.writing.job import Job, image_batches
+from annot.files.names import stem_and_suffix
 from annot.notes import loss
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, convert_boxes
@@ -52,7 +52,7 @@ def _add_object(draft: Draft, image: ImageRecord, fields: dict[str, Any], line: 
         BoxFormat.YXYX_1000,
         line,
         score=fields.get("score", fields.get("confidence")),
-        extras=values.others(fields, "label", "box_2d", "score", "confidence"),
+        extras=values.without_keys(fields, "label", "box_2d", "score", "confidence"),
     )
 
 
@@ -60,14 +60,14 @@ def _write(job: Job) -> None:
     job.write_class_list()
     for name, part in job.splits():
         job.place_images(part, name)
-        batches = in_batches(part, "Writing Gemini boxes")
+        batches = image_batches(part, "Writing Gemini boxes")
         job.write_files(file for batch in batches for file in _documents(job, batch, name))
 
 
 def _documents(job: Job, dataset: Dataset, folder: str) -> Iterator[tuple[str, bytes]]:
     rounded = dataset.boxes(BoxFormat.YXYX_1000).round()
     pixels = convert_boxes(rounded, BoxFormat.YXYX_1000, BoxFormat.XYXY, dataset.frames_wh)
-    moved = (np.abs(pixels - dataset.boxes(BoxFormat.XYXY)) > SAME).any(axis=1)
+    moved = (np.abs(pixels - dataset.boxes(BoxFormat.XYXY)) > ROUNDING_TOLERANCE).any(axis=1)
     job.notes.add_boxes(ROUNDED, dataset, moved)
     boxes = iter(rounded.astype(np.int64).tolist())
     for sample in dataset:
@@ -76,9 +76,9 @@ def _documents(job: Job, dataset: Dataset, folder: str) -> Iterator[tuple[str, b
             fields = {"box_2d": box, "label": annotation.label}
             if annotation.score is not None:
                 fields["score"] = annotation.score
-            objects.append(fields | job.own(annotation))
+            objects.append(fields | job.extras_of(annotation))
         if sample.labelled:
-            yield f"{folder}/{split_suffix(sample.path)[0]}.json", dumps(objects)
+            yield f"{folder}/{stem_and_suffix(sample.path)[0]}.json", dumps(objects)
 
 
 GEMINI = Format(

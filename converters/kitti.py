@@ -6,15 +6,15 @@ from functools import lru_cache
 import numpy as np
 
 from annot.converters.parsing import values
-from annot.converters.parsing.text_files import head, read_lines
+from annot.converters.parsing.text_files import read_head, read_lines
 from annot.converters.reading.class_lists import is_class_list
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.spec import Feature, Format, one_line
-from annot.converters.writing.fit import CROWD, drop_boxes
-from annot.converters.writing.job import Job, as_lines
-from annot.files.names import split_suffix
+from annot.converters.writing.fit import CROWD_DROPPED, drop_boxes
+from annot.converters.writing.job import Job, join_lines
+from annot.files.names import stem_and_suffix
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation
@@ -31,7 +31,9 @@ _DONT_CARE = "dontcare"
 
 def _detect(source: Source) -> str | None:
     tree = source.tree
-    return next((file for file in tree.sample(".txt") if _ROW.search(head(tree.path(file)))), None)
+    return next(
+        (file for file in tree.sample(".txt") if _ROW.search(read_head(tree.path(file)))), None
+    )
 
 
 def _read(draft: Draft) -> None:
@@ -54,7 +56,7 @@ def _is_label_file(source: Source, file: str) -> bool:
         return False
     if source.finder.has_stem(file[: -len(".txt")]):
         return True
-    text = head(source.tree.path(file)).strip()
+    text = read_head(source.tree.path(file)).strip()
     return bool(_ROW.search(text)) if text else "label_2" in folders
 
 
@@ -62,7 +64,10 @@ def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> Non
     """A row is the class, truncation, occlusion, alpha, four corners and seven more 3D fields."""
     if len(row) not in (_COLUMNS, _COLUMNS + 1):
         raise values.RecordError(f"a row must have 15 or 16 columns; got {len(row)}")
-    truncated, occluded = values.number(row[1], "truncated"), values.number(row[2], "occluded")
+    truncated, occluded = (
+        values.parse_number(row[1], "truncated"),
+        values.parse_number(row[2], "occluded"),
+    )
     rest: dict[str, object] = {}
     if truncated not in (0, 1):
         rest["truncation"] = truncated
@@ -86,14 +91,14 @@ def _add_row(draft: Draft, image: ImageRecord, row: list[str], line: int) -> Non
 
 @lru_cache(maxsize=1)  # most tools write the same placeholder in every row
 def _parse_3d(*texts: str) -> list[float] | None:
-    fields_3d = [values.number(text, "a 3D field") for text in texts]
+    fields_3d = [values.parse_number(text, "a 3D field") for text in texts]
     return fields_3d if any(fields_3d) and fields_3d != list(map(float, _NO_3D)) else None
 
 
 def _prepare(job: Job) -> None:
     dataset = job.dataset
     ignored = np.array([name.lower() == _DONT_CARE for name in dataset.class_names], dtype=bool)
-    drop_boxes(job, CROWD, dataset.has("crowd") & ~ignored[dataset.category_ids])
+    drop_boxes(job, CROWD_DROPPED, dataset.has("crowd") & ~ignored[dataset.category_ids])
     job.holds |= {Feature.CROWD}
 
 
@@ -103,8 +108,8 @@ def _write(job: Job) -> None:
         job.place_images(part, f"{name}/image_2")
         job.write_files(
             (
-                f"{name}/label_2/{split_suffix(sample.path)[0]}.txt",
-                as_lines(_row(job, each) for each in sample.annotations),
+                f"{name}/label_2/{stem_and_suffix(sample.path)[0]}.txt",
+                join_lines(_row(job, each) for each in sample.annotations),
             )
             for sample in track(part, "Writing KITTI")
             if sample.labelled
@@ -112,7 +117,7 @@ def _write(job: Job) -> None:
 
 
 def _row(job: Job, annotation: Annotation) -> str:
-    rest = job.own(annotation)
+    rest = job.extras_of(annotation)
     # The source's levels are written again, unless the flag has been edited since.
     truncation = rest.get("truncation", 0)
     if (truncation > 0) != annotation.truncated:

@@ -19,7 +19,7 @@ from annot.converters.reading.image_records import ImageRecord, decode_base64
 from annot.converters.reading.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
 from annot.converters.writing.job import Job
-from annot.files.names import split_suffix
+from annot.files.names import stem_and_suffix
 from annot.images.decoding import load_upright
 from annot.runtime.progress import track
 from annot.schema import shapes
@@ -63,14 +63,16 @@ def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:
         declared_size=values.declared_size(header.get("imageWidth"), header.get("imageHeight")),
         expects_size=True,
         extras={
-            key: value for key, value in values.others(header, *_IMAGE_KEYS).items() if value != {}
+            key: value
+            for key, value in values.without_keys(header, *_IMAGE_KEYS).items()
+            if value != {}
         },
     )
 
 
 def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: int) -> None:
     kind = str(shape.get("shape_type") or "polygon").strip().lower()
-    points = values.points(values.required(shape, "points"), "points")
+    points = values.parse_points(values.required(shape, "points"), "points")
     count = len(points) // 2
     if kind in _POINTS_AND_LINES or (kind == "polygon" and count < 3):
         draft.add_shape_without_area(image, shape, line)
@@ -106,9 +108,9 @@ def _box_fields(shape: dict[str, Any]) -> BoxFields:
     """A flag may be under `flags`, or beside it. There its key stays, to be written again."""
     flags = dict(values.expect(shape.get("flags") or {}, dict, "flags"))
     difficult, truncated, occluded = (
-        values.flag(flags.pop(name, shape.get(name))) for name in _FLAG_NAMES
+        values.parse_flag(flags.pop(name, shape.get(name))) for name in _FLAG_NAMES
     )
-    rest = values.others(shape, "label", "points", "shape_type", "score", "mask", "flags")
+    rest = values.without_keys(shape, "label", "points", "shape_type", "score", "mask", "flags")
     for name in rest.keys() & _FLAG_NAMES:
         rest[name] = False
     if rest.get("group_id") is None:
@@ -136,14 +138,17 @@ def _write(job: Job) -> None:
     for name, part in job.splits():
         job.place_images(part, name)
         job.write_files(
-            (f"{name}/{split_suffix(sample.path)[0]}.json", dumps(_document(job, sample), indent=2))
+            (
+                f"{name}/{stem_and_suffix(sample.path)[0]}.json",
+                dumps(_document(job, sample), indent=2),
+            )
             for sample in track(part, "Writing LabelMe")
             if sample.labelled
         )
 
 
 def _document(job: Job, sample: Sample) -> dict[str, Any]:
-    rest = job.own(sample)
+    rest = job.extras_of(sample)
     return {
         "flags": {},
         "shapes": [*(_shape(job, each) for each in sample.annotations), *rest.pop(SHAPES, [])],
@@ -160,14 +165,14 @@ def _shape(job: Job, annotation: Annotation) -> dict[str, Any]:
         "label": annotation.label,
         "group_id": None,
         "flags": {},
-        **job.own(annotation),
+        **job.extras_of(annotation),
     }
     box = annotation.box.xyxy
     if annotation.rotation:
         corners = shapes.corners_of(box, asdict(annotation.rotation))
         shape |= {"shape_type": "oriented_rectangle", "points": corners.tolist()}
     elif annotation.polygons:
-        shape |= {"shape_type": "polygon", "points": values.pairs(annotation.polygons[0])}
+        shape |= {"shape_type": "polygon", "points": values.xy_pairs(annotation.polygons[0])}
     elif annotation.rle:
         patch, left, top = patch_of(asdict(annotation.rle))
         png = io.BytesIO()
@@ -176,7 +181,7 @@ def _shape(job: Job, annotation: Annotation) -> dict[str, Any]:
         shape |= {"shape_type": "mask", "points": [[left, top], last]}
         shape["mask"] = base64.b64encode(png.getvalue()).decode()
     else:
-        shape |= {"shape_type": "rectangle", "points": values.pairs(box)}
+        shape |= {"shape_type": "rectangle", "points": values.xy_pairs(box)}
     for name in _FLAG_NAMES:
         if getattr(annotation, name):
             holder = shape if name in shape else shape["flags"]

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Raw
 
 from annot.converters.parsing import values
-from annot.converters.parsing.json_files import dumps, json_lines, load_object
+from annot.converters.parsing.json_files import dumps, load_object, read_json_lines
 from annot.converters.reading.answers import Answer, AnswerChooser
 from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.class_lists import CLASS_FILE
@@ -19,9 +19,9 @@ from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord, checked_url, decode_base64
 from annot.converters.reading.source import Outline, Source
 from annot.converters.spec import Feature, Format
-from annot.converters.writing.job import Job, in_batches
+from annot.converters.writing.job import Job, image_batches
 from annot.files import urls
-from annot.files.names import split_suffix
+from annot.files.names import stem_and_suffix
 from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
@@ -46,7 +46,7 @@ def _is_task_list(outline: Outline) -> bool:
 def _is_task_file(source: Source, file: str) -> bool:
     """Broken lines are passed over here, to be reported by the reader."""
     try:
-        for line, _ in islice(json_lines(source.tree.path(file)), _LINES_SAMPLED):
+        for line, _ in islice(read_json_lines(source.tree.path(file)), _LINES_SAMPLED):
             is_metadata = b'"file_name"' in line[:_LINE_START]
             if any(mark in line for mark in _TASK_MARKS) and not is_metadata:
                 return True
@@ -65,7 +65,7 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, bytes | Raw, int]]:
     for file in tree.with_suffix(".jsonl"):
         if tree.is_file or _is_task_file(draft.source, file):
             with draft.record(file):
-                yield from ((file, *each) for each in json_lines(tree.path(file)))
+                yield from ((file, *each) for each in read_json_lines(tree.path(file)))
     for file in draft.json_files(_is_task_list):
         with draft.record(file):
             yield from ((file, *each) for each in draft.source.json(file).records().each())
@@ -117,7 +117,7 @@ def _collect_answers(draft: Draft) -> list[tuple[ImageRecord, list[Answer]]]:
 
 
 def _task_extras(task: dict[str, Any]) -> dict[str, Any]:
-    return values.others(task, *_NOT_KEPT, SHAPES)
+    return values.without_keys(task, *_NOT_KEPT, SHAPES)
 
 
 def _parse_answer(task: dict[str, Any], file: str, line: int) -> Answer:
@@ -137,7 +137,7 @@ def _parse_answer(task: dict[str, Any], file: str, line: int) -> Answer:
         count_boxes=partial(_box_count, spans),
         file=file,
         line=line,
-        record=values.others(task, "image"),
+        record=values.without_keys(task, "image"),
     )
 
 
@@ -152,10 +152,10 @@ def _image_of(task: dict[str, Any]) -> tuple[str, str | None, Hashable]:
         digest = hashlib.sha256(image.encode()).hexdigest()
         name = str(named or task.get("text") or digest[:_DIGEST_DIGITS])
         return name, image, (digest, name)
-    name = values.label(image or named, "image")
+    name = values.parse_label(image or named, "image")
     # A signed URL changes from line to line; a query that picks the image does not.
-    if urls.is_url(name) and split_suffix(urls.url_file_name(checked_url(name)))[1]:
-        return name, None, urls.public_part(name)
+    if urls.is_url(name) and stem_and_suffix(urls.url_file_name(checked_url(name)))[1]:
+        return name, None, urls.without_secrets(name)
     return name, None, name
 
 
@@ -176,14 +176,14 @@ def _box_count(spans: Any) -> int:
     def is_box(span: Any) -> bool:
         with suppress(values.RecordError):
             points = values.expect(span, dict, "a span").get("points") or []
-            return not _is_point_or_line(span, len(values.coordinates(points, "points")))
+            return not _is_point_or_line(span, len(values.parse_coordinates(points, "points")))
         return True
 
     return sum(map(is_box, spans)) if isinstance(spans, list) else 0
 
 
 def _add_span(draft: Draft, image: ImageRecord, span: dict[str, Any]) -> None:
-    points = values.points(span.get("points") or [], "points")
+    points = values.parse_points(span.get("points") or [], "points")
     kind = str(span.get("type") or "").lower()
     if _is_point_or_line(span, len(points)):
         draft.add_shape_without_area(image, span, None)
@@ -191,7 +191,7 @@ def _add_span(draft: Draft, image: ImageRecord, span: dict[str, Any]) -> None:
     if len(points) < 4 and not _has_size(span):
         raise values.RecordError("the span has neither points nor x, y, width and height")
     label = values.required(span, "label")
-    rest = values.others(span, "label", "score", "type", *_GEOMETRY)
+    rest = values.without_keys(span, "label", "score", "type", *_GEOMETRY)
     if kind == "freehand":
         rest["type"] = kind
     fields: BoxFields = {"score": span.get("score"), "extras": rest}
@@ -213,7 +213,7 @@ def _write(job: Job) -> None:
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
         with open(job.path(f"{name}.jsonl"), "xb") as out:
-            for batch in in_batches(part, "Writing Prodigy"):
+            for batch in image_batches(part, "Writing Prodigy"):
                 boxes_cxcywh = iter(batch.boxes(BoxFormat.CXCYWH).tolist())
                 out.writelines(dumps(_task(job, sample, name, boxes_cxcywh)) for sample in batch)
         if job.next_step:
@@ -227,11 +227,11 @@ def _write(job: Job) -> None:
 def _task(
     job: Job, sample: Sample, split: str, boxes_cxcywh: Iterator[list[float]]
 ) -> dict[str, Any]:
-    rest = job.own(sample)
+    rest = job.extras_of(sample)
     local = f"images/{split}/{sample.path}"
     meta = rest.pop("meta", None)
     task: dict[str, Any] = {
-        "image": local if job.places_image(sample) else sample.url or local,
+        "image": local if job.will_place_image(sample) else sample.url or local,
         "meta": {"file": sample.path, **(meta if isinstance(meta, dict) else {})},
     }
     if sample.width:
@@ -248,7 +248,7 @@ def _task(
 def _span(job: Job, annotation: Annotation, cxcywh: list[float]) -> dict[str, Any]:
     span: dict[str, Any] = {"label": annotation.label}
     if annotation.polygons:
-        span |= {"type": "polygon", "points": values.pairs(annotation.polygons[0])}
+        span |= {"type": "polygon", "points": values.xy_pairs(annotation.polygons[0])}
     else:
         x1, y1, x2, y2 = annotation.box.xyxy
         *center, width, height = cxcywh
@@ -263,7 +263,7 @@ def _span(job: Job, annotation: Annotation, cxcywh: list[float]) -> dict[str, An
         span["points"] = [[x1, y1], [x1, y2], [x2, y2], [x2, y1]]
     if annotation.score is not None:
         span["score"] = annotation.score
-    return span | job.own(annotation)
+    return span | job.extras_of(annotation)
 
 
 PRODIGY = Format(

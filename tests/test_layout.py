@@ -9,7 +9,7 @@ from tests.support import REPOSITORY, text
 
 ORDER = """
     findings errors notebook logs settings keywords arrays schema notes runtime images files output
-    converters runs matching summary duplicates evaluation differences interop
+    converters runs matching duplicates evaluation summary differences interop
     prepare checks render
     trainers auditing viewer sharing cli
 """

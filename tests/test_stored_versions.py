@@ -12,9 +12,9 @@ from annot import Annotation, Box, Rotation, Sample, runs
 from annot.converters.native import format
 from annot.schema.manifest import Manifest, Operation, Origin
 from annot.schema.rle import mask_extent
-from annot.trainers.models.base import Card
+from annot.trainers.models.info import ModelInfo
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training.settings_file import settings_file
+from annot.trainers.training.settings_file import read_settings_file
 from annot.viewer.loading import original_folder
 from tests.support import REPOSITORY, boxes, codes
 
@@ -85,9 +85,9 @@ def test_the_losses_and_fingerprints_of_version_2():
 
 
 def test_the_unused_images_of_a_run_of_version_2():
-    data = runs.run_data(runs.open_run(FIXTURES / "run-2"))
+    data = runs.load_run_data(runs.open_run(FIXTURES / "run-2"))
     assert (len(data.whole), len(data.used_part())) == (9, 8)
-    assert data.unused == [runs.Unused(8, "new.png", "unlabelled-left-out")]
+    assert data.unused == [runs.UnusedImage(8, "new.png", "unlabelled-left-out")]
 
 
 def test_a_review_that_annot_0_1_0_loaded(fiftyone):
@@ -110,13 +110,15 @@ def test_a_run(version):
     run, evaluation = runs.open_run(folder), annot.evaluate(folder)
     assert (run.finished, run.epochs, run.image_size_wh) == (True, 140, (96, 64))
     assert evaluation.metrics == pytest.approx(run.metrics)
-    assert (len(evaluation.paired.predictions.annotations), evaluation.threshold) == (
+    assert (len(evaluation.aligned.predictions.annotations), evaluation.threshold) == (
         {1: 20, 2: 19}[version],
         run.threshold,
     )
-    assert evaluation.paired.truth.has_pixels.all()
-    assert TrainSettings(**settings_file(folder / "settings.yaml")) == TrainSettings(**run.settings)
-    card = msgspec.json.decode((folder / "model/detector.json").read_bytes(), type=Card)
+    assert evaluation.aligned.truth.has_pixels.all()
+    assert TrainSettings(**read_settings_file(folder / "settings.yaml")) == TrainSettings(
+        **run.settings
+    )
+    card = msgspec.json.decode((folder / "model/detector.json").read_bytes(), type=ModelInfo)
     assert (sorted(card.classes), card.size_wh, card.threshold) == (
         ["blue", "red"],
         (96, 64),

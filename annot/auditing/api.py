@@ -8,20 +8,20 @@ from pathlib import Path
 from annot.arrays import Mask
 from annot.auditing.options import AuditOptions
 from annot.auditing.result import Audit
-from annot.converters.joining.partners import image_partners
+from annot.converters.joining.names import match_images
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.inputs import inputs_of
+from annot.converters.reading.api import inputs_of
 from annot.converters.registry import get_format
-from annot.converters.writing.api import write_with
+from annot.converters.writing.api import write_dataset
 from annot.errors import DataError, UsageError, require_extra
 from annot.evaluation.advice import weak_model_message
-from annot.evaluation.inputs import load_sides, load_truth
-from annot.evaluation.pairing import Pair, pair
+from annot.evaluation.alignment import AlignedDatasets, align_datasets
+from annot.evaluation.inputs import load_data_and_predictions, load_truth
 from annot.evaluation.result import Evaluation
 from annot.findings import Finding
 from annot.logs import log_findings
 from annot.notes import Note, Notes
-from annot.output.staging import claimed
+from annot.output.destination import reserve_output
 from annot.runs import Run
 from annot.runtime.progress import is_first_rank
 from annot.schema.authors import trained_on
@@ -69,20 +69,20 @@ def audit(
         # The folders are claimed first, so that a refusal comes before the training.
         for folder in filter(None, (queue_folder, predictions_folder)):
             inputs = _input_paths(data, predictions, training.model, *reading.paths())
-            claims.enter_context(claimed(folder, writing.force, inputs))
+            claims.enter_context(reserve_output(folder, writing.force, inputs))
         if options.folds is None:
             result = _audit_predictions(data, predictions, options, reading)
         else:
             truth, fold_predictions = _cross_validate(data, options.folds, training, reading)
             if predictions_folder:
                 labels_only = WriteOptions(images="none")
-                write_with(fold_predictions, predictions_folder, "annot", labels_only)
+                write_dataset(fold_predictions, predictions_folder, "annot", labels_only)
             result = _audit_predictions(truth, fold_predictions, options, ReadOptions())
             result.fold_predictions = fold_predictions
         if queue_folder and result.suspects:
-            format = to or result.paired.truth.format or "coco"
+            format = to or result.aligned.truth.format or "coco"
             queue = result.queue(format).with_findings(())
-            result.queue_report = write_with(queue, queue_folder, format, writing)
+            result.queue_report = write_dataset(queue, queue_folder, format, writing)
     return result
 
 
@@ -135,25 +135,27 @@ def _cross_validate(
 def _audit_predictions(
     data: Data | Run, predictions: Data | Run | None, options: AuditOptions, reading: ReadOptions
 ) -> Audit:
-    truth, predictions = load_sides(data, predictions, reading)
+    truth, predictions = load_data_and_predictions(data, predictions, reading)
     if predictions is None:
         raise UsageError("Give a run, or predictions for the data, or --folds to make them.")
-    paired = pair(truth, predictions, reading.split, predicted_only=True)
-    paired = _exclude_training_images(paired, predictions, options.include_training)
-    evaluation = Evaluation(paired)
+    aligned = align_datasets(truth, predictions, reading.split, predicted_only=True)
+    aligned = _exclude_training_images(aligned, predictions, options.include_training)
+    evaluation = Evaluation(aligned)
     if evaluation.too_weak:
-        paired = paired.with_more_findings(
+        aligned = aligned.with_more_findings(
             [Finding("weak-model", "warning", weak_model_message(evaluation))]
         )
-    log_findings(each for each in paired.findings if each not in predictions.findings)
-    return Audit(paired, options.min_score)
+    log_findings(each for each in aligned.findings if each not in predictions.findings)
+    return Audit(aligned, options.min_score)
 
 
-def _exclude_training_images(paired: Pair, predictions: Dataset, include_training: bool) -> Pair:
+def _exclude_training_images(
+    aligned: AlignedDatasets, predictions: Dataset, include_training: bool
+) -> AlignedDatasets:
     """They stay, with a warning, if they are asked for or if there may be no others."""
     # Where annot made the predictions, it knows what the model saw. Else the split has to tell.
     made_by_annot = any(map(predictions.manifest.last, ("predict", "cross_validate")))
-    truth = paired.truth
+    truth = aligned.truth
     seen = _marked_as_trained_on(truth, predictions) if made_by_annot else truth.in_split("train")
     if seen.all() and made_by_annot and not include_training:
         raise DataError(
@@ -165,12 +167,12 @@ def _exclude_training_images(paired: Pair, predictions: Dataset, include_trainin
         notes.add_images(_TRAINED_ON if made_by_annot else _PERHAPS_TRAINED_ON, truth, seen)
     else:
         notes.add_images(_LEFT_OUT, truth, seen)
-        paired = paired._replace(
-            truth=truth.select_images(~seen), predictions=paired.predictions.select_images(~seen)
+        aligned = aligned._replace(
+            truth=truth.select_images(~seen), predictions=aligned.predictions.select_images(~seen)
         )
-    return paired.with_more_findings(notes.findings())
+    return aligned.with_more_findings(notes.findings())
 
 
 def _marked_as_trained_on(truth: Dataset, predictions: Dataset) -> Mask:
-    rows = image_partners(truth, predictions)
+    rows = match_images(truth, predictions)
     return (rows >= 0) & trained_on(predictions)[rows]

@@ -17,8 +17,8 @@ from annot.differences.changes import (
     format_instruction,
     make_change,
 )
-from annot.evaluation.pairing import Pair
-from annot.findings import Finding, counted
+from annot.evaluation.alignment import AlignedDatasets
+from annot.findings import Finding, count_text
 from annot.notebook import titled_table
 from annot.schema import extras
 from annot.schema.dataset import Dataset
@@ -35,7 +35,7 @@ class Audit:
     `fold_predictions` are those that `folds` made, and `queue_report` tells what went to `out`.
     """
 
-    paired: Pair
+    aligned: AlignedDatasets
     min_score: float = AuditOptions.min_score
     fold_predictions: Dataset | None = None
     queue_report: Report | None = None
@@ -43,7 +43,7 @@ class Audit:
     @cached_property
     def _candidates(self) -> list[Suspect]:
         """The suspects of every score."""
-        return find_suspects(self.paired)
+        return find_suspects(self.aligned)
 
     @property
     def suspects(self) -> list[Suspect]:
@@ -51,12 +51,12 @@ class Audit:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return self.paired.findings
+        return self.aligned.findings
 
     @property
     def image_scores(self) -> Floats:
         """For each audited image, the score of its likeliest fault."""
-        scores = np.zeros(len(self.paired.truth))
+        scores = np.zeros(len(self.aligned.truth))
         images = [each.image for each in self._candidates]
         np.maximum.at(scores, images, [each.score for each in self._candidates])
         return scores
@@ -64,9 +64,9 @@ class Audit:
     @property
     def fixes(self) -> list[Change]:
         suspects = self.suspects
-        paths = self.paired.truth.images["path"].to_pylist()
-        labels = box_records(self.paired.truth, [each.box for each in suspects])
-        proposals = box_records(self.paired.predictions, [each.proposal for each in suspects])
+        paths = self.aligned.truth.images["path"].to_pylist()
+        labels = box_records(self.aligned.truth, [each.box for each in suspects])
+        proposals = box_records(self.aligned.predictions, [each.proposal for each in suspects])
         fixes = []
         for suspect, label, proposal in zip(suspects, labels, proposals):
             if suspect.fault is Fault.WRONG_CLASS and label and proposal:
@@ -83,7 +83,7 @@ class Audit:
         instructions: dict[int, list[str]] = {}
         for suspect, fix in zip(self.suspects, self.fixes):
             instructions.setdefault(suspect.image, []).append(format_instruction(fix))
-        dataset = self.paired.truth.select_images(list(instructions))
+        dataset = self.aligned.truth.select_images(list(instructions))
         if format not in _NOTE_FIELDS:
             return dataset
         field = _NOTE_FIELDS[format]
@@ -102,7 +102,7 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         """What `annot audit --json` prints."""
         document = {
-            "images": len(self.paired.truth),
+            "images": len(self.aligned.truth),
             "suspects": self._suspect_dicts(),
             "next_score": self.next_score,
             "findings": [finding.to_dict() for finding in self.findings],
@@ -112,8 +112,8 @@ class Audit:
         return document
 
     def _suspect_dicts(self) -> list[dict[str, Any]]:
-        images = self.paired.truth.images.select(["split", "label_file"]).to_pydict()
-        lines = self.paired.truth.annotations["line"]
+        images = self.aligned.truth.images.select(["split", "label_file"]).to_pydict()
+        lines = self.aligned.truth.annotations["line"]
         return [
             {
                 "fault": suspect.fault.value,
@@ -129,8 +129,8 @@ class Audit:
         ]
 
     def __repr__(self) -> str:
-        images = counted(len(self.paired.truth), "image")
-        return f"<Audit of {images}: {counted(len(self.suspects), 'suspect')}>"
+        images = count_text(len(self.aligned.truth), "image")
+        return f"<Audit of {images}: {count_text(len(self.suspects), 'suspect')}>"
 
     def _repr_html_(self) -> str:
         rows = [

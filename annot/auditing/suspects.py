@@ -21,7 +21,7 @@ from annot.auditing.trust import (
     max_per_row,
     sigmoid,
 )
-from annot.evaluation.pairing import Pair
+from annot.evaluation.alignment import AlignedDatasets
 from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import Verdict
 from annot.matching import MATCH_IOU
@@ -80,12 +80,12 @@ class _Candidate(NamedTuple):
     proposal: int | None
 
 
-def find_suspects(paired: Pair) -> list[Suspect]:
+def find_suspects(aligned: AlignedDatasets) -> list[Suspect]:
     """The likeliest first, with at most one for any true box or prediction."""
-    usable = paired.predictions.scores >= _MIN_PREDICTION_SCORE
+    usable = aligned.predictions.scores >= _MIN_PREDICTION_SCORE
     original_rows = np.flatnonzero(usable)
-    predictions = paired.predictions.select_annotations(usable)
-    evidence = _Evidence(Evaluation(paired._replace(predictions=predictions)))
+    predictions = aligned.predictions.select_annotations(usable)
+    evidence = _Evidence(Evaluation(aligned._replace(predictions=predictions)))
     candidates = [
         *evidence.overlooked_objects(),
         *evidence.boxes_on_nothing(),
@@ -95,7 +95,7 @@ def find_suspects(paired: Pair) -> list[Suspect]:
     ]
     suspects = []
     for fault, log_odds, box, proposal in _strongest_per_box(candidates):
-        image = predictions.image_ids[proposal] if box is None else paired.truth.image_ids[box]
+        image = predictions.image_ids[proposal] if box is None else aligned.truth.image_ids[box]
         score = 1 / (1 + math.exp(-log_odds - _PRIOR_LOG_ODDS))
         row = None if proposal is None else int(original_rows[proposal])
         suspects.append(Suspect(fault, score, int(image), box, row))
@@ -121,7 +121,7 @@ class _Evidence:
     """What the model says about each label, with one method for each kind of fault."""
 
     def __init__(self, evaluation: Evaluation) -> None:
-        truth, predictions = evaluation.paired.truth, evaluation.paired.predictions
+        truth, predictions = evaluation.aligned.truth, evaluation.aligned.predictions
         verdicts, partners = evaluation.predicted.verdicts, evaluation.predicted.partners
         self._predictions = predictions
 

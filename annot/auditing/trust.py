@@ -45,7 +45,7 @@ class Feature(NamedTuple):
 
 def log_odds_of_a_label(evaluation: Evaluation) -> Floats:
     """For each prediction, the log odds that one like it agrees with a label."""
-    predictions = evaluation.paired.predictions
+    predictions = evaluation.aligned.predictions
     scores = predictions.scores
     overlaps = dataset_overlaps(predictions, predictions)
     beaten = overlaps.only(scores[overlaps.second] > scores[overlaps.first])

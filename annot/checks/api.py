@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from annot.checks import boxes, classes, convention, files
 from annot.checks.options import CheckOptions
-from annot.checks.spec import Check, Subject, Violation
+from annot.checks.spec import Check, CheckContext, Violation
 from annot.converters.options import Data, ReadOptions
 from annot.errors import UsageError
-from annot.findings import Finding, Severity, counted
-from annot.logs import unlogged
+from annot.findings import Finding, Severity, count_text
+from annot.logs import findings_not_logged
 from annot.notebook import titled_table
 from annot.runs import Run
 from annot.schema.dataset import Dataset
@@ -47,14 +47,14 @@ _SEVERITY_ORDER = {"error": 0, "warning": 1, "info": 2}
 
 
 class FindingGroup(NamedTuple):
-    """The findings of one code. Those of reading have no rows in the dataset, and so no `cases`."""
+    """The findings of one code. Those of reading have no rows in the dataset, and so no `violations`."""
 
     code: str
     severity: Severity
     title: str
     advice: str
     findings: list[Finding]
-    cases: list[Violation]
+    violations: list[Violation]
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +74,7 @@ class CheckResult:
     @property
     def totals(self) -> str:
         errors, warnings = self.count("error"), self.count("warning")
-        return f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"
+        return f"{count_text(errors, 'error')}, {count_text(warnings, 'warning')}"
 
     def to_dict(self) -> dict[str, Any]:
         findings = [
@@ -115,12 +115,12 @@ def check(
 
     Records that cannot be read are among the findings.
     """
-    with unlogged():
+    with findings_not_logged():
         dataset = read_data_or_run(data, reading)
-    return check_subject(Subject(dataset), settings)
+    return run_checks(CheckContext(dataset), settings)
 
 
-def check_subject(context: Subject, options: CheckOptions) -> CheckResult:
+def run_checks(context: CheckContext, options: CheckOptions) -> CheckResult:
     dataset = context.dataset
     check_codes = {each.code for each in CHECKS}
     known = check_codes | set(FROM_READING) | {finding.code for finding in dataset.findings}
@@ -146,7 +146,7 @@ def _parse_codes(names: Names | None, known: set[str]) -> set[str]:
     return codes
 
 
-def _run_check(check: Check, context: Subject) -> FindingGroup:
+def _run_check(check: Check, context: CheckContext) -> FindingGroup:
     dataset = context.dataset
     violations = list(check.find(context))
     source = dataset.manifest.sources[0].path if dataset.manifest.sources else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from annot.arrays import Floats, Mask, grouping_order
-from annot.checks.spec import Subject, Violation, define_check
+from annot.checks.spec import CheckContext, Violation, define_check
 from annot.schema.box_formats import box_areas, reaches_outside
 
 # A class needs this many boxes before one of them can be called an outlier.
@@ -24,7 +24,7 @@ _POLYGON_GAP_PIXELS = 2
 _POLYGON_GAP_SHARE = 0.05
 
 
-def _outside_boxes(context: Subject) -> tuple[Mask, Mask]:
+def _outside_boxes(context: CheckContext) -> tuple[Mask, Mask]:
     """The boxes that reach outside the image, and those that lie mostly there."""
     reaching = reaches_outside(context.xyxy, context.frames_wh)
     xyxy = context.xyxy[reaching]
@@ -34,7 +34,7 @@ def _outside_boxes(context: Subject) -> tuple[Mask, Mask]:
     return reaching, mostly
 
 
-def _describe_image_size(context: Subject, row: int) -> str:
+def _describe_image_size(context: CheckContext, row: int) -> str:
     width, height = context.frames_wh[row]
     return f"which is {width:g}x{height:g}"
 
@@ -45,13 +45,13 @@ def _describe_image_size(context: Subject, row: int) -> str:
     "box mostly outside its image",
     "Look for a wrong image size or box format. --fix clips it.",
 )
-def outside_image(context: Subject) -> Iterator[Violation]:
+def outside_image(context: CheckContext) -> Iterator[Violation]:
     _, mostly = _outside_boxes(context)
     return context.at_boxes(mostly, lambda row: _describe_image_size(context, row))
 
 
 @define_check("out-of-bounds", "warning", "box reaches outside its image", "--fix clips it.")
-def out_of_bounds(context: Subject) -> Iterator[Violation]:
+def out_of_bounds(context: CheckContext) -> Iterator[Violation]:
     reaching, mostly = _outside_boxes(context)
     return context.at_boxes(reaching & ~mostly, lambda row: _describe_image_size(context, row))
 
@@ -59,11 +59,11 @@ def out_of_bounds(context: Subject) -> Iterator[Violation]:
 @define_check(
     "zero-area", "error", "box without area", "It is usually a stray click. --fix removes it."
 )
-def zero_area(context: Subject) -> Iterator[Violation]:
+def zero_area(context: CheckContext) -> Iterator[Violation]:
     return context.at_boxes(box_areas(context.xyxy) == 0)
 
 
-def duplicate_boxes(context: Subject) -> dict[int, int]:
+def duplicate_boxes(context: CheckContext) -> dict[int, int]:
     """For each box that repeats an earlier one of its class, that earlier row."""
     later, earlier = context.coinciding_boxes
     same_class = context.dataset.category_ids[later] == context.dataset.category_ids[earlier]
@@ -71,14 +71,14 @@ def duplicate_boxes(context: Subject) -> dict[int, int]:
 
 
 @define_check("duplicate-box", "warning", "object labelled twice", "--fix keeps the first.")
-def duplicate_box(context: Subject) -> Iterator[Violation]:
+def duplicate_box(context: CheckContext) -> Iterator[Violation]:
     return (context.at_box(row, other=other) for row, other in duplicate_boxes(context).items())
 
 
 @define_check(
     "two-classes", "warning", "one place with two classes", "Remove the one that is wrong."
 )
-def two_classes(context: Subject) -> Iterator[Violation]:
+def two_classes(context: CheckContext) -> Iterator[Violation]:
     dataset = context.dataset
     classes = dataset.category_ids
     later, earlier = context.coinciding_boxes
@@ -89,7 +89,9 @@ def two_classes(context: Subject) -> Iterator[Violation]:
         yield context.at_box(row, f"also {dataset.class_names[classes[other]]}", other)
 
 
-def _outlier_ratios(context: Subject, log_values: Floats, among: Mask, min_std: float) -> Floats:
+def _outlier_ratios(
+    context: CheckContext, log_values: Floats, among: Mask, min_std: float
+) -> Floats:
     """For each outlier, how many times its class's median its value is. NaN for the other boxes."""
     classes = context.dataset.category_ids
     rows = np.flatnonzero(among & (box_areas(context.xyxy) > 0) & ~context.dataset.has("crowd"))
@@ -110,7 +112,7 @@ def _log_sizes_wh(xyxy: Floats) -> Floats:
 
 
 @define_check("extreme-size", "warning", "box far smaller or larger than its class", "Look at it.")
-def extreme_size(context: Subject) -> Iterator[Violation]:
+def extreme_size(context: CheckContext) -> Iterator[Violation]:
     """Sizes are relative to the image's, where that is known."""
     log_image_sides = np.nan_to_num(np.log(context.frames_wh).mean(axis=1))
     log_sides = _log_sizes_wh(context.xyxy).mean(axis=1) - log_image_sides
@@ -121,7 +123,7 @@ def extreme_size(context: Subject) -> Iterator[Violation]:
 
 
 @define_check("extreme-shape", "warning", "box far wider or taller than its class", "Look at it.")
-def extreme_shape(context: Subject) -> Iterator[Violation]:
+def extreme_shape(context: CheckContext) -> Iterator[Violation]:
     xyxy = context.xyxy
     at_edge = (xyxy[:, :2] <= _EDGE_MARGIN) | (xyxy[:, 2:] >= context.frames_wh - _EDGE_MARGIN)
     uncut = ~np.asarray(at_edge.any(axis=1))
@@ -135,7 +137,7 @@ def extreme_shape(context: Subject) -> Iterator[Violation]:
 @define_check(
     "polygon-off-box", "warning", "polygon and box disagree", "One was changed without the other."
 )
-def polygon_off_box(context: Subject) -> Iterator[Violation]:
+def polygon_off_box(context: CheckContext) -> Iterator[Violation]:
     gaps = context.dataset.polygon_gaps()
     longer_sides = (context.xyxy[:, 2:] - context.xyxy[:, :2]).max(axis=1)
     tolerance = np.maximum(_POLYGON_GAP_PIXELS, _POLYGON_GAP_SHARE * longer_sides)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annot.checks.spec import Subject, Violation, define_check
+from annot.checks.spec import CheckContext, Violation, define_check
 from annot.prepare.similar_names import similar_names
 from annot.schema.classes import class_counts, without_parent_class
 
 _MIN_BOXES_TO_LEARN = 5
 
 
-def _at_first_box(context: Subject, category: int, detail: str) -> Violation:
+def _at_first_box(context: CheckContext, category: int, detail: str) -> Violation:
     row = int((context.dataset.category_ids == category).argmax())
     return Violation(detail, int(context.dataset.image_ids[row]), row)
 
@@ -22,7 +22,7 @@ def _at_first_box(context: Subject, category: int, detail: str) -> Violation:
     "class names nearly the same",
     "Join them with `annot remap`. --fix joins those that differ in case or spacing.",
 )
-def similar_classes(context: Subject) -> Iterator[Violation]:
+def similar_classes(context: CheckContext) -> Iterator[Violation]:
     return (
         _at_first_box(context, index, description)
         for index, description in similar_names(context.dataset)
@@ -35,7 +35,7 @@ def similar_classes(context: Subject) -> Iterator[Violation]:
     "class without boxes",
     "Drop it with `annot remap --drop`, unless its index must stay.",
 )
-def unused_class(context: Subject) -> Iterator[Violation]:
+def unused_class(context: CheckContext) -> Iterator[Violation]:
     dataset = without_parent_class(context.dataset)
     for name, count in zip(dataset.class_names, class_counts(dataset)):
         if not count:
@@ -48,7 +48,7 @@ def unused_class(context: Subject) -> Iterator[Violation]:
     f"class with under {_MIN_BOXES_TO_LEARN} boxes",
     "A model will hardly learn it. Label more, or join it to another.",
 )
-def rare_class(context: Subject) -> Iterator[Violation]:
+def rare_class(context: CheckContext) -> Iterator[Violation]:
     dataset = context.dataset
     for index, (name, count) in enumerate(zip(dataset.class_names, class_counts(dataset))):
         if 0 < count < _MIN_BOXES_TO_LEARN:
@@ -61,7 +61,7 @@ def rare_class(context: Subject) -> Iterator[Violation]:
     "class missing from a split",
     "`annot split --replace` spreads every class.",
 )
-def class_absent(context: Subject) -> Iterator[Violation]:
+def class_absent(context: CheckContext) -> Iterator[Violation]:
     dataset = context.dataset
     counts_by_split = {
         split: class_counts(dataset, dataset.in_split(split)[dataset.image_ids])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from annot.arrays import Floats
-from annot.checks.spec import Subject, Violation, define_check
+from annot.checks.spec import CheckContext, Violation, define_check
 from annot.converters.reading.box_guess import looks_normalized
 from annot.schema.box_formats import BoxFormat, convert_boxes
 
@@ -26,7 +26,7 @@ _MIN_IMPROVEMENT = 8
     "the boxes seem to be in another format",
     "Look at them with `annot inspect`. For COCO, YOLO, CSV and Hugging Face, pass --box-format.",
 )
-def box_convention(context: Subject) -> Iterator[Violation]:
+def box_convention(context: CheckContext) -> Iterator[Violation]:
     dataset = context.dataset
     if len(context.xyxy) < _MIN_BOXES or not dataset.manifest.sources:
         return
@@ -35,7 +35,7 @@ def box_convention(context: Subject) -> Iterator[Violation]:
         yield Violation(f"they were read as {read_as}, and are likely {likely}", 0)
 
 
-def _likely_format(context: Subject, read_as: BoxFormat) -> str | None:
+def _likely_format(context: CheckContext, read_as: BoxFormat) -> str | None:
     dataset, sizes_wh = context.dataset, context.frames_wh
     numbers = dataset.boxes(read_as)
     unit = read_as.value.removeprefix(read_as.order)

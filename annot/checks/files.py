@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from annot.arrays import Ints, spans
-from annot.checks.spec import Subject, Violation, define_check
-from annot.duplicates.groups import connected
-from annot.duplicates.related import OF_ONE_PHOTO, ties
-from annot.duplicates.thumbnails import turned_boxes
+from annot.arrays import Ints, concatenated_ranges
+from annot.checks.spec import CheckContext, Violation, define_check
+from annot.duplicates.groups import connected_components
+from annot.duplicates.related import SAME_PHOTO_RELATIONS, find_related_pairs
+from annot.duplicates.transforms import transform_boxes
 from annot.matching import Boxes, same_objects
 from annot.schema.box_formats import BoxFormat
 from annot.schema.splits import NO_SPLIT
@@ -23,7 +23,7 @@ _COMMON_SIDE = 1000
     "labelled image not found",
     "Say where the images are with --image-dir, or remove their labels.",
 )
-def missing_image(context: Subject) -> Iterator[Violation]:
+def missing_image(context: CheckContext) -> Iterator[Violation]:
     images = context.dataset.images
     return context.at_images(
         np.asarray(images["file"].is_null()) & np.asarray(images["url"].is_null())
@@ -36,28 +36,28 @@ def missing_image(context: Subject) -> Iterator[Violation]:
     "image without labels",
     "Label it, or give it an empty label file if it shows nothing.",
 )
-def unlabelled_image(context: Subject) -> Iterator[Violation]:
+def unlabelled_image(context: CheckContext) -> Iterator[Violation]:
     return context.at_images(~context.dataset.labelled)
 
 
 @define_check(
     "unreadable-image", "error", "image cannot be decoded", "Copy or export it again.", decodes=True
 )
-def unreadable_image(context: Subject) -> Iterator[Violation]:
-    for row, reason in sorted(context.duplicates.faults.items()):
+def unreadable_image(context: CheckContext) -> Iterator[Violation]:
+    for row, reason in sorted(context.duplicates.decode_errors.items()):
         yield Violation(f"{context.paths[row]} {reason}", row)
 
 
-def _describe_pair(context: Subject, first: int, second: int) -> str:
+def _describe_pair(context: CheckContext, first: int, second: int) -> str:
     paths, splits = context.paths, context.splits
     return " and ".join(f"{paths[row]} ({splits[row] or NO_SPLIT})" for row in (first, second))
 
 
-def _in_two_splits(context: Subject, first: int, second: int) -> bool:
+def _in_two_splits(context: CheckContext, first: int, second: int) -> bool:
     return len({context.splits[first], context.splits[second]} - {None}) == 2
 
 
-def _outside_group_split(context: Subject, groups: Ints) -> Iterator[tuple[int, int]]:
+def _outside_group_split(context: CheckContext, groups: Ints) -> Iterator[tuple[int, int]]:
     """Each image that is in another split than its group's anchor, with that anchor.
 
     The anchor is the group's first image in train, or else its first in any split.
@@ -81,7 +81,7 @@ def _outside_group_split(context: Subject, groups: Ints) -> Iterator[tuple[int, 
     "Scores on them are too high. `annot split --replace` keeps copies together.",
     decodes=True,
 )
-def leakage(context: Subject) -> Iterator[Violation]:
+def leakage(context: CheckContext) -> Iterator[Violation]:
     for row, anchor in _outside_group_split(context, context.duplicates.groups):
         yield Violation(_describe_pair(context, row, anchor), row, other_image=anchor)
 
@@ -93,7 +93,7 @@ def leakage(context: Subject) -> Iterator[Violation]:
     "Scores on them may be too high. `annot split --replace` keeps them together where it can.",
     decodes=True,
 )
-def related_across_splits(context: Subject) -> Iterator[Violation]:
+def related_across_splits(context: CheckContext) -> Iterator[Violation]:
     """Pieces of one photograph that are apart, and each place where a video changes its split."""
     if len(set(context.splits) - {None}) < 2:
         return
@@ -109,21 +109,23 @@ def related_across_splits(context: Subject) -> Iterator[Violation]:
             yield Violation(detail, row, other_image=anchor)
 
 
-def _related_pairs(context: Subject) -> Iterator[tuple[int, int, str]]:
+def _related_pairs(context: CheckContext) -> Iterator[tuple[int, int, str]]:
     """Two rows and their relation. Pieces of one photograph are paired with its anchor."""
-    relations = ties(context.dataset, context.duplicates)
+    relations = find_related_pairs(context.dataset, context.duplicates)
     pieces = {
         second: (first, relation)
         for first, second, relation in relations
-        if relation in OF_ONE_PHOTO
+        if relation in SAME_PHOTO_RELATIONS
     }
     firsts = np.array([first for first, _ in pieces.values()], dtype=np.int64)
-    photographs = connected(len(context.dataset), firsts, np.array(list(pieces), dtype=np.int64))
+    photographs = connected_components(
+        len(context.dataset), firsts, np.array(list(pieces), dtype=np.int64)
+    )
     for row, anchor in _outside_group_split(context, photographs):
         _, relation = pieces.get(row) or pieces[anchor]
         yield anchor, row, relation
     for first, second, relation in relations:
-        if relation not in OF_ONE_PHOTO:
+        if relation not in SAME_PHOTO_RELATIONS:
             yield first, second, relation
 
 
@@ -134,8 +136,8 @@ def _related_pairs(context: Subject) -> Iterator[tuple[int, int, str]]:
     "Remove it, unless it is meant as augmentation.",
     decodes=True,
 )
-def duplicate_image(context: Subject) -> Iterator[Violation]:
-    for first, copy, transform, identical in context.duplicates.links:
+def duplicate_image(context: CheckContext) -> Iterator[Violation]:
+    for first, copy, transform, identical in context.duplicates.copy_pairs:
         if _in_two_splits(context, first, copy):  # `leakage` reports those
             continue
         if identical:
@@ -155,17 +157,19 @@ def duplicate_image(context: Subject) -> Iterator[Violation]:
     "Keep the one that is right.",
     decodes=True,
 )
-def duplicate_labels_differ(context: Subject) -> Iterator[Violation]:
+def duplicate_labels_differ(context: CheckContext) -> Iterator[Violation]:
     dataset = context.dataset
-    links = np.array([link[:3] for link in context.duplicates.links], dtype=np.int64).reshape(-1, 3)
+    links = np.array([link[:3] for link in context.duplicates.copy_pairs], dtype=np.int64).reshape(
+        -1, 3
+    )
     firsts, copies, transforms = links[dataset.labelled[links[:, :2]].all(axis=1)].T
     normalized = dataset.boxes(BoxFormat.XYXY_NORMALIZED)
     box_counts = np.diff(dataset.offsets)
 
     def boxes_by_pair(images: Ints, transforms: Ints) -> Boxes:
         counts = box_counts[images]
-        rows = spans(dataset.offsets[images], counts)
-        xyxy = turned_boxes(normalized[rows], transforms.repeat(counts)) * _COMMON_SIDE
+        rows = concatenated_ranges(dataset.offsets[images], counts)
+        xyxy = transform_boxes(normalized[rows], transforms.repeat(counts)) * _COMMON_SIDE
         return Boxes(xyxy, np.arange(len(images)).repeat(counts), dataset.category_ids[rows])
 
     first_boxes = boxes_by_pair(firsts, transforms)

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from annot.arrays import Floats, Mask
 from annot.checks.boxes import duplicate_boxes
-from annot.checks.spec import Subject
+from annot.checks.spec import CheckContext
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
-from annot.converters.writing.fit import NEAR
+from annot.converters.reading.api import ensure_dataset
+from annot.converters.writing.fit import MAX_OUTLINE_GAP
 from annot.notes import Note, Notes
 from annot.prepare.outcome import record_operation
 from annot.prepare.remapping import rename_classes
@@ -18,8 +18,8 @@ from annot.prepare.similar_names import normalize_name
 from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, box_areas, same_box
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
-from annot.schema.rules import LARGEST, RING_LENGTH
-from annot.schema.shapes import clipped_ring, extent
+from annot.schema.rules import MAX_COORDINATE, RING_LENGTH
+from annot.schema.shapes import clip_ring, extent
 
 JOINED = Note("fixed-class", "class", "joined to one that differs only in case or spacing")
 CLIPPED = Note("fixed-bounds", "box", "clipped to the image")
@@ -32,7 +32,7 @@ REPEATED = Note("fixed-duplicate", "box", "that repeated another removed", drops
 
 def fix(dataset: Data, *, reading: ReadOptions = ReadOptions()) -> Dataset:
     """A repaired copy. Its `findings` list the repairs, after those that reading made."""
-    dataset = read_with(dataset, reading)
+    dataset = ensure_dataset(dataset, reading)
     notes = Notes()
     dataset = _join_spellings(dataset, notes)
 
@@ -43,7 +43,7 @@ def fix(dataset: Data, *, reading: ReadOptions = ReadOptions()) -> Dataset:
     dataset = dataset.with_images(labelled=dataset.labelled & ~emptied)
 
     repeated = np.zeros(len(dataset.annotations), bool)
-    repeated[list(duplicate_boxes(Subject(dataset)))] = True
+    repeated[list(duplicate_boxes(CheckContext(dataset)))] = True
     notes.add_boxes(REPEATED, dataset, repeated)
     dataset = dataset.select_annotations(~repeated)
 
@@ -87,11 +87,11 @@ def _clip_to_images(dataset: Dataset, notes: Notes) -> Dataset:
 def _clip_polygons(dataset: Dataset, which: Mask, xyxy: Floats) -> list[Any]:
     """The new polygon column. A box in `xyxy` that fitted its polygon shrinks to what is left."""
     polygons: list[Any] = dataset.annotations["polygons"].to_pylist()
-    fitted_polygon = dataset.polygon_gaps() <= NEAR
-    sizes_wh = np.nan_to_num(dataset.frames_wh, nan=LARGEST)
+    fitted_polygon = dataset.polygon_gaps() <= MAX_OUTLINE_GAP
+    sizes_wh = np.nan_to_num(dataset.frames_wh, nan=MAX_COORDINATE)
     for row in np.flatnonzero(which).tolist():
         size_wh = tuple(sizes_wh[row])
-        rings = [clipped_ring(np.reshape(ring, (-1, 2)), size_wh) for ring in polygons[row]]
+        rings = [clip_ring(np.reshape(ring, (-1, 2)), size_wh) for ring in polygons[row]]
         rings = [ring for ring in rings if RING_LENGTH.holds(len(ring))]
         if not rings:
             continue

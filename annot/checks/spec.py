@@ -29,7 +29,7 @@ class Violation(NamedTuple):
     other_box: int | None = None
 
 
-class Subject:
+class CheckContext:
     """The dataset under check, with what several checks need worked out once."""
 
     def __init__(self, dataset: Dataset) -> None:
@@ -76,11 +76,11 @@ class Check:
     severity: Severity
     title: str
     advice: str
-    find: Callable[[Subject], Iterable[Violation]]
+    find: Callable[[CheckContext], Iterable[Violation]]
     decodes: bool = False
 
 
 def define_check(
     code: str, severity: Severity, title: str, advice: str, *, decodes: bool = False
-) -> Callable[[Callable[[Subject], Iterable[Violation]]], Check]:
+) -> Callable[[Callable[[CheckContext], Iterable[Violation]]], Check]:
     return lambda find: Check(code, severity, title, advice, find, decodes)

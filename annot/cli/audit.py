@@ -10,7 +10,7 @@ import annot
 from annot.auditing.options import AuditOptions
 from annot.cli.arguments import Predictions, ReadingLabels, To, Truth, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.findings import counted
+from annot.findings import count_text
 from annot.trainers.settings import TrainSettings
 
 _MAX_ROWS = 20
@@ -52,8 +52,8 @@ def _show_suspects(result: "annot.Audit") -> None:
     from annot.differences.changes import format_instruction
 
     suspects = result.suspects
-    images = counted(len(result.paired.truth), "image")
-    heading = plain(f"{counted(len(suspects), 'suspect')} in {images}", "bold")
+    images = count_text(len(result.aligned.truth), "image")
+    heading = plain(f"{count_text(len(suspects), 'suspect')} in {images}", "bold")
     if suspects:
         counts = Counter(each.fault.value for each in suspects).most_common()
         say(heading, ": ", ", ".join(f"{count:,} {fault}" for fault, count in counts))
@@ -78,7 +78,7 @@ def _show_queue(report: "annot.Report | None") -> None:
         return
     say(
         plain(f"Wrote {report.format} to {report.path}: ", "bold"),
-        f"{counted(report.images, 'image')}, {counted(report.boxes_in, 'box')} in, ",
+        f"{count_text(report.images, 'image')}, {count_text(report.boxes_in, 'box')} in, ",
         f"{report.boxes_out:,} out",
     )
     # Its warnings and losses have been logged, like those of the audit.

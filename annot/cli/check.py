@@ -9,10 +9,10 @@ import annot
 from annot.checks.options import CheckOptions
 from annot.cli.arguments import Data, Reading, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import claimed_output, reported, write_like
+from annot.cli.output import hold_output, result_of_report, write_output
 from annot.errors import UsageError
-from annot.findings import counted, place
-from annot.logs import unlogged
+from annot.findings import count_text, place
+from annot.logs import findings_not_logged
 
 if TYPE_CHECKING:
     from annot.checks.api import CheckResult, FindingGroup
@@ -43,10 +43,10 @@ def check(
         raise UsageError("--fix and -o go together: the source is never changed.")
     if out is None:
         return _result(annot.check(data, **checks, **reading), list_all)
-    with claimed_output(out, [data], reading, writing), unlogged():
-        report = write_like(annot.fix(data, **reading), [data], out, to, writing)
+    with hold_output(out, [data], reading, writing), findings_not_logged():
+        report = write_output(annot.fix(data, **reading), [data], out, to, writing)
     checked = annot.check(out, image_dir=reading.get("image_dir"), **checks)
-    return _result(checked, list_all, fixed=reported(report))
+    return _result(checked, list_all, fixed=result_of_report(report))
 
 
 def _result(checked: "CheckResult", list_all: bool, fixed: Result | None = None) -> Result:
@@ -58,7 +58,7 @@ def _result(checked: "CheckResult", list_all: bool, fixed: Result | None = None)
             say()
         for group in checked.groups:
             _show_group(group, list_all)
-        say(plain(f"{counted(len(checked.dataset), 'image')} checked: {checked.totals}", "bold"))
+        say(plain(f"{count_text(len(checked.dataset), 'image')} checked: {checked.totals}", "bold"))
 
     def fail() -> None:
         raise typer.Exit(1)

@@ -18,7 +18,7 @@ from annot.cli.startup import keep_pandas_out_of_arrow
 from annot.errors import AnnotError, UsageError
 from annot.findings import Finding
 from annot.logs import logger
-from annot.runtime.progress import busy, is_first_rank
+from annot.runtime.progress import is_first_rank, spinner_after_delay
 from annot.settings import Settings, help_of, types_of
 
 Given = dict[str, Any]
@@ -112,7 +112,7 @@ def command(function: Callable[..., Result], *, spinner: bool = True) -> Callabl
         }
 
         def call() -> Result:
-            with busy(f"annot {context.info_name}") if spinner else nullcontext():
+            with spinner_after_delay(f"annot {context.info_name}") if spinner else nullcontext():
                 return function(**own, **grouped)
 
         _execute(call, as_json)

@@ -8,9 +8,9 @@ import typer
 import annot
 from annot.cli.arguments import Writing, format_names
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import reported
+from annot.cli.output import result_of_report
 from annot.converters.options import ReadOptions
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 
 
 def convert(
@@ -37,6 +37,6 @@ def convert(
     """
     if not source:
         source = source_format if Path(source_format).is_dir() else "."
-    with unlogged():
+    with findings_not_logged():
         report = annot.convert(source, out or to, to, format=source_format, **(reading | writing))
-    return reported(report)
+    return result_of_report(report)

@@ -45,12 +45,12 @@ def demo(
 def _claim(out: Path, claims: contextlib.ExitStack) -> Path:
     """An earlier demo's marker lists only what it drew, so anything more in its folder protects it."""
     from annot.files.marker import read_marker
-    from annot.output.staging import claimed
+    from annot.output.destination import reserve_output
 
     earlier = read_marker(out)
     if earlier and earlier.kind != _MARKER_KIND:
         raise OutputError(f"{out} holds the output of another command. Choose another with -o.")
-    claims.enter_context(claimed(out, force=True))
+    claims.enter_context(reserve_output(out, force=True))
     return out
 
 

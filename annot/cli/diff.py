@@ -8,7 +8,7 @@ import typer
 import annot
 from annot.cli.arguments import Data, Reading
 from annot.cli.command import Result
-from annot.findings import counted, listed
+from annot.findings import count_text, list_text
 
 if TYPE_CHECKING:
     from annot.differences.annotators import Agreement
@@ -63,7 +63,7 @@ def _show_difference(difference: "Difference") -> None:
         say("No image is labelled in both")
     else:
         mean_iou = f", mean IoU {difference.mean_iou:.3f}" if difference.mean_iou else ""
-        images = counted(difference.images_compared, "image")
+        images = count_text(difference.images_compared, "image")
         say(f"Agreement {difference.agreement:.3f}{mean_iou}, on {images} labelled in both")
     for where, paths in (
         ("only in the first", difference.images_removed),
@@ -72,7 +72,7 @@ def _show_difference(difference: "Difference") -> None:
         ("labelled only in the second", difference.labelled_only_in_second),
     ):
         if paths:
-            say(f"{counted(len(paths), 'image')} {where}: {listed(paths)}")
+            say(f"{count_text(len(paths), 'image')} {where}: {list_text(paths)}")
     show_changes(difference.changes[:_MAX_CHANGES])
     if len(difference.changes) > _MAX_CHANGES:
         say(f"and {len(difference.changes) - _MAX_CHANGES:,} more; --json lists them all")

@@ -10,7 +10,7 @@ import annot
 from annot.cli.arguments import Predictions, ReadingLabels, Truth
 from annot.cli.command import Flags, Given, Result
 from annot.evaluation.options import ThresholdOptions
-from annot.findings import counted, listed
+from annot.findings import count_text, list_text
 
 _MAX_CLASSES = 20
 # If even the lowest score is above this, the predictions were probably cut off at a threshold.
@@ -65,7 +65,7 @@ def _show_evaluation(result: dict[str, Any], truth: str, predictions: str | None
 def _show_metrics(result: dict[str, Any]) -> None:
     from annot.cli.terminal import plain, say, show_table
 
-    heading = f"Scored {counted(result['images'], 'image')}"
+    heading = f"Scored {count_text(result['images'], 'image')}"
     if splits := [name for name in result["splits"] if name != "default"]:
         heading += f" of {' and '.join(splits)}"
     say(plain(heading, "bold"))
@@ -121,5 +121,5 @@ def _show_comparison(comparison: dict[str, Any]) -> None:
     show_table(["against", "other", "change", "95% interval"], rows)
     for direction in ("better", "worse"):
         paths = list(comparison[direction])
-        line = f"{counted(len(paths), 'image')} {direction}"
-        say(f"{line}: {listed(paths)}" if paths else line)
+        line = f"{count_text(len(paths), 'image')} {direction}"
+        say(f"{line}: {list_text(paths)}" if paths else line)

@@ -10,8 +10,8 @@ import annot
 from annot.cli.arguments import Data, Reading
 from annot.cli.command import Flags, Given, Result
 from annot.converters.options import ReadOptions
-from annot.findings import counted
-from annot.logs import unlogged
+from annot.findings import count_text
+from annot.logs import findings_not_logged
 from annot.render.options import DEFAULT_SAMPLES, GridOptions
 from annot.trainers.settings import TrainSettings
 
@@ -49,15 +49,15 @@ def inspect(
 
     Example: annot inspect coco -o grid.png
     """
-    from annot.converters.reading.api import read_with
+    from annot.converters.reading.api import ensure_dataset
     from annot.runs import is_run
     from annot.summary import read_data_or_run
 
     # The data is read once, for the summary, the grid and the report.
     options = ReadOptions(**{"skip_invalid": True, **reading})
-    with unlogged():
+    with findings_not_logged():
         all_splits = read_data_or_run(data, replace(options, split=None))
-    dataset = read_with(all_splits, options)
+    dataset = ensure_dataset(all_splits, options)
     summary = annot.summarize(dataset)
     if out or class_names or predictions or augmented or drawing:
         if augmented:
@@ -89,9 +89,9 @@ def _show(data: str, dataset: "annot.Dataset", summary: dict[str, Any]) -> None:
     from annot.cli.terminal import plain, say, show_findings, show_table
 
     counts = [
-        counted(summary["images"], "image"),
-        counted(summary["boxes"], "box"),
-        counted(len(summary["classes"]), "class"),
+        count_text(summary["images"], "image"),
+        count_text(summary["boxes"], "box"),
+        count_text(len(summary["classes"]), "class"),
     ]
     say(plain(f"{data}: ", "bold"), ", ".join(counts))
     columns = ["images", "boxes", "empty", "unlabelled"]

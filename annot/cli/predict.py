@@ -6,10 +6,10 @@ import typer
 
 from annot.cli.arguments import Out, ReadingLabels, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import reported
+from annot.cli.output import result_of_report
 from annot.converters.options import ReadOptions, WriteOptions
 from annot.errors import require_extra
-from annot.findings import counted
+from annot.findings import count_text
 from annot.trainers.settings import PredictSettings
 
 
@@ -46,12 +46,12 @@ def predict(
     )
     if saved.report is None:
         return Result({}, lambda: None)
-    written = reported(saved.report)
+    written = result_of_report(saved.report)
 
     def show() -> None:
         say(
             f"Kept the boxes from score {saved.threshold:.3g} up. {saved.images_without_boxes:,} "
-            f"of {counted(len(saved.predictions), 'image')} got none."
+            f"of {count_text(len(saved.predictions), 'image')} got none."
         )
         written.show()
 

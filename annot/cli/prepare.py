@@ -12,10 +12,10 @@ import typer
 import annot
 from annot.cli.arguments import Out, To, Writing
 from annot.cli.command import Flags, Given, Result
-from annot.cli.written import claimed_output, reported, write_like
+from annot.cli.output import hold_output, result_of_report, write_output
 from annot.converters.options import ReadOptions
 from annot.errors import UsageError
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 from annot.prepare.options import FilterOptions, SplitOptions, TileOptions
 
 _PER_INPUT = ("image_dir", "classes")
@@ -76,14 +76,14 @@ def _run_operation(
     reading: Given,
     writing: Given,
 ) -> Result:
-    from annot.converters.writing.api import boxes_read
+    from annot.converters.writing.api import count_source_boxes
 
     inputs = _input_paths(data, reading)
-    with claimed_output(out, inputs, {}, writing), unlogged():
+    with hold_output(out, inputs, {}, writing), findings_not_logged():
         dataset = _read_as_one(data, reading)
-        report = write_like(operation(dataset), inputs, out, to, writing)
+        report = write_output(operation(dataset), inputs, out, to, writing)
     # Tiles repeat the boxes where they overlap, so the result does not tell how many came in.
-    return reported(replace(report, boxes_in=boxes_read(dataset)))
+    return result_of_report(replace(report, boxes_in=count_source_boxes(dataset)))
 
 
 def split(
@@ -121,9 +121,9 @@ def merge(
     Example: annot merge coco answers.jsonl --update -o fixed
     """
     inputs = _input_paths(data, reading)
-    with claimed_output(out, inputs, {}, writing), unlogged():
+    with hold_output(out, inputs, {}, writing), findings_not_logged():
         merged = annot.merge(*data, update=update, accept_from=accept_from, **_as_keywords(reading))
-        return reported(write_like(merged, inputs, out, to, writing))
+        return result_of_report(write_output(merged, inputs, out, to, writing))
 
 
 def filter(

@@ -12,9 +12,9 @@ from annot.cli.arguments import Out, Predictions, ReadingLabels, To, Truth, Writ
 from annot.cli.command import Result, wait_for_interrupt
 from annot.cli.diff import show_changes
 from annot.cli.evaluate import Thresholds
-from annot.cli.written import reported
-from annot.findings import counted
-from annot.logs import unlogged
+from annot.cli.output import result_of_report
+from annot.findings import count_text
+from annot.logs import findings_not_logged
 
 
 def view(
@@ -50,7 +50,7 @@ def view(
         from annot.cli.terminal import say
 
         loaded_as = viewer.dataset.name
-        say(f"FiftyOne has {counted(len(viewer.dataset), 'image')} as {loaded_as}")
+        say(f"FiftyOne has {count_text(len(viewer.dataset), 'image')} as {loaded_as}")
         say(f"Tag boxes `remove` or `accept`, then: annot pull {shlex.quote(loaded_as)} -o OUT")
         if viewer.url:
             say(f"The App is at {viewer.url} until you press Ctrl-C")
@@ -76,16 +76,16 @@ def pull(
 
     Example: annot pull run-1a2b3c4d -o fixed --to yolo
     """
-    with unlogged():
+    with findings_not_logged():
         review = annot.pull(name, out=out, to=to, image_dir=image_dir, **writing)
 
     def show() -> None:
         from annot.cli.terminal import plain, say
 
-        say(plain(counted(len(review.changes), "change"), "bold"))
+        say(plain(count_text(len(review.changes), "change"), "bold"))
         show_changes(review.changes)
         if review.report is not None:
             say()
-            reported(review.report).show()
+            result_of_report(review.report).show()
 
     return Result(review.to_dict(), show)

@@ -11,7 +11,7 @@ import annot
 from annot.cli.arguments import ReadingLabels
 from annot.cli.command import Flags, Given, Result
 from annot.errors import UsageError
-from annot.findings import counted
+from annot.findings import count_text
 from annot.trainers.settings import TrainSettings
 
 # What a shell reports for a program that Ctrl-C has ended.
@@ -70,7 +70,7 @@ def _show_run(run: "annot.Run") -> None:
         f"{run.epochs:.1f} epochs in {run.minutes:.1f} minutes, {run.images_per_second:.1f} images/s",
     )
     if run.unused_images:
-        unused = counted(sum(run.unused_images.values()), "image")
+        unused = count_text(sum(run.unused_images.values()), "image")
         say(f"  The run keeps {unused} that it did not use; {run.path / UNUSED_FILE} says why.")
     for split, metrics in run.split_metrics.items():
         names = headline_metrics(metrics, ["AP", "AP50", "AP75"])

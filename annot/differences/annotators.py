@@ -6,11 +6,10 @@ from itertools import combinations
 from typing import Any
 
 from annot.converters.options import ReadOptions
-from annot.converters.reading.annotators import annotator_names
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import annotator_names, ensure_dataset
 from annot.differences.api import compare_labels
 from annot.errors import UsageError
-from annot.logs import log_findings, unlogged
+from annot.logs import findings_not_logged, log_findings
 from annot.schema.box_formats import DECIMAL_ROUNDING
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
@@ -60,8 +59,8 @@ def agreement(
             f"{path} names no annotators. Give a Prodigy or Label Studio export that does, "
             "or a second dataset to compare it with."
         )
-    with unlogged():
-        labels = {name: read_with(path, replace(reading, annotator=name)) for name in names}
+    with findings_not_logged():
+        labels = {name: ensure_dataset(path, replace(reading, annotator=name)) for name in names}
     # Each reading repeats the same errors, which are logged once.
     findings = (finding for dataset in labels.values() for finding in dataset.findings)
     log_findings(dict.fromkeys(each for each in findings if each.severity == "error"))

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from annot.arrays import Ints, Mask
-from annot.converters.joining.partners import class_partners, image_partners
+from annot.converters.joining.names import match_classes, match_images
 from annot.converters.joining.reference import adapt_and_log, name_class_numbers
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.differences.changes import Change, box_records, make_change
 from annot.errors import DataError
-from annot.findings import listed
-from annot.logs import log_findings, unlogged
+from annot.findings import list_text
+from annot.logs import findings_not_logged, log_findings
 from annot.matching import Boxes, Overlaps, same_objects
 from annot.schema.box_formats import DECIMAL_ROUNDING, BoxFormat, same_box
 from annot.schema.dataset import Dataset
@@ -75,36 +75,36 @@ def diff(
     joined as in `evaluate`.
     """
     try:
-        before = read_with(first, reading)
+        before = ensure_dataset(first, reading)
     except DataError as error:
         # A results list, or YOLO files without images, can only be read with the other dataset's help.
         try:
-            with unlogged():
-                after = read_with(second, reading)
+            with findings_not_logged():
+                after = ensure_dataset(second, reading)
             before = _read_with_reference(first, after, reading)
         except DataError:
             raise error from None
         log_findings(after.findings)
     else:
         after = _read_with_reference(second, before, reading)
-        before = name_class_numbers(before, after, image_partners(before, after), reading)
+        before = name_class_numbers(before, after, match_images(before, after), reading)
     return compare_labels(before, after, tolerance)
 
 
 def _read_with_reference(data: Data, reference: Dataset, options: ReadOptions) -> Dataset:
     if not isinstance(data, Dataset):
-        return read_with(data, replace(options, reference=options.reference or reference))
-    return read_with(adapt_and_log(data, reference, options), options)
+        return ensure_dataset(data, replace(options, reference=options.reference or reference))
+    return ensure_dataset(adapt_and_log(data, reference, options), options)
 
 
 def compare_labels(first: Dataset, second: Dataset, tolerance: float) -> Difference:
     """`diff`, for datasets that have been read."""
     first_paths, second_paths = first.images["path"].to_pylist(), second.images["path"].to_pylist()
-    second_rows = image_partners(first, second)
+    second_rows = match_images(first, second)
     if len(first) and (second_rows < 0).all():
         raise DataError(
-            f"The two share no image. One has {listed(first_paths)}; "
-            f"the other {listed(second_paths)}."
+            f"The two share no image. One has {list_text(first_paths)}; "
+            f"the other {list_text(second_paths)}."
         )
     shared = np.flatnonzero(second_rows >= 0)
     first_rows = np.full(len(second), -1)
@@ -143,7 +143,7 @@ def _match_boxes(
     """The boxes that are the same object, which of them changed class, and which moved."""
     # An image that only the first has gets a number that no image of the second has.
     images = np.where(second_rows < 0, len(second), second_rows)[first.image_ids]
-    classes = class_partners(first, second)[first.category_ids]
+    classes = match_classes(first, second)[first.category_ids]
     before, after = Boxes(first.boxes(BoxFormat.XYXY), images, classes), Boxes.of(second)
     matches = same_objects(before, after)
     before, after = before.only(matches.first), after.only(matches.second)

@@ -8,8 +8,8 @@ import numpy as np
 
 from annot.arrays import Floats, Ints
 from annot.duplicates.confirmation import are_distinct, disputed_boxes
-from annot.duplicates.groups import connected, members
-from annot.duplicates.image_set import IMAGES_PER_TASK, ImageSet, Link
+from annot.duplicates.groups import connected_components, group_members
+from annot.duplicates.image_set import IMAGES_PER_TASK, CopyPair, ImageSet
 from annot.duplicates.scenes import Scene, SceneImage, load_scene_image
 from annot.duplicates.thumbnails import (
     MAX_COPY_DISTANCE,
@@ -34,18 +34,18 @@ class Candidate(NamedTuple):
 
     labels_differ: bool
     distance: float
-    pair: Link
+    pair: CopyPair
     from_fixed_camera: bool
 
 
 def find_candidates(images: ImageSet, similar_pairs: SimilarPairs) -> Iterator[Candidate]:
-    scene_ids = connected(len(images), similar_pairs.firsts, similar_pairs.seconds)
+    scene_ids = connected_components(len(images), similar_pairs.firsts, similar_pairs.seconds)
     # Each image's closest thumbnail is always tried: a chain of scenes has no one background.
     closest_by_scene: dict[int, list[_RowPair]] = {}
     for first, second in _closest_thumbnails(similar_pairs, len(images)):
         closest_by_scene.setdefault(int(scene_ids[first]), []).append((first, second))
 
-    for members_of_scene in members(scene_ids):
+    for members_of_scene in group_members(scene_ids):
         rows = members_of_scene.tolist()
         scene_id = rows[0]
         if len(rows) <= _MAX_SMALL_SCENE:
@@ -127,5 +127,5 @@ def _label_key(xyxy_normalized: Floats, classes: Ints) -> float:
     return float((xyxy_normalized @ np.sqrt([2, 3, 5, 7]) + np.pi * (1 + classes)).sum())
 
 
-def _labels_differ(images: ImageSet, pair: Link) -> bool:
+def _labels_differ(images: ImageSet, pair: CopyPair) -> bool:
     return len(disputed_boxes(images.labels, pair)) > 0

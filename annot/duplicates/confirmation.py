@@ -11,7 +11,7 @@ from PIL import Image
 
 from annot.arrays import Floats, Ints
 from annot.duplicates.filters import box_mask, local_max, local_mean, local_min
-from annot.duplicates.image_set import ImageSet, Labels, Link
+from annot.duplicates.image_set import CopyPair, ImageLabels, ImageSet
 from annot.duplicates.transforms import IDENTITY, SWAP_AXES, transform_pixels
 from annot.images.decoding import load_upright, open_image, read_header
 from annot.schema.box_formats import same_box
@@ -78,9 +78,9 @@ _LIMIT_DISPUTED_SAME_ENCODING = _ErrorLimit(0.045, 2.2)
 _LIMIT_DISPUTED_COLOUR = _ErrorLimit(0.12, 2.5)
 
 
-def disputed_boxes(labels: Labels, pair: Link) -> Floats:
+def disputed_boxes(labels: ImageLabels, pair: CopyPair) -> Floats:
     """The boxes that only one of the two images has, in the frame of the copy."""
-    first_boxes, first_classes = labels.on_image(pair.first, pair.turn)
+    first_boxes, first_classes = labels.on_image(pair.first, pair.transform)
     copy_boxes, copy_classes = labels.on_image(pair.copy)
     longer_sides = (copy_boxes[:, 2:] - copy_boxes[:, :2]).max(axis=1)
     tolerances = _BOX_TOLERANCE * longer_sides + _ROUNDING_TOLERANCE
@@ -95,17 +95,17 @@ def are_distinct(images: ImageSet, first: int, second: int) -> bool:
     return not matching or pixels_differ(images, matching[0])
 
 
-def pixels_differ(images: ImageSet, pair: Link) -> bool:
+def pixels_differ(images: ImageSet, pair: CopyPair) -> bool:
     """Whether either image of the pair shows something that the other does not."""
     files = images.file(pair.first), images.file(pair.copy)
     first_wh, copy_wh = (read_header(file)[:2] for file in files)
-    if pair.turn & SWAP_AXES:
+    if pair.transform & SWAP_AXES:
         first_wh = first_wh[::-1]
     common_wh = np.minimum(first_wh, copy_wh)
     disputed = disputed_boxes(images.labels, pair)
 
     if common_wh.max() > 2 * _PREVIEW_SIDE:
-        first, copy = _load_ycbcr(files, pair.turn, _shrink(common_wh, _PREVIEW_SIDE))
+        first, copy = _load_ycbcr(files, pair.transform, _shrink(common_wh, _PREVIEW_SIDE))
         if _brightness_differs(first[0], copy[0], disputed, _LIMIT_DISPUTED):
             return True
 
@@ -114,8 +114,8 @@ def pixels_differ(images: ImageSet, pair: Link) -> bool:
         _side_to_show(boxes, common_wh, _MIN_BOX_PIXELS),
         _side_to_show(disputed, common_wh, _MIN_DISPUTED_BOX_PIXELS),
     )
-    first, copy = _load_ycbcr(files, pair.turn, _shrink(common_wh, side))
-    unaltered = first_wh == copy_wh and pair.turn == IDENTITY
+    first, copy = _load_ycbcr(files, pair.transform, _shrink(common_wh, side))
+    unaltered = first_wh == copy_wh and pair.transform == IDENTITY
     if _global_shift(first[0], copy[0]) > (_MAX_SHIFT_IF_UNALTERED if unaltered else _MAX_SHIFT):
         return True
 

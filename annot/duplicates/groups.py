@@ -7,7 +7,7 @@ import numpy as np
 from annot.arrays import Ints
 
 
-def connected(count: int, firsts: Ints, seconds: Ints) -> Ints:
+def connected_components(count: int, firsts: Ints, seconds: Ints) -> Ints:
     """For each of `count` rows, the lowest row that a chain of these pairs leads to."""
     groups = np.arange(count)
     while (apart := groups[firsts] != groups[seconds]).any():
@@ -20,7 +20,7 @@ def connected(count: int, firsts: Ints, seconds: Ints) -> Ints:
     return groups
 
 
-def members(groups: Ints) -> Iterator[Ints]:
+def group_members(groups: Ints) -> Iterator[Ints]:
     """The rows of each group that has more than one."""
     rows = np.flatnonzero(np.bincount(groups)[groups] > 1)
     if len(rows):

@@ -15,7 +15,7 @@ from annot.duplicates.thumbnails import (
     best_transforms,
     could_be_copies,
 )
-from annot.duplicates.transforms import IDENTITY, turned_boxes
+from annot.duplicates.transforms import IDENTITY, transform_boxes
 from annot.images.decoding import ImageError, load_upright
 from annot.runtime.parallel import batched, in_threads
 from annot.runtime.progress import track
@@ -29,16 +29,16 @@ IMAGES_PER_TASK = 32
 _OVERSAMPLING = 3
 
 
-class Link(NamedTuple):
+class CopyPair(NamedTuple):
     """Image `copy` is, or may be, image `first` under a transform. `identical` files are equal."""
 
     first: int
     copy: int
-    turn: int
+    transform: int
     identical: bool = False
 
 
-class Labels(NamedTuple):
+class ImageLabels(NamedTuple):
     """Image i has the boxes from `offsets[i]` up to `offsets[i + 1]`."""
 
     xyxy_normalized: Floats
@@ -59,7 +59,7 @@ class Labels(NamedTuple):
         span = slice(self.offsets[row], self.offsets[row + 1])
         boxes = self.xyxy_normalized[span]
         if transform != IDENTITY:
-            boxes = turned_boxes(boxes, np.full(len(boxes), transform))
+            boxes = transform_boxes(boxes, np.full(len(boxes), transform))
         return boxes, self.classes[span]
 
 
@@ -70,7 +70,7 @@ class ImageSet:
     `first_identical` has, for each of the others, the first row with the same bytes.
     """
 
-    def __init__(self, files: Sequence[str | None], labels: Labels) -> None:
+    def __init__(self, files: Sequence[str | None], labels: ImageLabels) -> None:
         self._files = files
         self.labels = labels
         self.thumbnails = np.zeros((len(files), THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
@@ -103,14 +103,14 @@ class ImageSet:
                 digests[row] = hashlib.sha256(content).digest()
         return digests
 
-    def with_matching_thumbnails(self, pairs: list[tuple[int, int]]) -> list[Link]:
+    def with_matching_thumbnails(self, pairs: list[tuple[int, int]]) -> list[CopyPair]:
         """Those pairs of rows whose thumbnails could be of copies, each with its transform."""
         matching = []
         for batch in batched(pairs, PAIRS_PER_BATCH):
             firsts, seconds = self.thumbnails[np.array(batch).T]
             transforms = best_transforms(firsts, seconds)
             for index in np.flatnonzero(could_be_copies(firsts, seconds, transforms)):
-                matching.append(Link(*batch[index], int(transforms[index])))
+                matching.append(CopyPair(*batch[index], int(transforms[index])))
         return matching
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annot.duplicates.image_set import ImageSet, Labels
+from annot.duplicates.image_set import ImageLabels, ImageSet
 from annot.duplicates.search import Duplicates
 from annot.duplicates.thumbnails import PAIRS_PER_BATCH, standardize
 from annot.duplicates.transforms import IDENTITY
-from annot.files.names import split_suffix
+from annot.files.names import stem_and_suffix
 from annot.runtime.parallel import batched
 from annot.schema.dataset import Dataset
 
@@ -37,7 +37,7 @@ _TILES = "are tiles of one photograph"
 _VERSIONS = "are versions of one photograph"
 _NEAR_COPIES = "are nearly the same"
 _FRAMES = "are neighbouring frames"
-OF_ONE_PHOTO = (_TILES, _VERSIONS)
+SAME_PHOTO_RELATIONS = (_TILES, _VERSIONS)
 
 
 class RelatedPair(NamedTuple):
@@ -53,19 +53,19 @@ def tile_name(stem: str, x: int, y: int) -> str:
     return f"{stem}_x{x}_y{y}"
 
 
-def origin(path: str) -> str:
+def original_name(path: str) -> str:
     """The name of the photograph that a tile or one of Roboflow's versions was made from."""
-    stem = split_suffix(path)[0]
+    stem = stem_and_suffix(path)[0]
     while (shorter := _TILE_ENDING.sub("", _ROBOFLOW_ENDING.sub("", stem))) != stem:
         stem = shorter
     return stem
 
 
-def ties(dataset: Dataset, duplicates: Duplicates) -> list[RelatedPair]:
+def find_related_pairs(dataset: Dataset, duplicates: Duplicates) -> list[RelatedPair]:
     """Pairs whose chains join each group of related images. The surest relations come first."""
     paths = dataset.images["path"].to_pylist()
     splits = dataset.images["split"].to_pylist()
-    originals = list(map(origin, paths))
+    originals = list(map(original_name, paths))
     return [
         *_tiles_and_versions(paths, originals, splits),
         *_near_copies(duplicates),
@@ -77,7 +77,7 @@ def _tiles_and_versions(
     paths: Sequence[str], originals: Sequence[str], splits: Sequence[str | None]
 ) -> Iterator[RelatedPair]:
     """Each tile or version, with the first image that comes from the same photograph."""
-    stems = [split_suffix(path)[0] for path in paths]
+    stems = [stem_and_suffix(path)[0] for path in paths]
     with_derivatives = {name for name, stem in zip(originals, stems) if name != stem}
     # Where each split numbers its photographs anew, one name stands for several.
     split_counts = Counter(stem for stem, _ in set(zip(stems, splits)))
@@ -96,7 +96,7 @@ def _near_copies(duplicates: Duplicates) -> Iterator[RelatedPair]:
     """Those whose objects have not moved, or that have none."""
     labels = duplicates.images.labels
     for pair in duplicates.near_copies:
-        if _objects_stay_put(labels, pair.first, pair.copy, pair.turn) is not False:
+        if _objects_stay_put(labels, pair.first, pair.copy, pair.transform) is not False:
             yield RelatedPair(pair.first, pair.copy, _NEAR_COPIES)
 
 
@@ -137,7 +137,7 @@ def _with_similar_thumbnails(
 
 
 def _objects_stay_put(
-    labels: Labels, first: int, second: int, transform: int = IDENTITY
+    labels: ImageLabels, first: int, second: int, transform: int = IDENTITY
 ) -> bool | None:
     """Whether most objects are within their own length of where they were. None without objects."""
     before, classes_before = labels.on_image(first, transform)

@@ -10,11 +10,9 @@ import numpy as np
 from annot.arrays import Ints
 from annot.duplicates.candidates import Candidate, find_candidates
 from annot.duplicates.confirmation import are_distinct, pixels_differ
-from annot.duplicates.groups import Groups, connected
-from annot.duplicates.image_set import ImageSet
-from annot.duplicates.image_set import Labels as Labels
-from annot.duplicates.image_set import Link as Link
-from annot.duplicates.thumbnails import MAX_COPY_DISTANCE, SimilarPairs, similar
+from annot.duplicates.groups import Groups, connected_components
+from annot.duplicates.image_set import CopyPair, ImageLabels, ImageSet
+from annot.duplicates.thumbnails import MAX_COPY_DISTANCE, SimilarPairs, find_similar_pairs
 from annot.duplicates.transforms import IDENTITY
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
@@ -30,20 +28,20 @@ _MAX_THREADS = 8
 class Duplicates:
     """The copies among some images. These are decoded at once, and compared when first asked for."""
 
-    def __init__(self, files: Sequence[str | None], labels: Labels | None = None) -> None:
-        self.images = ImageSet(files, Labels.empty(len(files)) if labels is None else labels)
+    def __init__(self, files: Sequence[str | None], labels: ImageLabels | None = None) -> None:
+        self.images = ImageSet(files, ImageLabels.empty(len(files)) if labels is None else labels)
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        return cls(dataset.images["file"].to_pylist(), Labels.of(dataset))
+        return cls(dataset.images["file"].to_pylist(), ImageLabels.of(dataset))
 
     @property
-    def faults(self) -> dict[int, str]:
+    def decode_errors(self) -> dict[int, str]:
         """For each image that could not be decoded, why not."""
         return self.images.decode_errors
 
     @cached_property
-    def links(self) -> list[Link]:
+    def copy_pairs(self) -> list[CopyPair]:
         """The confirmed pairs that hold the groups together, in the order of their copies."""
         return sorted(self._grouping.confirmed, key=lambda pair: pair.copy)
 
@@ -53,16 +51,16 @@ class Duplicates:
         return self._grouping.groups.to_array()
 
     @property
-    def near_copies(self) -> list[Link]:
+    def near_copies(self) -> list[CopyPair]:
         """Pairs that differ only in a detail, other than the frames of a fixed camera."""
         return self._grouping.near_copies
 
     @cached_property
-    def views(self) -> Ints:
+    def view_groups(self) -> Ints:
         """For each image, the first of those whose thumbnails look the same, copies or not."""
         firsts, seconds, distances = self._similar
         close = distances <= MAX_COPY_DISTANCE
-        return connected(len(self.images), firsts[close], seconds[close])
+        return connected_components(len(self.images), firsts[close], seconds[close])
 
     @cached_property
     def _similar(self) -> SimilarPairs:
@@ -70,7 +68,7 @@ class Duplicates:
         distinct_files = sorted(set(self.images.first_identical.values()))
         not_blank = [row for row in distinct_files if thumbnails[row].std() >= _MIN_THUMBNAIL_STD]
         rows = np.array(not_blank, dtype=np.int64)
-        firsts, seconds, distances = similar(thumbnails[rows])
+        firsts, seconds, distances = find_similar_pairs(thumbnails[rows])
         return SimilarPairs(rows[firsts], rows[seconds], distances)
 
     @cached_property
@@ -87,12 +85,12 @@ class _Grouping:
         self._images = images
         self._known_copies: dict[int, list[int]] = {}
         self.groups = Groups(len(images))
-        self.confirmed: list[Link] = []
-        self.near_copies: list[Link] = []
+        self.confirmed: list[CopyPair] = []
+        self.near_copies: list[CopyPair] = []
         for row, first in images.first_identical.items():
             if first != row:
                 self.groups.join(first, row)
-                self.confirmed.append(Link(first, row, IDENTITY, identical=True))
+                self.confirmed.append(CopyPair(first, row, IDENTITY, identical=True))
 
     def confirm(self, candidates: list[Candidate]) -> None:
         """Compare each pair closely, unless earlier pairs have put both images in one group."""
@@ -114,7 +112,7 @@ class _Grouping:
     def _spans_two_groups(self, candidate: Candidate) -> bool:
         return self.groups.of(candidate.pair.first) != self.groups.of(candidate.pair.copy)
 
-    def _known_copies_differ(self, pair: Link) -> bool:
+    def _known_copies_differ(self, pair: CopyPair) -> bool:
         """A poor copy can pass for either of two frames, and must not make them one."""
         firsts = [pair.first, *self._known_copies.get(pair.first, [])[:_CROSS_CHECKS]]
         seconds = [pair.copy, *self._known_copies.get(pair.copy, [])[:_CROSS_CHECKS]]
@@ -124,7 +122,7 @@ class _Grouping:
             if (first, second) != (pair.first, pair.copy)
         )
 
-    def _join(self, pair: Link) -> None:
+    def _join(self, pair: CopyPair) -> None:
         self.groups.join(pair.first, pair.copy)
         self._known_copies.setdefault(pair.first, []).append(pair.copy)
         self._known_copies.setdefault(pair.copy, []).append(pair.first)

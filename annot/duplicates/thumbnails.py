@@ -11,8 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from annot.arrays import Floats, Ints, Mask
-from annot.duplicates.transforms import MIRROR_X, MIRROR_Y, SWAP_AXES, TRANSFORMS, transform_pixels
-from annot.duplicates.transforms import turned_boxes as turned_boxes
+from annot.duplicates.transforms import (
+    MIRROR_X,
+    MIRROR_Y,
+    SWAP_AXES,
+    TRANSFORMS,
+    transform_pixels,
+)
 
 THUMBNAIL_SIDE = 32
 # How far a copy's thumbnail may be from its original's, overall and in its worst pixel.
@@ -72,7 +77,7 @@ class SimilarPairs(NamedTuple):
     distances: Floats
 
 
-def similar(thumbnails: np.ndarray) -> SimilarPairs:
+def find_similar_pairs(thumbnails: np.ndarray) -> SimilarPairs:
     """Pairs of grey thumbnails that show one scene. Chains of them join those that are not listed."""
     count = len(thumbnails)
     if count < 2:

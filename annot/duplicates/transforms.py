@@ -23,7 +23,7 @@ def transform_pixels(pixels: np.ndarray, transform: int) -> np.ndarray:
     return pixels
 
 
-def turned_boxes(xyxy_normalized: Floats, transforms: Ints) -> Floats:
+def transform_boxes(xyxy_normalized: Floats, transforms: Ints) -> Floats:
     """Each box under its own transform."""
     corners = xyxy_normalized.reshape(-1, 2, 2)
     bits = transforms[:, None, None]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from annot.arrays import Mask
-from annot.evaluation.pairing import Pair
+from annot.evaluation.alignment import AlignedDatasets
 from annot.evaluation.ranking import Ranking
 from annot.evaluation.verdicts import MISTAKES, BoxVerdicts, Verdict, judge_truth
 from annot.schema.classes import class_counts
@@ -27,13 +27,15 @@ _REMEDIES = {
 }
 
 
-def ap50_gains(paired: Pair, predicted: BoxVerdicts, ranking: Ranking) -> dict[Verdict, float]:
+def ap50_gains(
+    aligned: AlignedDatasets, predicted: BoxVerdicts, ranking: Ranking
+) -> dict[Verdict, float]:
     """A wrong class or a bad place becomes correct if its true box is free; other mistakes vanish.
 
     The gains are each taken alone, so they do not add up to the distance from 1.
     """
-    truth, predictions = paired.truth, paired.predictions
-    true = judge_truth(paired, predicted, np.ones(len(predicted.verdicts), bool))
+    truth, predictions = aligned.truth, aligned.predictions
+    true = judge_truth(aligned, predicted, np.ones(len(predicted.verdicts), bool))
     objects = true.verdicts != Verdict.IGNORED
     has_objects = class_counts(truth, objects) > 0
     kept = predicted.verdicts != Verdict.IGNORED
@@ -91,7 +93,7 @@ def _most_common_case(evaluation: "Evaluation", kind: Verdict) -> str | None:
     if kind is Verdict.WRONG_CLASS and evaluation.confusions:
         true, predicted, _ = evaluation.confusions[0]
         return f"{true} taken for {predicted}"
-    truth, predictions = evaluation.paired.truth, evaluation.paired.predictions
+    truth, predictions = evaluation.aligned.truth, evaluation.aligned.predictions
     dataset = truth if kind is Verdict.MISSED else predictions
     classes = dataset.category_ids[evaluation.mistake_rows(kind)]
     return truth.class_names[np.bincount(classes).argmax()] if len(classes) else None

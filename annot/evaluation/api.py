@@ -2,13 +2,14 @@
 
 import os
 from dataclasses import replace
+from typing import cast
 
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, UsageError
-from annot.evaluation.inputs import load_sides
-from annot.evaluation.model_comparison import compare_evaluations
+from annot.evaluation.alignment import AlignedDatasets, align_datasets
+from annot.evaluation.comparison import Comparison, compare_evaluations
+from annot.evaluation.inputs import load_data_and_predictions
 from annot.evaluation.options import ThresholdOptions
-from annot.evaluation.pairing import Pair, pair
 from annot.evaluation.result import Evaluation
 from annot.logs import log_findings
 from annot.notes import Note, Notes
@@ -36,10 +37,10 @@ def evaluate(
     `against` is another run, or other predictions for the same images. It is scored on the same
     labels, and the result's `comparison` says what differs.
     """
-    truth, predictions = load_sides(truth, predictions, reading)
+    truth, predictions = load_data_and_predictions(truth, predictions, reading)
     if predictions is None:
         raise UsageError("Give a run, or the ground truth and then the predictions.")
-    evaluation = evaluation_of(truth, predictions, reading.split, thresholds)
+    evaluation = evaluate_datasets(truth, predictions, reading.split, thresholds)
     if against is None:
         return evaluation
     if len(evaluation.splits) == 1:
@@ -52,15 +53,15 @@ def as_evaluation(source: Evaluation | Run | str | os.PathLike[str]) -> Evaluati
     return source if isinstance(source, Evaluation) else evaluate(source)
 
 
-def evaluation_of(
+def evaluate_datasets(
     truth: Dataset, predictions: Dataset, split: str | None, thresholds: ThresholdOptions
 ) -> Evaluation:
     """`evaluate`, for datasets that have been read."""
     predict_settings = predictions.manifest.last("predict")
     # A run has predictions for val and test, and records which of the two it is scored on.
-    paired = pair(truth, predictions, split or predict_settings.get("scored_on"))
-    log_findings(each for each in paired.findings if each not in predictions.findings)
-    evaluation = Evaluation(_with_input_findings(paired, truth, predictions))
+    aligned = align_datasets(truth, predictions, split or predict_settings.get("scored_on"))
+    log_findings(each for each in aligned.findings if each not in predictions.findings)
+    evaluation = Evaluation(_with_input_findings(aligned, truth, predictions))
 
     if thresholds.threshold is not None:
         return evaluation.with_threshold(thresholds.threshold, "as given")
@@ -76,20 +77,22 @@ def evaluation_of(
     return evaluation.with_threshold(threshold, f"{goal} on these images")
 
 
-def _with_input_findings(paired: Pair, truth: Dataset, predictions: Dataset) -> Pair:
+def _with_input_findings(
+    aligned: AlignedDatasets, truth: Dataset, predictions: Dataset
+) -> AlignedDatasets:
     """Adds the records that could not be read, and the predictions that `predict` did not show."""
     errors = [each for each in (*truth.findings, *predictions.findings) if each.severity == "error"]
     min_shown_score = predictions.manifest.last("predict").get("threshold", 0)
     notes = Notes()
-    notes.add(_LOW_SCORES, count=int((paired.predictions.scores < min_shown_score).sum()))
-    return paired._replace(findings=(*errors, *paired.findings, *notes.findings()))
+    notes.add(_LOW_SCORES, count=int((aligned.predictions.scores < min_shown_score).sum()))
+    return aligned._replace(findings=(*errors, *aligned.findings, *notes.findings()))
 
 
 def _evaluate_val(truth: Dataset, predictions: Dataset) -> Evaluation | None:
     if "val" not in truth.splits:
         return None
     try:
-        return Evaluation(pair(truth, predictions, "val", predicted_only=True))
+        return Evaluation(align_datasets(truth, predictions, "val", predicted_only=True))
     except DataError:  # no labelled image of val was predicted
         return None
 
@@ -112,3 +115,16 @@ def _tune_threshold(evaluation: Evaluation, options: ThresholdOptions) -> tuple[
             f"The highest is {constrained.max(initial=0):.3f}."
         )
     return float(thresholds[allowed][maximized[allowed].argmax()]), f"{name} {minimum:g}"
+
+
+def compare(
+    evaluation: Evaluation | Run | str | os.PathLike[str],
+    other: Evaluation | Run | str | os.PathLike[str],
+) -> Comparison:
+    """How a model differs from another on the same images.
+
+    Each is an evaluation, a run or a run's folder. Two runs are both scored on the first's labels.
+    """
+    if isinstance(evaluation, Evaluation) or isinstance(other, Evaluation):
+        return compare_evaluations(as_evaluation(evaluation), as_evaluation(other))
+    return cast(Comparison, evaluate(evaluation, against=other).comparison)

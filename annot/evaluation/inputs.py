@@ -8,15 +8,15 @@ import numpy as np
 from annot.arrays import Mask
 from annot.converters.joining.reference import adapt_and_log
 from annot.converters.native.all_predictions import with_low_scores, with_stored_low_scores
-from annot.converters.native.images import SINCE_STORING
+from annot.converters.native.images import IMAGE_CHANGE_CODES
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_whole, read_with
+from annot.converters.reading.api import ensure_dataset, read_all_splits
 from annot.logs import log_findings
-from annot.runs import Run, is_run, open_run, run_data, run_predictions
+from annot.runs import Run, is_run, load_run_data, load_run_predictions, open_run
 from annot.schema.dataset import Dataset
 
 
-def load_sides(
+def load_data_and_predictions(
     data: Data | Run, predictions: Data | Run | None, options: ReadOptions
 ) -> tuple[Dataset, Dataset | None]:
     """All splits of the data, and its predictions if it has any. `options.format` is the data's.
@@ -32,11 +32,11 @@ def load_truth(data: Data | Run, options: ReadOptions) -> tuple[Dataset, Mask]:
     """The whole dataset, and the images that count: for a run, those that it used."""
     source = _open_if_run(data)
     if not isinstance(source, Run):
-        dataset = read_with(source, replace(options, split=None))
+        dataset = ensure_dataset(source, replace(options, split=None))
         return dataset, np.ones(len(dataset), bool)
-    stored = run_data(source, options.image_dir)
+    stored = load_run_data(source, options.image_dir)
     # Training has reported the data's findings, but not what has happened to the images since.
-    log_findings(each for each in stored.whole.findings if each.code in SINCE_STORING)
+    log_findings(each for each in stored.whole.findings if each.code in IMAGE_CHANGE_CODES)
     return stored.whole, stored.used
 
 
@@ -46,12 +46,12 @@ def load_predictions(
     """The predictions that were given, else the run's own if `data` is a run."""
     source = _open_if_run(data if predictions is None else predictions)
     if isinstance(source, Run):
-        return run_predictions(source, options.split, options.image_dir)
+        return load_run_predictions(source, options.split, options.image_dir)
     if predictions is None:
         return None
     if isinstance(source, Dataset):
         return adapt_and_log(with_low_scores(source), truth, options)
-    above_threshold = read_whole(
+    above_threshold = read_all_splits(
         source, replace(options, format=None, reference=truth, annotator=None)
     )
     return with_stored_low_scores(above_threshold, Path(source))

@@ -7,8 +7,8 @@ import hotcoco
 import numpy as np
 
 from annot.arrays import Floats, Ints
-from annot.converters.parsing.values import is_integer
-from annot.evaluation.pairing import Pair
+from annot.converters.parsing.values import is_integer_id
+from annot.evaluation.alignment import AlignedDatasets
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
@@ -35,12 +35,12 @@ class ClassMetrics:
     AR100: float | None
 
 
-def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
+def coco_metrics(aligned: AlignedDatasets) -> tuple[dict[str, float], list[ClassMetrics]]:
     """The twelve metrics, with -1 for a size that has no true box, and those of each class.
 
     Where `MAX_DETECTIONS` cuts predictions off, `AP_uncapped` is the AP of all of them.
     """
-    precision, recall = _precision_and_recall(paired, MAX_DETECTIONS)
+    precision, recall = _precision_and_recall(aligned, MAX_DETECTIONS)
     metrics = average_precisions(precision[..., ALL_SIZES, HIGHEST_CAP])
     for letter, size in _SIZES.items():
         metrics[f"AP{letter}"] = _mean(precision[..., size, HIGHEST_CAP])
@@ -48,11 +48,11 @@ def coco_metrics(paired: Pair) -> tuple[dict[str, float], list[ClassMetrics]]:
         metrics[f"AR{cap}"] = _mean(recall[..., ALL_SIZES, index])
     for letter, size in _SIZES.items():
         metrics[f"AR{letter}"] = _mean(recall[..., size, HIGHEST_CAP])
-    if (needed_cap := _cap_that_keeps_all(paired.predictions)) > MAX_DETECTIONS:
-        uncapped, _ = _precision_and_recall(paired, needed_cap)
+    if (needed_cap := _cap_that_keeps_all(aligned.predictions)) > MAX_DETECTIONS:
+        uncapped, _ = _precision_and_recall(aligned, needed_cap)
         metrics["AP_uncapped"] = _mean(uncapped[..., ALL_SIZES, HIGHEST_CAP])
     classes = _class_metrics(
-        paired.truth, precision[..., ALL_SIZES, HIGHEST_CAP], recall[..., ALL_SIZES, HIGHEST_CAP]
+        aligned.truth, precision[..., ALL_SIZES, HIGHEST_CAP], recall[..., ALL_SIZES, HIGHEST_CAP]
     )
     return metrics, classes
 
@@ -102,12 +102,12 @@ def _mean(values: Floats) -> float:
 def image_numbers(truth: Dataset) -> Ints:
     """Each image's rank by its source id, from 1: pycocotools breaks ties in score that way."""
     ids = truth.images["source_id"].fill_null("").to_pylist()
-    keys = list(map(int, ids)) if all(map(is_integer, ids)) else ids
+    keys = list(map(int, ids)) if all(map(is_integer_id, ids)) else ids
     return np.argsort(np.argsort(keys, kind="stable")) + 1
 
 
-def evaluator_for(paired: Pair, cap: int = MAX_DETECTIONS) -> hotcoco.COCOeval:
-    truth, predictions = paired.truth, paired.predictions
+def evaluator_for(aligned: AlignedDatasets, cap: int = MAX_DETECTIONS) -> hotcoco.COCOeval:
+    truth, predictions = aligned.truth, aligned.predictions
     numbers = image_numbers(truth)
     coco_truth = hotcoco.COCO.from_arrays(
         [{"id": row + 1, "width": 1, "height": 1} for row in range(len(truth))],
@@ -133,9 +133,9 @@ def evaluator_for(paired: Pair, cap: int = MAX_DETECTIONS) -> hotcoco.COCOeval:
     return evaluator
 
 
-def _precision_and_recall(paired: Pair, cap: int) -> tuple[Floats, Floats]:
+def _precision_and_recall(aligned: AlignedDatasets, cap: int) -> tuple[Floats, Floats]:
     """Precision by IoU, recall level, class, size and cap; recall by IoU, class, size and cap."""
-    evaluator = evaluator_for(paired, cap)
+    evaluator = evaluator_for(aligned, cap)
     evaluator.accumulate()
     result = evaluator.eval or {}
     return np.asarray(result["precision"]), np.asarray(result["recall"])

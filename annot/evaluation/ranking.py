@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annot.arrays import Floats, Ints, Mask, firsts, grouping_order
-from annot.evaluation.pairing import Pair
+from annot.arrays import Floats, Ints, Mask, grouping_order, is_first_occurrence
+from annot.evaluation.alignment import AlignedDatasets
 from annot.matching import MATCH_IOU, Overlaps
 from annot.schema.classes import class_counts
 
@@ -103,16 +103,16 @@ class Ranking:
         ]
 
 
-def voc_ap50(paired: Pair, overlaps: Overlaps, ranking: Ranking) -> list[float | None]:
+def voc_ap50(aligned: AlignedDatasets, overlaps: Overlaps, ranking: Ranking) -> list[float | None]:
     """For each class. Unlike in COCO, a prediction tries only the box that it overlaps most."""
-    truth, predictions = paired.truth, paired.predictions
+    truth, predictions = aligned.truth, aligned.predictions
     same_class = predictions.category_ids[overlaps.first] == truth.category_ids[overlaps.second]
     best = overlaps.best_per_first(same_class & (overlaps.ious >= MATCH_IOU))
     targets = np.full(len(predictions.annotations), -1)
     targets[overlaps.first[best]] = overlaps.second[best]
     with_target = ranking.order[targets[ranking.order] >= 0]
     hits = np.zeros(len(targets), bool)
-    hits[with_target[firsts(targets[with_target])]] = True
+    hits[with_target[is_first_occurrence(targets[with_target])]] = True
     ignored = truth.has("difficult") | truth.has("crowd")
     on_ignored = np.append(ignored, False)[targets]  # -1 reads the appended value
     curves = ranking.class_curves(hits, ~on_ignored, class_counts(truth, ~ignored))

@@ -10,9 +10,9 @@ import numpy as np
 
 from annot.arrays import Ints, Mask
 from annot.evaluation.advice import advice_lines, ap50_gains
+from annot.evaluation.alignment import AlignedDatasets
+from annot.evaluation.comparison import Comparison
 from annot.evaluation.metrics import ClassMetrics, coco_metrics, object_areas
-from annot.evaluation.model_comparison import Comparison
-from annot.evaluation.pairing import Pair
 from annot.evaluation.ranking import BestF1, Curve, Ranking, voc_ap50
 from annot.evaluation.shape_metrics import ShapeMetrics, shape_metrics
 from annot.evaluation.verdicts import MISTAKES, BoxVerdicts, Verdict, judge_predictions, judge_truth
@@ -34,7 +34,7 @@ class Evaluation:
     `comparison` is there if `evaluate` was given another model as `against`.
     """
 
-    paired: Pair
+    aligned: AlignedDatasets
     given_threshold: float | None = None
     threshold_source: str = "the best F1 on these images"
     comparison: Comparison | None = None
@@ -49,7 +49,7 @@ class Evaluation:
 
     @cached_property
     def _coco(self) -> tuple[dict[str, float], list[ClassMetrics]]:
-        return coco_metrics(self.paired)
+        return coco_metrics(self.aligned)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -61,24 +61,24 @@ class Evaluation:
 
     @property
     def splits(self) -> list[str]:
-        return [name or NO_SPLIT for name in self.paired.truth.splits]
+        return [name or NO_SPLIT for name in self.aligned.truth.splits]
 
     @cached_property
     def overlaps(self) -> Overlaps:
-        return dataset_overlaps(self.paired.predictions, self.paired.truth)
+        return dataset_overlaps(self.aligned.predictions, self.aligned.truth)
 
     @cached_property
     def predicted(self) -> BoxVerdicts:
-        return judge_predictions(self.paired, self.overlaps)
+        return judge_predictions(self.aligned, self.overlaps)
 
     @cached_property
     def _ranking(self) -> Ranking:
-        predictions = self.paired.predictions
+        predictions = self.aligned.predictions
         return Ranking(predictions.scores, predictions.category_ids, len(predictions.categories))
 
     def _outcomes(self) -> tuple[Mask, Mask, Ints]:
         """The predictions that are right, those that count, and each class's true boxes."""
-        truth, verdicts = self.paired.truth, self.predicted.verdicts
+        truth, verdicts = self.aligned.truth, self.predicted.verdicts
         true_boxes = class_counts(truth, ~truth.has("crowd"))
         return verdicts == Verdict.CORRECT, verdicts != Verdict.IGNORED, true_boxes
 
@@ -100,17 +100,17 @@ class Evaluation:
 
     @cached_property
     def shapes(self) -> ShapeMetrics:
-        return shape_metrics(self.paired)
+        return shape_metrics(self.aligned)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         """How the predictions were read, and what was left out of the scores."""
-        return (*self.paired.findings, *self.shapes.findings)
+        return (*self.aligned.findings, *self.shapes.findings)
 
     @property
     def too_weak(self) -> bool:
         """Whether the model is wrong so often that its disagreeing with a label says nothing."""
-        return bool(len(self.paired.truth.annotations)) and self.best_f1.f1 < _MIN_F1_TO_JUDGE
+        return bool(len(self.aligned.truth.annotations)) and self.best_f1.f1 < _MIN_F1_TO_JUDGE
 
     @property
     def threshold(self) -> float:
@@ -119,7 +119,7 @@ class Evaluation:
     @cached_property
     def gains(self) -> dict[Verdict, float]:
         """The AP50 that fixing each type of mistake would gain."""
-        return ap50_gains(self.paired, self.predicted, self._ranking)
+        return ap50_gains(self.aligned, self.predicted, self._ranking)
 
     @property
     def advice(self) -> list[str]:
@@ -129,11 +129,11 @@ class Evaluation:
     @cached_property
     def counted(self) -> Mask:
         """The predictions that reach the threshold."""
-        return np.asarray(self.paired.predictions.scores >= self.threshold)
+        return np.asarray(self.aligned.predictions.scores >= self.threshold)
 
     @cached_property
     def true(self) -> BoxVerdicts:
-        return judge_truth(self.paired, self.predicted, self.counted)
+        return judge_truth(self.aligned, self.predicted, self.counted)
 
     def mistake_rows(self, kind: Verdict) -> Ints:
         """The rows of the true boxes that were missed, or of the counted predictions of this kind."""
@@ -143,7 +143,7 @@ class Evaluation:
 
     def mistakes_per_image(self) -> Ints:
         """Counted wrong predictions and missed true boxes."""
-        truth, predictions = self.paired.truth, self.paired.predictions
+        truth, predictions = self.aligned.truth, self.aligned.predictions
         is_wrong = np.isin(self.predicted.verdicts[self.counted], MISTAKES)
         wrong = predictions.image_ids[self.counted][is_wrong]
         missed = truth.image_ids[self.mistake_rows(Verdict.MISSED)]
@@ -159,7 +159,7 @@ class Evaluation:
 
         Each true box and each counted prediction stands in exactly one cell.
         """
-        truth, predictions = self.paired.truth, self.paired.predictions
+        truth, predictions = self.aligned.truth, self.aligned.predictions
         none = len(truth.categories)
         detected = np.isin(self.true.verdicts, (Verdict.CORRECT, Verdict.WRONG_CLASS))
         detections = self.true.partners[detected]
@@ -176,10 +176,10 @@ class Evaluation:
     @cached_property
     def confusions(self) -> list[tuple[str, str, int]]:
         """True class, predicted class and count of the wrong-class predictions, commonest first."""
-        names = self.paired.truth.class_names
+        names = self.aligned.truth.class_names
         rows = self.mistake_rows(Verdict.WRONG_CLASS)
-        true_classes = self.paired.truth.category_ids[self.predicted.partners[rows]]
-        counts = Counter(zip(true_classes, self.paired.predictions.category_ids[rows]))
+        true_classes = self.aligned.truth.category_ids[self.predicted.partners[rows]]
+        counts = Counter(zip(true_classes, self.aligned.predictions.category_ids[rows]))
         return [
             (names[true], names[predicted], count)
             for (true, predicted), count in counts.most_common()
@@ -188,7 +188,7 @@ class Evaluation:
     @property
     def sizes(self) -> dict[str, dict[str, float]]:
         """Results for small, medium and large objects."""
-        sizes = size_classes(object_areas(self.paired.truth))
+        sizes = size_classes(object_areas(self.aligned.truth))
         verdicts = self.true.verdicts
         return {
             name: {
@@ -202,12 +202,12 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """What `annot eval --json` prints."""
-        voc_by_class = voc_ap50(self.paired, self.overlaps, self._ranking)
+        voc_by_class = voc_ap50(self.aligned, self.overlaps, self._ranking)
         voc_values = [value for value in voc_by_class if value is not None]
-        scores = self.paired.predictions.scores
+        scores = self.aligned.predictions.scores
         document = {
             "splits": self.splits,
-            "images": len(self.paired.truth),
+            "images": len(self.aligned.truth),
             "metrics": self.metrics,
             "voc_AP50": float(np.mean(voc_values)) if voc_values else None,
             "shape_metrics": self.shapes.metrics,
@@ -240,7 +240,7 @@ class Evaluation:
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name} {self.metrics[name]:.3f}" for name in ("AP", "AP50", "AP75"))
-        return f"<Evaluation of {len(self.paired.truth):,} images: {shown}>"
+        return f"<Evaluation of {len(self.aligned.truth):,} images: {shown}>"
 
     def _repr_html_(self) -> str:
         return titled_table(repr(self), self.classes)

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from annot.arrays import Floats, Ints
-from annot.converters.writing.fit import mere_boxes
+from annot.converters.writing.fit import polygons_that_are_boxes
+from annot.evaluation.alignment import AlignedDatasets
 from annot.evaluation.metrics import (
     ALL_SIZES,
     HIGHEST_CAP,
@@ -17,11 +18,10 @@ from annot.evaluation.metrics import (
     image_numbers,
     object_areas,
 )
-from annot.evaluation.pairing import Pair
 from annot.findings import Finding
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
-from annot.schema.image_transforms import resized_mask
+from annot.schema.image_transforms import resize_mask
 from annot.schema.shapes import corners_of
 
 # COCO has measured how exactly people place each of its 17 points on a person.
@@ -41,8 +41,8 @@ class ShapeMetrics(NamedTuple):
     findings: list[Finding]
 
 
-def shape_metrics(paired: Pair) -> ShapeMetrics:
-    true, predicted = _kinds(paired.truth), _kinds(paired.predictions)
+def shape_metrics(aligned: AlignedDatasets) -> ShapeMetrics:
+    true, predicted = _kinds(aligned.truth), _kinds(aligned.predictions)
     # Resizing skews rotated boxes into four-sided polygons, which only masks can compare with them.
     if _masks_meet_rotated(true, predicted) or _masks_meet_rotated(predicted, true):
         true = (true - {"rotated boxes"}) | {"masks"}
@@ -50,7 +50,7 @@ def shape_metrics(paired: Pair) -> ShapeMetrics:
     result = ShapeMetrics({}, [])
     for name, precisions in _SCORERS.items():
         if name in true and name in predicted:
-            result.metrics[name] = average_precisions(precisions(paired))
+            result.metrics[name] = average_precisions(precisions(aligned))
         elif name in true or name in predicted:
             owner = "ground truth has" if name in true else "predictions have"
             message = f"Only the {owner} {name}, so upright boxes were scored in their place"
@@ -64,21 +64,21 @@ def _masks_meet_rotated(kinds: set[str], other_kinds: set[str]) -> bool:
 
 def _kinds(dataset: Dataset) -> set[str]:
     held = {
-        "masks": dataset.has("rle") | (dataset.has("polygons") & ~mere_boxes(dataset)),
+        "masks": dataset.has("rle") | (dataset.has("polygons") & ~polygons_that_are_boxes(dataset)),
         "keypoints": dataset.has("keypoints"),
         "rotated boxes": dataset.has("rotation"),
     }
     return {name for name, boxes in held.items() if boxes.any()}
 
 
-def _mask_precisions(paired: Pair) -> Floats:
+def _mask_precisions(aligned: AlignedDatasets) -> Floats:
     """A true object without a mask is ignored, like a crowd. A predicted one is its box."""
-    sizes = _canvas_sizes(paired)
-    true = _masks(paired.truth, sizes)
-    outlined = np.any([paired.truth.has(name) for name in _OUTLINES], axis=0)
+    sizes = _canvas_sizes(aligned)
+    true = _masks(aligned.truth, sizes)
+    outlined = np.any([aligned.truth.has(name) for name in _OUTLINES], axis=0)
     for row in np.flatnonzero(~outlined).tolist():
         true[row]["iscrowd"] = 1
-    return _precisions(paired, "segm", true, _masks(paired.predictions, sizes))
+    return _precisions(aligned, "segm", true, _masks(aligned.predictions, sizes))
 
 
 def _masks(dataset: Dataset, sizes_wh: Ints) -> CocoShapes:
@@ -88,7 +88,7 @@ def _masks(dataset: Dataset, sizes_wh: Ints) -> CocoShapes:
     for rle, polygons, rotation, xyxy, (width, height) in rows:
         if rle:
             if (rle["width"], rle["height"]) != (width, height):
-                rle = resized_mask(rle, (width, height))
+                rle = resize_mask(rle, (width, height))
             shapes.append({"segmentation": {"size": [height, width], "counts": rle["counts"]}})
         elif polygons:
             shapes.append({"segmentation": polygons})
@@ -97,30 +97,30 @@ def _masks(dataset: Dataset, sizes_wh: Ints) -> CocoShapes:
     return shapes
 
 
-def _canvas_sizes(paired: Pair) -> Ints:
+def _canvas_sizes(aligned: AlignedDatasets) -> Ints:
     """Each image's size. Where that is unknown, its masks' own, or one that holds all its boxes."""
-    sizes = np.ones((len(paired.truth), 2))
-    for dataset in (paired.predictions, paired.truth):
+    sizes = np.ones((len(aligned.truth), 2))
+    for dataset in (aligned.predictions, aligned.truth):
         np.maximum.at(sizes, dataset.image_ids, np.ceil(dataset.boxes(BoxFormat.XYXY)[:, 2:]))
-    for dataset in (paired.predictions, paired.truth):
+    for dataset in (aligned.predictions, aligned.truth):
         masks = dataset.annotations["rle"].drop_null()
         columns = [pc.struct_field(masks, name).to_numpy() for name in ("width", "height")]
         sizes[dataset.image_ids[dataset.has("rle")]] = np.column_stack(columns)
-    known = paired.truth.sizes_wh
+    known = aligned.truth.sizes_wh
     return np.where(np.isnan(known), sizes, known).astype(np.int64)
 
 
-def _keypoint_precisions(paired: Pair) -> Floats:
+def _keypoint_precisions(aligned: AlignedDatasets) -> Floats:
     """Classes with the same number N of points are scored together.
 
     Each point has a sigma of 1/N, unless they are COCO's 17.
     """
-    lengths = pc.list_value_length(paired.truth.annotations["keypoints"]).fill_null(0).to_numpy()
-    counts = np.zeros(len(paired.truth.categories), np.int64)
-    np.maximum.at(counts, paired.truth.category_ids, lengths // _VALUES_PER_KEYPOINT)
+    lengths = pc.list_value_length(aligned.truth.annotations["keypoints"]).fill_null(0).to_numpy()
+    counts = np.zeros(len(aligned.truth.categories), np.int64)
+    np.maximum.at(counts, aligned.truth.category_ids, lengths // _VALUES_PER_KEYPOINT)
     precisions = []
     for count in np.unique(counts[counts > 0]).tolist():
-        group = paired.with_classes(counts == count)
+        group = aligned.with_classes(counts == count)
         true, predicted = _keypoints(group.truth, count), _keypoints(group.predictions, count)
         sigmas = None if count == _COCO_KEYPOINTS else [1 / count] * count
         precisions.append(_precisions(group, "keypoints", true, predicted, sigmas))
@@ -138,8 +138,8 @@ def _keypoints(dataset: Dataset, count: int) -> CocoShapes:
     return shapes
 
 
-def _rotated_precisions(paired: Pair) -> Floats:
-    return _precisions(paired, "obb", _rectangles(paired.truth), _rectangles(paired.predictions))
+def _rotated_precisions(aligned: AlignedDatasets) -> Floats:
+    return _precisions(aligned, "obb", _rectangles(aligned.truth), _rectangles(aligned.predictions))
 
 
 def _rectangles(dataset: Dataset) -> CocoShapes:
@@ -155,19 +155,19 @@ def _rectangles(dataset: Dataset) -> CocoShapes:
 
 
 def _precisions(
-    paired: Pair,
+    aligned: AlignedDatasets,
     kind: str,
     true: CocoShapes,
     predicted: CocoShapes,
     sigmas: list[float] | None = None,
 ) -> Floats:
     """Precision by IoU, recall level and class, over all sizes of object."""
-    numbers = image_numbers(paired.truth)
+    numbers = image_numbers(aligned.truth)
     images = [
         {"id": number, "width": width, "height": height}
-        for number, (width, height) in zip(numbers.tolist(), _canvas_sizes(paired).tolist())
+        for number, (width, height) in zip(numbers.tolist(), _canvas_sizes(aligned).tolist())
     ]
-    classes = [{"id": row + 1, "name": name} for row, name in enumerate(paired.truth.class_names)]
+    classes = [{"id": row + 1, "name": name} for row, name in enumerate(aligned.truth.class_names)]
 
     def as_coco(dataset: Dataset, shapes: CocoShapes) -> hotcoco.COCO:
         columns = {
@@ -184,7 +184,7 @@ def _precisions(
         return hotcoco.COCO({"images": images, "categories": classes, "annotations": annotations})
 
     evaluator = hotcoco.COCOeval(
-        as_coco(paired.truth, true), as_coco(paired.predictions, predicted), kind
+        as_coco(aligned.truth, true), as_coco(aligned.predictions, predicted), kind
     )
     if sigmas:
         evaluator.params.kpt_oks_sigmas = sigmas

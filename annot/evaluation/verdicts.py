@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from annot.arrays import Floats, Ints, Mask
-from annot.evaluation.pairing import Pair
+from annot.evaluation.alignment import AlignedDatasets
 from annot.matching import BACKGROUND_IOU, MATCH_IOU, Overlaps
 
 
@@ -55,9 +55,9 @@ class BoxVerdicts:
         self.ious[rows] = ious
 
 
-def judge_predictions(paired: Pair, overlaps: Overlaps) -> BoxVerdicts:
+def judge_predictions(aligned: AlignedDatasets, overlaps: Overlaps) -> BoxVerdicts:
     """Predictions claim true boxes in order of score, so no verdict depends on a lower one."""
-    truth, predictions = paired.truth, paired.predictions
+    truth, predictions = aligned.truth, aligned.predictions
     predicted_rows, true_rows, ious = overlaps
     count = len(predictions.annotations)
     same_class = predictions.category_ids[predicted_rows] == truth.category_ids[true_rows]
@@ -91,10 +91,10 @@ def _match_by_score(overlaps: Overlaps, among: Mask, scores: Floats) -> Mask:
     return matched
 
 
-def judge_truth(paired: Pair, predicted: BoxVerdicts, counted: Mask) -> BoxVerdicts:
+def judge_truth(aligned: AlignedDatasets, predicted: BoxVerdicts, counted: Mask) -> BoxVerdicts:
     """A true box shares the verdict of the best counted prediction that is aimed at it."""
-    count = len(paired.truth.annotations)
-    scores = paired.predictions.scores
+    count = len(aligned.truth.annotations)
+    scores = aligned.predictions.scores
     result = BoxVerdicts.unmatched(count, Verdict.MISSED)
     # Each verdict overrules those before it.
     for verdict in (Verdict.BADLY_PLACED, Verdict.WRONG_CLASS, Verdict.CORRECT):
@@ -103,5 +103,5 @@ def judge_truth(paired: Pair, predicted: BoxVerdicts, counted: Mask) -> BoxVerdi
         np.maximum.at(best_scores, predicted.partners[rows], scores[rows])
         rows = rows[scores[rows] == best_scores[predicted.partners[rows]]]
         result.assign(predicted.partners[rows], verdict, rows, predicted.ious[rows])
-    result.verdicts[paired.truth.has("crowd")] = Verdict.IGNORED
+    result.verdicts[aligned.truth.has("crowd")] = Verdict.IGNORED
     return result

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from annot.errors import DataError
-from annot.files.marker import MARKER
+from annot.files.marker import MARKER_FILE
 from annot.files.scratch import scratch_path
 
 MAX_BYTES = 500 * 1024**3
@@ -26,7 +26,7 @@ _BAD_ZIP_ERRORS = (
 )
 
 
-def unpack(archive: Path) -> Path:
+def unpack_zip(archive: Path) -> Path:
     """The folder of the unpacked files. `zipfile` keeps `..` and absolute names inside it."""
     folder = scratch_path()
     folder.mkdir()
@@ -42,7 +42,7 @@ def unpack(archive: Path) -> Path:
         raise DataError(f"{archive} cannot be unpacked: {error}") from None
     # A zip of one folder is that folder, even if annot wrote it and so would skip it.
     inner = [each for each in folder.iterdir() if each.name != "__MACOSX" and each.name[0] != "."]
-    if len(inner) == 1 and (inner[0] / MARKER).is_file():
+    if len(inner) == 1 and (inner[0] / MARKER_FILE).is_file():
         return inner[0]
     return folder
 

@@ -11,13 +11,13 @@ from annot.errors import DataError
 from annot.files.names import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
-    folded,
-    is_layout,
+    fold_case,
+    is_layout_folder,
     split_in_folder_name,
-    split_suffix,
+    stem_and_suffix,
 )
-from annot.files.tree import Tree, walk
-from annot.images.decoding import SUFFIXES
+from annot.files.tree import FileTree, walk
+from annot.images.decoding import IMAGE_SUFFIXES
 
 # Among more files of one stem than this, those in the right folders are looked up first.
 _MAX_FILES_TO_RANK = 8
@@ -36,11 +36,11 @@ class ImageFile(NamedTuple):
     relative: str
 
 
-class Match(NamedTuple):
+class ImageMatch(NamedTuple):
     """Of two records that find the same file, the one with the higher priority gets it."""
 
     file: ImageFile
-    claim: tuple[int, ...]
+    priority: tuple[int, ...]
 
 
 class AmbiguousImageError(DataError):
@@ -49,12 +49,12 @@ class AmbiguousImageError(DataError):
 
 def stem_key(name: str) -> str:
     """What an image and its label file have in common, whatever the case, accents and suffix."""
-    return folded(split_suffix(name.rpartition("/")[2])[0])
+    return fold_case(stem_and_suffix(name.rpartition("/")[2])[0])
 
 
 def stem_keys(name: str, is_stem: bool = False) -> tuple[str, ...]:
     """The keys that a name may stand for, likeliest first: `a.jpg` is also the stem of `a.jpg.jpg`."""
-    stem, suffix = split_suffix(folded(name.rpartition("/")[2]))
+    stem, suffix = stem_and_suffix(fold_case(name.rpartition("/")[2]))
     if not suffix:
         return (stem,)
     return (stem + suffix, stem) if is_stem else (stem, stem + suffix)
@@ -63,7 +63,7 @@ def stem_keys(name: str, is_stem: bool = False) -> tuple[str, ...]:
 class ImageFinder:
     """Looks for images in `image_dir`, else in the source, else in the likely places beside it."""
 
-    def __init__(self, tree: Tree, image_dir: Path | None, confined: bool = False) -> None:
+    def __init__(self, tree: FileTree, image_dir: Path | None, confined: bool = False) -> None:
         """A `confined` source, such as an archive, cannot name files outside itself."""
         if image_dir is not None and not image_dir.is_dir():
             raise DataError(f"The image folder {image_dir} does not exist.")
@@ -90,8 +90,8 @@ class ImageFinder:
         if self._tree.is_file:  # a source folder has been searched already
             images = _images_below(str(folder), recursive=False) + self._images_in_layout(folder)
         for _ in range(_NEARBY_LEVELS - 1):
-            may_leave = folder.name.lower() == "data" or is_layout(
-                folder.name, self._tree.own_splits
+            may_leave = folder.name.lower() == "data" or is_layout_folder(
+                folder.name, self._tree.known_split_folders
             )
             if images or not may_leave:
                 break
@@ -103,7 +103,9 @@ class ImageFinder:
         """Those in the sub-folders that are named for images or for a split."""
         images = []
         for name in sorted(os.listdir(folder)):
-            is_split = split_in_folder_name(name) is not None or name in self._tree.own_splits
+            is_split = (
+                split_in_folder_name(name) is not None or name in self._tree.known_split_folders
+            )
             if (is_split or name.lower() in _NEARBY_FOLDERS) and (folder / name).is_dir():
                 images += _images_below(str(folder), f"{name}/")
         return images
@@ -127,7 +129,7 @@ class ImageFinder:
 
     def find(
         self, name: str, label_file: str, split: str | None, is_stem: bool = False
-    ) -> Match | None:
+    ) -> ImageMatch | None:
         """The file that best fits a name, given the label file that names it.
 
         `is_stem` says that the format leaves the suffix off its names.
@@ -136,22 +138,22 @@ class ImageFinder:
         if "/" in name and not is_stem and (path := self._as_path(name, label_file)):
             same_stem = self._files_with_stem(stem_key(name), name, label_file)
             listed = (file for file in same_stem if os.path.normpath(file.path) == path)
-            return Match(next(listed, ImageFile(path, name)), (_FOUND_BY_PATH,))
+            return ImageMatch(next(listed, ImageFile(path, name)), (_FOUND_BY_PATH,))
         return self.find_by_stem(name, label_file, split, is_stem)
 
     def find_by_stem(
         self, name: str, label_file: str, split: str | None, is_stem: bool = False
-    ) -> Match | None:
+    ) -> ImageMatch | None:
         if not self._by_stem:
             return None
         best = runner_up = None
         for key_rank, key in enumerate(stem_keys(name, is_stem)):
             for file in self._files_with_stem(key, name, label_file):
                 priority = self._priority(file, name, label_file, split, key_rank)
-                if best is None or priority >= best.claim:
+                if best is None or priority >= best.priority:
                     runner_up = best
-                    best = Match(file, priority)
-        if best and runner_up and best.claim == runner_up.claim:
+                    best = ImageMatch(file, priority)
+        if best and runner_up and best.priority == runner_up.priority:
             raise AmbiguousImageError(
                 f"{name!r} fits both {runner_up.file.relative} and {best.file.relative}; "
                 "--image-dir says where the images are"
@@ -172,11 +174,13 @@ class ImageFinder:
 
     def _non_layout_folders(self, path: str) -> tuple[str, ...]:
         folders = path.split("/")[:-1]
-        return tuple(each for each in folders if not is_layout(each, self._tree.own_splits))
+        return tuple(
+            each for each in folders if not is_layout_folder(each, self._tree.known_split_folders)
+        )
 
     def _as_path(self, name: str, label_file: str) -> str | None:
         """The name taken as a path from the label file's folder, or as an absolute one."""
-        if self._image_dir is not None or not split_suffix(name)[1] or name.startswith("//"):
+        if self._image_dir is not None or not stem_and_suffix(name)[1] or name.startswith("//"):
             return None
         path = os.path.normpath(os.path.join(self._tree.path(label_file.rpartition("/")[0]), name))
         if self._confined and not path.startswith(self._tree.root + os.sep):
@@ -191,7 +195,7 @@ class ImageFinder:
         named_folder, _, named_base = name.rpartition("/")
         if base == named_base:
             spelling = 2
-        elif folded(base) == folded(named_base):
+        elif fold_case(base) == fold_case(named_base):
             spelling = 1
         else:
             spelling = 0
@@ -255,5 +259,5 @@ def _images_below(root: str, prefix: str = "", *, recursive: bool = True) -> lis
     return [
         ImageFile(os.path.join(root, prefix + file), prefix + file)
         for file in files
-        if file[file.rfind(".") :].lower() in SUFFIXES
+        if file[file.rfind(".") :].lower() in IMAGE_SUFFIXES
     ]

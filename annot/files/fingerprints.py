@@ -39,7 +39,9 @@ def still_matches(path: str, known: Fingerprint, taken_ns: int) -> bool:
     return status.st_size == known.size and (untouched or fingerprint(path) == known)
 
 
-def files_with(wanted: Collection[Fingerprint], paths: Iterable[str]) -> dict[Fingerprint, str]:
+def find_by_fingerprint(
+    wanted: Collection[Fingerprint], paths: Iterable[str]
+) -> dict[Fingerprint, str]:
     """The first of these files that has each fingerprint."""
     sizes = {each.size for each in wanted}
     files: dict[Fingerprint, str] = {}

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-MARKER = ".annot"
-RUN = "run"
+MARKER_FILE = ".annot"
+RUN_KIND = "run"
 """The kind of a folder that holds a trained model."""
 
 
@@ -29,7 +29,7 @@ _Part = TypeVar("_Part", Marker, _Contents)
 
 def _read(folder: Path, part: type[_Part]) -> _Part | None:
     try:
-        return msgspec.json.decode((folder / MARKER).read_bytes(), type=part)
+        return msgspec.json.decode((folder / MARKER_FILE).read_bytes(), type=part)
     except (OSError, ValueError):
         return None
 

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
 
-from annot.images.decoding import SUFFIXES
+from annot.images.decoding import IMAGE_SUFFIXES
 from annot.schema.splits import NO_SPLIT, known_split
 
 IMAGE_FOLDERS = frozenset(
@@ -46,7 +46,7 @@ def split_in_file_name(stem: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def is_layout(folder: str, splits: Collection[str] = ()) -> bool:
+def is_layout_folder(folder: str, splits: Collection[str] = ()) -> bool:
     """Whether a folder belongs to a format's layout rather than to the names of its images."""
     lowered = folder.lower()
     return (
@@ -72,7 +72,7 @@ def _below_layout(folder: str, splits: frozenset[str]) -> str:
     if not parts[0] or parts[0].endswith(":"):
         return ""  # the folders of an absolute path describe someone's machine
     folders = [part for part in parts if part not in ("", ".", "..")]
-    layout = [i for i, part in enumerate(folders) if is_layout(part, splits)]
+    layout = [i for i, part in enumerate(folders) if is_layout_folder(part, splits)]
     if layout:
         folders = folders[layout[-1] + 1 :]
     return "".join(f"{part}/" for part in folders)
@@ -85,7 +85,9 @@ def folders_above_layout(relative: str, splits: frozenset[str]) -> str:
     return "/".join(
         part
         for part in left_out
-        if part.strip(".") and not re.search(r"[\\:\0]", part) and not is_layout(part, splits)
+        if part.strip(".")
+        and not re.search(r"[\\:\0]", part)
+        and not is_layout_folder(part, splits)
     )
 
 
@@ -99,24 +101,24 @@ def portable_name(part: str) -> str:
     if part.endswith("."):
         part = f"{part[:-1]}_"
     if len(part.encode()) > _MAX_NAME_BYTES:
-        stem, suffix = split_suffix(part)
+        stem, suffix = stem_and_suffix(part)
         part = stem.encode()[: _MAX_NAME_BYTES - len(suffix)].decode(errors="ignore") + suffix
     return part
 
 
-def folded(name: str) -> str:
+def fold_case(name: str) -> str:
     """Equal for names that a file system blind to case and Unicode form takes as one."""
     return (name if name.isascii() else unicodedata.normalize("NFC", name)).casefold()
 
 
-def split_folder(split: str | None) -> str:
+def folder_for_split(split: str | None) -> str:
     return NO_SPLIT if split is None else split
 
 
-def split_suffix(name: str) -> tuple[str, str]:
+def stem_and_suffix(name: str) -> tuple[str, str]:
     """Stem and image suffix. The dots in `clip.v1.001` start no suffix."""
     dot = name.rfind(".")
     suffix = name[dot:]
-    if dot > 0 and suffix.lower() in SUFFIXES:
+    if dot > 0 and suffix.lower() in IMAGE_SUFFIXES:
         return name[:dot], suffix
     return name, ""

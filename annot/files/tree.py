@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from annot.errors import DataError
-from annot.files.marker import MARKER, Marker, read_marker
+from annot.files.marker import MARKER_FILE, Marker, read_marker
 from annot.files.names import IMAGE_FOLDERS, LABEL_FOLDERS, split_in_file_name, split_in_folder_name
-from annot.images.decoding import SUFFIXES
+from annot.images.decoding import IMAGE_SUFFIXES
 from annot.schema.splits import NO_SPLIT, split_name
 
 MAX_DEPTH = 64
@@ -33,7 +33,7 @@ def walk(root: str, *, recursive: bool = True, dead_links: set[str] | None = Non
             raise DataError(f"{root} has folders nested past the limit of {MAX_DEPTH}.")
         with os.scandir(os.path.join(root, prefix)) as listing:
             entries = {entry.name: entry for entry in listing}
-        if prefix and not {MARKER, "pyvenv.cfg"}.isdisjoint(entries):
+        if prefix and not {MARKER_FILE, "pyvenv.cfg"}.isdisjoint(entries):
             continue
         for name, entry in entries.items():
             if name[0] == "." or name in _SKIPPED_FOLDERS:
@@ -50,7 +50,7 @@ def walk(root: str, *, recursive: bool = True, dead_links: set[str] | None = Non
                 pending.append((f"{prefix}{name}/", (*ancestors, real)))
 
 
-class Tree:
+class FileTree:
     """The files of a source folder, or the one file that was named, relative to `root`."""
 
     def __init__(
@@ -94,12 +94,12 @@ class Tree:
 
     @cached_property
     def images(self) -> list[str]:
-        return self.with_suffix(*SUFFIXES)
+        return self.with_suffix(*IMAGE_SUFFIXES)
 
     def path(self, file: str) -> str:
         return f"{self.root}{os.sep}{file}"
 
-    def shown(self, file: str) -> str:
+    def display_path(self, file: str) -> str:
         """A file as messages name it: starting with the path that the user gave."""
         return file if self._shown_root == "." else f"{self._shown_root}/{file}"
 
@@ -114,7 +114,7 @@ class Tree:
         return None
 
     @cached_property
-    def own_splits(self) -> frozenset[str]:
+    def known_split_folders(self) -> frozenset[str]:
         """annot's names for split folders. Only its marker tells unusual ones from other folders."""
         return frozenset([NO_SPLIT, *(self.marker.splits if self.marker else ())])
 
@@ -132,7 +132,7 @@ class Tree:
     def split_among(self, *folders: str) -> str | None:
         """The split of the first of these folder names that states one."""
         for name in folders:
-            if name in self.own_splits:
+            if name in self.known_split_folders:
                 return split_name(name)
             if split := split_in_folder_name(name):
                 return split
@@ -141,6 +141,6 @@ class Tree:
     def split_of_file(self, file: str) -> str | None:
         """The split of a file that labels many images: from its name, else from its folders."""
         stem = Path(file).stem
-        if stem in self.own_splits:
+        if stem in self.known_split_folders:
             return split_name(stem)
         return split_in_file_name(stem) or self.split_of_folder(file)

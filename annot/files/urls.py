@@ -21,7 +21,7 @@ def url_file_name(url: str) -> str:
     return posixpath.basename(unquote(urlsplit(url).path)) or "image"
 
 
-def public_part(url: str) -> str:
+def without_secrets(url: str) -> str:
     """Without a user name, a password or a query string."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
@@ -33,13 +33,13 @@ def download(url: str) -> str:
     import urllib.request
 
     if urlsplit(url).scheme not in ("http", "https"):
-        raise DataError(f"{public_part(url)} could not be downloaded: only http and https are")
+        raise DataError(f"{without_secrets(url)} could not be downloaded: only http and https are")
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             content = response.read(MAX_BYTES + 1)
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", type(error).__name__)
-        raise DataError(f"{public_part(url)} could not be downloaded: {reason}") from None
+        raise DataError(f"{without_secrets(url)} could not be downloaded: {reason}") from None
     if len(content) > MAX_BYTES:
-        raise DataError(f"{public_part(url)} is over the limit of {MAX_BYTES:,} bytes")
+        raise DataError(f"{without_secrets(url)} is over the limit of {MAX_BYTES:,} bytes")
     return scratch_file(content)

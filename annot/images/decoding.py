@@ -18,7 +18,7 @@ from annot.schema.rules import MAX_PIXELS
 if TYPE_CHECKING:
     from annot.images.rasters import Raster
 
-SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
     | {".avif", ".jp2", ".ppm", ".pgm"}
 )
@@ -52,10 +52,10 @@ class ImageTooLargeError(ImageError):
     """An image has more pixels than annot accepts."""
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     """Upright size. `sideways` is the EXIF orientation if it swaps width and height, else 0.
 
-    `plain` says that 8-bit RGB can hold the image: it has no more depth, bands or transparency.
+    `fits_rgb` says that 8-bit RGB can hold the image: it has no more depth, bands or transparency.
     """
 
     width: int
@@ -63,7 +63,7 @@ class Header(NamedTuple):
     sideways: int
     suffix: str
     drawn_by_annot: bool
-    plain: bool
+    fits_rgb: bool
 
 
 # Aerial images exceed Pillow's limit on pixels, which is one number for the whole process and is
@@ -145,7 +145,7 @@ def orientation_of(image: "Image.Image | Raster") -> int:
     return int(stated) if stated in _TO_UPRIGHT else 1
 
 
-def read_header(source: ImageSource) -> Header:
+def read_header(source: ImageSource) -> ImageHeader:
     with open_image(source) as image:
         orientation = orientation_of(image)
         sideways = orientation if orientation in _SIDEWAYS_ORIENTATIONS else 0
@@ -153,20 +153,20 @@ def read_header(source: ImageSource) -> Header:
             if image.format == "TIFF":  # Pillow gives its size upright
                 sideways = 0
             drawn = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
-            plain = not (_has_over_8_bits(image) or image.has_transparency_data)
+            fits_rgb = not (_has_over_8_bits(image) or image.has_transparency_data)
         else:
-            drawn = plain = False
+            drawn = fits_rgb = False
         width, height = image.size[::-1] if sideways else image.size
         kind = image.format or ""
     suffix = _SUFFIX_OF_FORMAT.get(kind, f".{kind.lower()}")
-    return Header(width, height, sideways, suffix, drawn, plain)
+    return ImageHeader(width, height, sideways, suffix, drawn, fits_rgb)
 
 
 def _has_over_8_bits(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
-def encoded_drawing(image: Image.Image, kind: str) -> bytes:
+def encode_drawing(image: Image.Image, kind: str) -> bytes:
     """A PNG or JPEG, signed so that one saved inside a dataset is not taken for one of its images."""
     info = PngImagePlugin.PngInfo()
     info.add_text("comment", _SIGNATURE)

@@ -6,29 +6,31 @@ Each worker process imports this module, which therefore must not load numpy or 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
-from annot.images.decoding import Header, ImageError, read_header
+from annot.images.decoding import ImageError, ImageHeader, read_header
 from annot.runtime.parallel import batched, in_processes
 
 _FILES_PER_BATCH = 500
 
 
-def _header_or_error(path: str) -> Header | ImageError:
+def _header_or_error(path: str) -> ImageHeader | ImageError:
     try:
         return read_header(path)
     except ImageError as error:
         return error
 
 
-def _read_batch(paths: list[str]) -> list[Header | ImageError]:
-    seen: dict[Header | ImageError, Header | ImageError] = {}  # equal ones are pickled once
+def _read_batch(paths: list[str]) -> list[ImageHeader | ImageError]:
+    seen: dict[
+        ImageHeader | ImageError, ImageHeader | ImageError
+    ] = {}  # equal ones are pickled once
     return [seen.setdefault(result, result) for result in map(_header_or_error, paths)]
 
 
-class Headers:
+class HeaderReader:
     def __init__(self) -> None:
         # None stands for a header that is on its way.
-        self._known: dict[str, Header | ImageError | None] = {}
-        self._arriving: Iterator[tuple[list[str], list[Header | ImageError]]] = iter(())
+        self._known: dict[str, ImageHeader | ImageError | None] = {}
+        self._arriving: Iterator[tuple[list[str], list[ImageHeader | ImageError]]] = iter(())
         self._workers = ExitStack()
 
     def expect(self, paths: list[str]) -> None:
@@ -39,7 +41,7 @@ class Headers:
         results = self._workers.enter_context(closing(in_processes(_read_batch, batches)))
         self._arriving = zip(batches, results)
 
-    def read(self, path: str) -> Header | ImageError:
+    def read(self, path: str) -> ImageHeader | ImageError:
         while path in self._known and self._known[path] is None:
             paths, results = next(self._arriving)
             self._known.update(zip(paths, results))

@@ -23,7 +23,7 @@ _ENCODINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def upright_content(file: IO[bytes]) -> bytes | None:
+def upright_copy(file: IO[bytes]) -> bytes | None:
     """The image in its own file type, with the pixels turned and the tag gone.
 
     None if it is upright already, or cannot be decoded. `file` is left at its start.

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from annot.arrays import Ints
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import AnnotError, DataError, UsageError
 from annot.files.scratch import scratch_path
-from annot.findings import Finding, listed
-from annot.logs import log_findings, unlogged
+from annot.findings import Finding, list_text
+from annot.logs import findings_not_logged, log_findings
 from annot.notes import Note, Notes, loss
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
@@ -23,7 +23,7 @@ from annot.schema.dataset import Dataset
 from annot.schema.manifest import Manifest, Origin
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
-from annot.schema.shape_transforms import moved_columns
+from annot.schema.shape_transforms import move_shape_columns
 from annot.schema.splits import split_name
 
 _NAME = "DataFrame"
@@ -50,7 +50,7 @@ def from_pandas(
     if not isinstance(table, pd.DataFrame):
         raise UsageError(f"table must be a DataFrame; got {type(table).__name__}")
     if dataset is not None:
-        edited = _with_rows(read_with(dataset, reading), table)
+        edited = _with_rows(ensure_dataset(dataset, reading), table)
         result = edited.with_manifest(edited.manifest.after("from_pandas"))
     else:
         if {*_BOX_COLUMNS, *_IMAGE_COLUMNS} <= set(table.columns) and not reading.given:
@@ -89,7 +89,7 @@ def _arrow(column: pd.Series) -> pa.Array:
 def _with_rows(dataset: Dataset, table: pd.DataFrame) -> Dataset:
     if lacking := [name for name in _BOX_COLUMNS if name not in table.columns]:
         raise UsageError(
-            f"The table must have the columns of to_pandas. It lacks {listed(lacking, 6)}."
+            f"The table must have the columns of to_pandas. It lacks {list_text(lacking, 6)}."
         )
     for name in _BOX_COLUMNS:
         if table[name].isna().any():
@@ -131,7 +131,7 @@ def _with_rows(dataset: Dataset, table: pd.DataFrame) -> Dataset:
             split=_splits(dataset, table, image_rows),
         ),
         annotations=tables.with_columns(
-            annotations, **moved_columns(annotations, old_xyxy, new_xyxy)
+            annotations, **move_shape_columns(annotations, old_xyxy, new_xyxy)
         ),
         categories=category_table([*dataset.classes, *map(Category, new_names)]),
         findings=(*dataset.findings, *notes.findings()),
@@ -151,7 +151,7 @@ def _image_rows(dataset: Dataset, table: pd.DataFrame) -> Ints:
     if (rows < 0).any():
         paths = table["path"][rows < 0].astype(str).unique().tolist()
         raise DataError(
-            f"These paths do not name exactly one image of the dataset: {listed(paths)}."
+            f"These paths do not name exactly one image of the dataset: {list_text(paths)}."
         )
     return rows
 
@@ -196,8 +196,8 @@ def _read_as_csv(table: pd.DataFrame, reading: ReadOptions) -> Dataset:
         return replace(finding, file=place, line=None, examples=(), places=())
 
     try:
-        with unlogged():
-            dataset = read_with(file, reading)
+        with findings_not_logged():
+            dataset = ensure_dataset(file, reading)
     except AnnotError as error:
         message = error.message.replace(str(file), _NAME)
         raise type(error)(message, list(map(located, error.findings))) from None
@@ -212,7 +212,7 @@ def _with_class_list(dataset: Dataset, class_names: list[str]) -> Dataset:
     rows |= {name: row for row, name in enumerate(class_names)}
     used = dataset.labels.unique().to_pylist()
     if unknown := [name for name in used if name not in rows]:
-        raise DataError(f"The labels {listed(unknown, 8)} are not among class_names.")
+        raise DataError(f"The labels {list_text(unknown, 8)} are not among class_names.")
     new_rows = np.array([rows.get(name, -1) for name in dataset.class_names], np.int64)
     known = {category.name: category for category in dataset.classes}
     return replace(

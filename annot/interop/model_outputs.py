@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from annot.arrays import Floats, to_numpy
 from annot.errors import SchemaError
-from annot.findings import counted
+from annot.findings import count_text
 from annot.schema.box_formats import BoxFormat
 
 
@@ -98,7 +98,7 @@ def _checked(
         values = getattr(output, name)
         if values is not None and len(values) != len(output.boxes):
             raise SchemaError(
-                f"it has {counted(len(output.boxes), 'box')}, but {len(values)} {name}"
+                f"it has {count_text(len(output.boxes), 'box')}, but {len(values)} {name}"
             )
     return output
 

@@ -9,18 +9,18 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from annot.arrays import Floats, to_numpy
-from annot.converters.joining.class_names import respelled
+from annot.converters.joining.names import match_spelling
 from annot.converters.joining.reference import name_class_numbers
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import SchemaError, UsageError
-from annot.findings import counted, listed
+from annot.findings import count_text, list_text
 from annot.interop.model_outputs import Output, parse_output
 from annot.logs import log_findings
 from annot.schema import rules, tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
-from annot.schema.image_transforms import resized_mask
+from annot.schema.image_transforms import resize_mask
 from annot.schema.rle import rle_from_patch
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
@@ -62,7 +62,7 @@ def from_predictions(
             class_names = source.class_names
         images = source.dataset
     else:
-        images = read_with(source, reading)
+        images = ensure_dataset(source, reading)
     if isinstance(outputs, Mapping):
         raise UsageError("Give a list with one output for each image, not a single dict.")
 
@@ -71,7 +71,9 @@ def from_predictions(
     parts = []
     for row, each in enumerate(outputs):
         if row == len(images):
-            raise UsageError(f"There are more outputs than the dataset's {counted(row, 'image')}.")
+            raise UsageError(
+                f"There are more outputs than the dataset's {count_text(row, 'image')}."
+            )
         try:
             output = parse_output(each)
             part = _columns(output, BoxFormat(box_format), model_sizes[row], own_sizes[row])
@@ -80,7 +82,7 @@ def from_predictions(
             raise SchemaError(f"The output for {images[row].path}: {error.message}") from None
     if len(parts) < len(images):
         raise UsageError(
-            f"The dataset has {counted(len(images), 'image')}, but the outputs are for {len(parts):,}. "
+            f"The dataset has {count_text(len(images), 'image')}, but the outputs are for {len(parts):,}. "
             "Give one for each image, not one for each batch."
         )
     predictions = _as_dataset(images, parts, reading)
@@ -139,7 +141,7 @@ def _rle(mask: Any, size_wh: Floats) -> dict[str, Any]:
     rle = rle_from_patch(mask, 0, 0, mask.shape[::-1])
     if np.isnan(size_wh).any() or tuple(size_wh) == mask.shape[::-1]:
         return rle
-    return resized_mask(rle, (int(size_wh[0]), int(size_wh[1])))
+    return resize_mask(rle, (int(size_wh[0]), int(size_wh[1])))
 
 
 def _named(labels: Sequence[str | int], class_names: ClassNames | None) -> Sequence[str | int]:
@@ -150,7 +152,7 @@ def _named(labels: Sequence[str | int], class_names: ClassNames | None) -> Seque
     except LookupError:
         names = list(class_names.values() if isinstance(class_names, Mapping) else class_names)
         raise SchemaError(
-            f"the class numbers reach {max(map(int, labels))}, but class_names has {listed(names, 8)}"
+            f"the class numbers reach {max(map(int, labels))}, but class_names has {list_text(names, 8)}"
         ) from None
 
 
@@ -163,7 +165,7 @@ def _as_dataset(images: Dataset, parts: list[dict[str, Any]], reading: ReadOptio
         names = list(map(str, used))
         classes = list(map(Category, names))
     else:
-        names = respelled(used, images.class_names)
+        names = match_spelling(used, images.class_names)
         classes = [*images.classes, *(Category(n) for n in names if n not in images.class_names)]
     rows = {category.name: row for row, category in enumerate(classes)}
     row_of_label = {label: rows[name] for label, name in zip(used, names)}

@@ -10,9 +10,9 @@ from torchvision import tv_tensors
 
 from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import DataError
-from annot.findings import Finding, counted, listed
+from annot.findings import Finding, count_text, list_text
 from annot.logs import log_findings
 from annot.notes import Note, Notes, loss
 from annot.schema.box_formats import BoxFormat, box_areas, reaches_outside
@@ -91,7 +91,9 @@ class TorchDataset(torch.utils.data.Dataset[tuple[Any, Any]]):
         return [image for image, _ in items], [target for _, target in items]
 
     def __repr__(self) -> str:
-        return f"<TorchDataset: {counted(len(self), 'image')} ({listed(self.class_names, 5)})>"
+        return (
+            f"<TorchDataset: {count_text(len(self), 'image')} ({list_text(self.class_names, 5)})>"
+        )
 
 
 def to_torch(
@@ -113,7 +115,9 @@ def to_torch(
     unless `unlabelled` is set.
     """
     notes = Notes()
-    dataset = _usable_images(read_with(dataset, reading), unlabelled, reading.skip_invalid, notes)
+    dataset = _usable_images(
+        ensure_dataset(dataset, reading), unlabelled, reading.skip_invalid, notes
+    )
     targets = _trainable_boxes(dataset, notes)
     if masks:
         _require_shapes(targets)
@@ -132,7 +136,7 @@ def _usable_images(dataset: Dataset, unlabelled: bool, skip_invalid: bool, notes
     if not dataset.has_pixels.any() or not (dataset.has_pixels.all() or skip_invalid):
         paths = dataset.images["path"].filter(~dataset.has_pixels).to_pylist()
         raise DataError(
-            f"There is no readable file for {counted(len(paths), 'image')}: {listed(paths)}. "
+            f"There is no readable file for {count_text(len(paths), 'image')}: {list_text(paths)}. "
             "image_dir says where they are, and skip_invalid=True goes on without them."
         )
     return dataset.select_images(dataset.has_pixels)
@@ -156,8 +160,8 @@ def _require_shapes(dataset: Dataset) -> None:
     if lacking.any():
         paths = dataset.images["path"].take(np.unique(dataset.image_ids[lacking])).to_pylist()
         raise DataError(
-            f"There is no polygon or mask for {counted(int(lacking.sum()), 'box')}, "
-            f"in {listed(paths)}."
+            f"There is no polygon or mask for {count_text(int(lacking.sum()), 'box')}, "
+            f"in {list_text(paths)}."
         )
 
 

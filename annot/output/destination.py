@@ -10,9 +10,9 @@ from pathlib import Path
 
 from annot.errors import OutputError
 from annot.files.checksums import file_checksum
-from annot.files.marker import MARKER, RUN, read_checksums, read_marker
+from annot.files.marker import MARKER_FILE, RUN_KIND, read_checksums, read_marker
 from annot.files.tree import walk
-from annot.findings import counted, listed
+from annot.findings import count_text, list_text
 from annot.output.workspace import file_lock, is_working_name, lock_path, working_folder
 from annot.runtime.progress import track
 
@@ -88,7 +88,7 @@ class Destination:
         out = self.out
         marker = read_marker(self.path)
         checksums = read_checksums(self.path)
-        is_run = marker is not None and marker.kind == RUN
+        is_run = marker is not None and marker.kind == RUN_KIND
         if is_run and not self.replaces_run:
             raise OutputError(f"{out} is a training run, with its model. {_CHOOSE_ANOTHER}")
         if marker and checksums is None:
@@ -99,7 +99,7 @@ class Destination:
         checksums = checksums or {}
         files = sorted(files_below(self.path, without=self.volume_entries))
         if marker:
-            files.remove(MARKER)
+            files.remove(MARKER_FILE)
         self._refuse_foreign_files([file for file in files if file not in checksums])
         self._refuse_edited_files(files, checksums)
         if is_run and not self.force:
@@ -111,15 +111,15 @@ class Destination:
             raise OutputError(f"{out} holds earlier output. Pass --force to replace it.")
 
     def _refuse_foreign_files(self, files: list[str]) -> None:
-        ending = f"/{MARKER}"
+        ending = f"/{MARKER_FILE}"
         if outputs := [file.removesuffix(ending) for file in files if file.endswith(ending)]:
             raise OutputError(
-                f"{self.out} holds the output of other commands ({listed(outputs, _MAX_FILES_NAMED)}), "
+                f"{self.out} holds the output of other commands ({list_text(outputs, _MAX_FILES_NAMED)}), "
                 f"so it is not replaced. {_CHOOSE_ANOTHER}"
             )
         if files:
             raise OutputError(
-                f"{self.out} holds files that annot did not write ({listed(files, _MAX_FILES_NAMED)}), "
+                f"{self.out} holds files that annot did not write ({list_text(files, _MAX_FILES_NAMED)}), "
                 f"so it is not replaced. {_CHOOSE_ANOTHER}"
             )
 
@@ -127,8 +127,8 @@ class Destination:
         checked = track(files, f"Checking {self.out}")
         if edited := [file for file in checked if self._was_edited(file, checksums[file])]:
             raise OutputError(
-                f"{self.out} holds {counted(len(edited), 'file')} changed since annot wrote it "
-                f"({listed(edited, _MAX_FILES_NAMED)}), so it is not replaced. {_CHOOSE_ANOTHER}"
+                f"{self.out} holds {count_text(len(edited), 'file')} changed since annot wrote it "
+                f"({list_text(edited, _MAX_FILES_NAMED)}), so it is not replaced. {_CHOOSE_ANOTHER}"
             )
 
     def _was_edited(self, file: str, checksum: str) -> bool:
@@ -147,7 +147,7 @@ class Destination:
 
 
 @contextmanager
-def held(out: Path) -> Iterator[Destination]:
+def lock_output(out: Path) -> Iterator[Destination]:
     """Keep every other thread and process of annot from writing the folder. This may be nested."""
     if destination := _locked_destination(out.resolve()):
         yield destination
@@ -162,7 +162,7 @@ def held(out: Path) -> Iterator[Destination]:
 
 
 @contextmanager
-def claimed(
+def reserve_output(
     out: Path, force: bool, inputs: Iterable[str] = (), *, replaces_run: bool = False
 ) -> Iterator[None]:
     """Lock a folder for a command's output, and raise at once if it may not be replaced.
@@ -173,7 +173,7 @@ def claimed(
     if Path.cwd().is_relative_to(out.resolve()):
         raise OutputError(f"{out} holds the current folder. Give another folder with -o.")
     nested = _locked_destination(out.resolve()) is not None
-    with held(out) as destination:
+    with lock_output(out) as destination:
         destination.check_inputs(inputs)
         if not nested:
             run = _run_that_owns(destination.path)
@@ -234,7 +234,7 @@ def _run_that_owns(folder: Path) -> Path | None:
     """The run whose data or predictions this folder is."""
     for above in folder.parents[:2]:
         marker = read_marker(above)
-        name = (folder / MARKER).relative_to(above).as_posix()
-        if marker and marker.kind == RUN and name in (read_checksums(above) or ()):
+        name = (folder / MARKER_FILE).relative_to(above).as_posix()
+        if marker and marker.kind == RUN_KIND and name in (read_checksums(above) or ()):
             return above
     return None

@@ -9,11 +9,9 @@ from pathlib import Path
 
 from annot.errors import OutputError
 from annot.files.checksums import embed_checksum, file_checksum, matches_embedded_checksum
-from annot.files.marker import MARKER, Marker, encode_marker, read_checksums, read_marker
+from annot.files.marker import MARKER_FILE, Marker, encode_marker, read_checksums, read_marker
 from annot.logs import logger
-from annot.output.destination import Destination, files_below
-from annot.output.destination import claimed as claimed
-from annot.output.destination import held as held
+from annot.output.destination import Destination, files_below, lock_output
 from annot.output.workspace import lock_path, working_path
 
 
@@ -25,13 +23,16 @@ def staged_folder(
 
     A writer that notes `checksums` as it goes spares those files a second reading.
     """
-    with held(out) as destination, _hidden_folder(destination.working_folder, out) as staging:
+    with (
+        lock_output(out) as destination,
+        _hidden_folder(destination.working_folder, out) as staging,
+    ):
         yield staging
         known = checksums or {}
         written = {
             file: known.get(file) or file_checksum(staging / file) for file in files_below(staging)
         }
-        (staging / MARKER).write_bytes(encode_marker(marker, written))
+        (staging / MARKER_FILE).write_bytes(encode_marker(marker, written))
         destination.check_contents()
         _swap(destination, staging)
 
@@ -53,7 +54,7 @@ def _swap(destination: Destination, staging: Path) -> None:
     if destination.is_filled_in_place:
         kept_names = {staging.name, lock_path(out, out.name).name, *destination.volume_entries}
         moves = [(out / name, old / name) for name in os.listdir(out) if name not in kept_names]
-        marker_last = sorted(os.listdir(staging), key=lambda name: name == MARKER)
+        marker_last = sorted(os.listdir(staging), key=lambda name: name == MARKER_FILE)
         moves += [(staging / name, out / name) for name in marker_last]
         old.mkdir()
     elif out.exists():
@@ -95,7 +96,7 @@ def staged_file(path: Path) -> Iterator[Path]:
         staging.unlink(missing_ok=True)
 
 
-def save_sealed(content: bytes, path: Path) -> None:
+def save_with_checksum(content: bytes, path: Path) -> None:
     """Write a picture or a page. It replaces only a file that was saved so and is unchanged."""
     target = path.resolve()
     with staged_file(target) as file:
@@ -109,7 +110,7 @@ def save_sealed(content: bytes, path: Path) -> None:
             )
 
 
-def record(output: Path, *names: str) -> None:
+def add_to_marker(output: Path, *names: str) -> None:
     """Count files, or folders with a marker of their own, as annot's part of an existing output."""
     checksums = read_checksums(output)
     marker = read_marker(output)
@@ -119,14 +120,14 @@ def record(output: Path, *names: str) -> None:
         if (output / name).is_dir():
             inner = read_checksums(output / name) or {}
             checksums |= {f"{name}/{file}": checksum for file, checksum in inner.items()}
-            name = f"{name}/{MARKER}"
+            name = f"{name}/{MARKER_FILE}"
         checksums[name] = file_checksum(output / name)
-    with staged_file(output / MARKER) as file:
+    with staged_file(output / MARKER_FILE) as file:
         file.write_bytes(encode_marker(marker, checksums))
 
 
 @contextmanager
-def added_files(output: Path) -> Iterator[Path]:
+def staged_additions(output: Path) -> Iterator[Path]:
     """A hidden folder whose files move into an existing output on success, and are recorded.
 
     Each appears whole. If someone else made or changed a file of its name, theirs is set aside.
@@ -140,7 +141,7 @@ def added_files(output: Path) -> Iterator[Path]:
             if checksums is not None and os.path.lexists(target):
                 _set_aside_if_edited(target, checksums.get(name))
             (staging / name).replace(target)
-        record(output, *names)
+        add_to_marker(output, *names)
 
 
 def _set_aside_if_edited(file: Path, checksum: str | None) -> None:

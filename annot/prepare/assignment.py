@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from annot.arrays import Floats, Ints, Mask
-from annot.duplicates.groups import Groups, members
-from annot.duplicates.related import ties
+from annot.duplicates.groups import Groups, group_members
+from annot.duplicates.related import find_related_pairs
 from annot.duplicates.search import Duplicates
 from annot.notes import Note, Notes
 from annot.prepare.stratify import assign_stratified
@@ -23,7 +23,7 @@ SEPARATED = Note(
     "separated from a neighbouring frame or another piece of its photograph to meet the shares, "
     "so scores may be too high",
 )
-UNDEALT = -1
+UNASSIGNED = -1
 # To keep every group whole, a part may get between these multiples of its target size.
 _MIN_TARGET_RATIO = 0.5
 _MAX_TARGET_RATIO = 2.5
@@ -35,8 +35,8 @@ Strategy = Callable[[Dataset, Sequence[float], int, Ints], Ints]
 Pairs = list[tuple[int, int]]
 
 
-class Deal(NamedTuple):
-    """`existing` has the part of each image that keeps its own, and `UNDEALT` for the others.
+class SplitPlan(NamedTuple):
+    """`existing` has the part of each image that keeps its own, and `UNASSIGNED` for the others.
 
     The shares are of those others. A part past the end of `shares` only gets the images that are
     related to its own.
@@ -48,16 +48,16 @@ class Deal(NamedTuple):
     strategy: Strategy = assign_stratified
 
 
-def dealt(
+def assign_splits(
     dataset: Dataset,
-    plan: Deal,
+    plan: SplitPlan,
     duplicates: Duplicates,
     notes: Notes,
     inseparable: Sequence[tuple[int, int]] = (),
 ) -> Ints:
     """The part of each image. Copies and `inseparable` pairs stay together, whatever the shares."""
-    copies = [link[:2] for link in duplicates.links]
-    related = [tie[:2] for tie in ties(dataset, duplicates)]
+    copies = [link[:2] for link in duplicates.copy_pairs]
+    related = [tie[:2] for tie in find_related_pairs(dataset, duplicates)]
     assigner = _Assigner(dataset, plan, [*copies, *inseparable])
     for max_group_size in assigner.group_size_limits():
         groups, parts = assigner.assign(related, max_group_size)
@@ -65,7 +65,9 @@ def dealt(
             break
 
     # Images of one view, such as a fixed camera's, stay together if that costs nothing.
-    if same_view := _same_view_pairs(duplicates.views, groups, assigner.target_sizes.max() / 2):
+    if same_view := _same_view_pairs(
+        duplicates.view_groups, groups, assigner.target_sizes.max() / 2
+    ):
         view_groups, view_parts = assigner.assign([*related, *same_view], max_group_size)
         if assigner.meets_shares(view_parts) and assigner.keeps_classes(parts, view_parts):
             groups, parts = view_groups, view_parts
@@ -79,7 +81,7 @@ def dealt(
 def _same_view_pairs(views: Ints, groups: Ints, max_images: float) -> Pairs:
     """Pairs that would join each view of up to `max_images` that is not one group already."""
     pairs: Pairs = []
-    for rows in members(views):
+    for rows in group_members(views):
         if len(rows) <= max_images and len(set(groups[rows].tolist())) > 1:
             first, *others = rows.tolist()
             pairs += [(first, other) for other in others]
@@ -98,12 +100,14 @@ def _separated_images(related: Pairs, parts: Ints, is_new: Mask) -> Mask:
 class _Assigner:
     """Tries assignments of one dataset, with groups of different sizes."""
 
-    def __init__(self, dataset: Dataset, plan: Deal, inseparable: Pairs) -> None:
+    def __init__(self, dataset: Dataset, plan: SplitPlan, inseparable: Pairs) -> None:
         self._dataset = dataset
         self._plan = plan
         self._inseparable = inseparable
-        self._existing = np.full(len(dataset), UNDEALT) if plan.existing is None else plan.existing
-        self.is_new: Mask = self._existing == UNDEALT
+        self._existing = (
+            np.full(len(dataset), UNASSIGNED) if plan.existing is None else plan.existing
+        )
+        self.is_new: Mask = self._existing == UNASSIGNED
         shares = np.array(plan.shares) / sum(plan.shares)
         existing_sizes = self._part_sizes(self._existing[~self.is_new])
         self.target_sizes: Floats = existing_sizes + shares * self.is_new.sum()
@@ -126,7 +130,7 @@ class _Assigner:
     def assign(self, related: Pairs, max_group_size: int) -> tuple[Ints, Ints]:
         """The group and the part of each image."""
         groups, parts = self._form_groups(related, max_group_size)
-        if (unassigned := parts == UNDEALT).any():
+        if (unassigned := parts == UNASSIGNED).any():
             plan = self._plan
             images = self._dataset.select_images(unassigned)
             parts[unassigned] = plan.strategy(images, plan.shares, plan.seed, groups[unassigned])
@@ -144,12 +148,12 @@ class _Assigner:
         for pairs, max_size in ((self._inseparable, count), (related, max_group_size)):
             for pair in pairs:
                 first, second = map(groups.of, pair)
-                existing_parts = {group_parts[first], group_parts[second]} - {UNDEALT}
+                existing_parts = {group_parts[first], group_parts[second]} - {UNASSIGNED}
                 size = group_sizes[first] + group_sizes[second]
                 if first != second and size <= max_size and len(existing_parts) < 2:
                     joined = groups.join(first, second)
                     group_sizes[joined] = size
-                    group_parts[joined] = min(existing_parts, default=UNDEALT)
+                    group_parts[joined] = min(existing_parts, default=UNASSIGNED)
         image_groups = groups.to_array()
         return image_groups, np.array(group_parts, dtype=np.int64)[image_groups]
 

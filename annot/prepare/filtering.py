@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 import numpy as np
 
-from annot.arrays import Mask, firsts
+from annot.arrays import Mask, is_first_occurrence
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import DataError, UsageError
 from annot.notes import Note, Notes
 from annot.prepare.inputs import with_class_list
@@ -37,7 +37,7 @@ def filter(
     `classes` are the names to keep, as `--class` gives them. `class_list` is the file of class
     names that `--classes` gives to the reader.
     """
-    dataset = read_with(dataset, with_class_list(reading, class_list))
+    dataset = ensure_dataset(dataset, with_class_list(reading, class_list))
     names = [classes] if isinstance(classes, str) else list(classes)
     result = dataset if split is None else dataset.select_split(split)
     if names:
@@ -69,7 +69,7 @@ def _boxes_to_keep(dataset: Dataset, settings: FilterOptions) -> Mask:
         rows = np.flatnonzero(keep & ~dataset.has("crowd"))
         largest_first = rows[np.argsort(-sizes_wh[rows].prod(axis=1), kind="stable")]
         keep = np.zeros(len(keep), bool)
-        keep[largest_first[firsts(dataset.image_ids[largest_first])]] = True
+        keep[largest_first[is_first_occurrence(dataset.image_ids[largest_first])]] = True
     return keep
 
 

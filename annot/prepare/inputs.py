@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import DataError, UsageError
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 from annot.schema.dataset import Dataset
 
 PerInput = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | None] | None
@@ -31,8 +31,8 @@ def read_inputs(
     def read_unaided(index: int) -> Dataset | None:
         """What a source has by itself, if it can be read so."""
         try:
-            with unlogged():
-                return read_with(sources[index], replace(options, skip_invalid=True))
+            with findings_not_logged():
+                return ensure_dataset(sources[index], replace(options, skip_invalid=True))
         except DataError:
             return None
 
@@ -63,7 +63,7 @@ def read_inputs(
     class_lists = path_for_each(classes, "--classes", _has_class_list)
     read_unaided.cache_clear()
     return [
-        read_with(source, replace(options, image_dir=folder, classes=class_list))
+        ensure_dataset(source, replace(options, image_dir=folder, classes=class_list))
         for source, folder, class_list in zip(sources, image_dirs, class_lists)
     ]
 

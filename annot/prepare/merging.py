@@ -17,7 +17,7 @@ from annot.prepare.same_images import first_occurrences
 from annot.prepare.similar_names import similar_names
 from annot.runtime.progress import track
 from annot.schema.box_formats import PIXEL_ROUNDING, box_iou, same_box
-from annot.schema.concatenation import concatenated
+from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.schema.manifest import Manifest
 from annot.schema.rows import Annotation, Sample
@@ -92,7 +92,7 @@ def merge(
         raise UsageError(SCORE.complaint("accept_from", accept_from))
     datasets = read_inputs(data, reading, image_dir, classes)
     notes = Notes()
-    merged = concatenated(keep_accepted(datasets, accept_from, notes))
+    merged = concatenate(keep_accepted(datasets, accept_from, notes))
     merged = _join_images(merged, first_occurrences(datasets, update), update, notes)
     for _, description in similar_names(merged):
         notes.add(SIMILAR, detail=description)
@@ -120,7 +120,7 @@ def _join_images(dataset: Dataset, first_rows: Ints, update: bool, notes: Notes)
     rows = np.arange(len(dataset))
     rows[list(samples)] = len(dataset) + np.arange(len(samples))
     joined = Dataset.from_samples(samples.values(), dataset.classes)
-    return concatenated([dataset, joined]).select_images(rows[~repeated])
+    return concatenate([dataset, joined]).select_images(rows[~repeated])
 
 
 def _merge_manifests(manifests: Sequence[Manifest]) -> Manifest:

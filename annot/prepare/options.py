@@ -6,7 +6,7 @@ from typing import Annotated
 from annot.errors import UsageError
 from annot.settings import Settings
 
-USUAL_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+DEFAULT_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 DEFAULT_TILE_SIZE = 640
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import UsageError
 from annot.notes import Note, Notes
 from annot.prepare.outcome import record_operation
@@ -37,7 +37,7 @@ def remap(
     new names. The classes in `order` come first, and are added if the data lacks them. With
     `order` or `first_id`, category ids count along the new order, from 1 by default.
     """
-    dataset = read_with(dataset, reading)
+    dataset = ensure_dataset(dataset, reading)
     rename, ids = dict(rename or {}), dict(ids or {})
     drop = [drop] if isinstance(drop, str) else list(drop)
     order = name_list(order) if isinstance(order, str) else list(order)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annot.arrays import Ints
-from annot.images.upright import upright_content
+from annot.images.upright import upright_copy
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
@@ -138,4 +138,4 @@ def _content_keys(files_by_dataset: list[list[str | None]]) -> dict[str | None, 
 def _digest(path: str) -> Hashable:
     with open(path, "rb") as file:
         # An export stores a rotated photograph upright, and that is still the same image.
-        return hashlib.sha256(upright_content(file) or file.read()).digest()
+        return hashlib.sha256(upright_copy(file) or file.read()).digest()

@@ -7,12 +7,12 @@ import numpy as np
 
 from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.duplicates.search import Duplicates
 from annot.errors import DataError, UsageError
 from annot.notes import Note, Notes
-from annot.prepare.assignment import UNDEALT, Deal, Pairs, dealt
-from annot.prepare.options import USUAL_SHARES, SplitOptions
+from annot.prepare.assignment import UNASSIGNED, Pairs, SplitPlan, assign_splits
+from annot.prepare.options import DEFAULT_SHARES, SplitOptions
 from annot.prepare.outcome import record_operation
 from annot.schema.dataset import Dataset
 
@@ -36,9 +36,9 @@ def split(
 
     Where some images have a split and others have none, only those others are assigned.
     """
-    dataset = read_with(dataset, reading)
+    dataset = ensure_dataset(dataset, reading)
     if settings.folds is None and settings.val_fold is None:
-        names, shares = list(USUAL_SHARES), _requested_shares(settings)
+        names, shares = list(DEFAULT_SHARES), _requested_shares(settings)
     else:
         names = _fold_names(settings, len(dataset))
         shares = [1] * len(names)
@@ -51,12 +51,12 @@ def split(
         shares = _existing_shares(dataset) or shares
 
     part_names = [*names, *(name for name in dataset.splits if name and name not in names)]
-    existing = np.full(len(dataset), UNDEALT)
+    existing = np.full(len(dataset), UNASSIGNED)
     for name in filter(None, dataset.splits):
         existing[dataset.in_split(name) & ~is_new] = part_names.index(name)
     inseparable = _pairs_with_same_match(dataset, settings.group_by)
-    plan = Deal(shares, settings.seed, existing)
-    parts = dealt(dataset, plan, Duplicates.of(dataset), notes, inseparable)
+    plan = SplitPlan(shares, settings.seed, existing)
+    parts = assign_splits(dataset, plan, Duplicates.of(dataset), notes, inseparable)
     result = dataset.with_images(split=[part_names[part] for part in parts.tolist()])
     _note_missed_shares(result, is_new, names, shares, notes)
 
@@ -68,12 +68,12 @@ def split(
 
 def _requested_shares(settings: SplitOptions) -> list[float]:
     """Those of train, val and test. The ones that are not given divide the rest as by default."""
-    shares = {name: getattr(settings, name) for name in USUAL_SHARES}
+    shares = {name: getattr(settings, name) for name in DEFAULT_SHARES}
     not_given = [name for name, share in shares.items() if share is None]
     rest = max(1 - sum(share for share in shares.values() if share is not None), 0)
-    default_total = sum(USUAL_SHARES[name] for name in not_given)
+    default_total = sum(DEFAULT_SHARES[name] for name in not_given)
     for name in not_given:
-        shares[name] = round(rest * USUAL_SHARES[name] / default_total, _SHARE_DECIMALS)
+        shares[name] = round(rest * DEFAULT_SHARES[name] / default_total, _SHARE_DECIMALS)
     if not (min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < _SUM_TOLERANCE):
         given = ", ".join(f"{name} {share:g}" for name, share in shares.items())
         raise UsageError(f"The shares must be 0 or more and add up to 1; got {given}.")
@@ -105,7 +105,7 @@ def _images_to_assign(dataset: Dataset, replace: bool) -> Mask:
 
 def _existing_shares(dataset: Dataset) -> list[float] | None:
     """Those of train, val and test, if the data has at least the first two."""
-    sizes = [int(dataset.in_split(name).sum()) for name in USUAL_SHARES]
+    sizes = [int(dataset.in_split(name).sum()) for name in DEFAULT_SHARES]
     return [size / sum(sizes) for size in sizes] if all(sizes[:2]) else None
 
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from annot.arrays import Ints
-from annot.duplicates.related import origin
+from annot.duplicates.related import original_name
 from annot.prepare.stratify import fill_empty_parts, part_sizes
 from annot.schema.dataset import Dataset
 
 TRAIN, VAL, TEST = range(3)
 
 
-def stable_parts(dataset: Dataset, shares: Sequence[float], seed: int, groups: Ints) -> Ints:
+def assign_stable(dataset: Dataset, shares: Sequence[float], seed: int, groups: Ints) -> Ints:
     """The part of each image. Images with the same value in `groups` stay together.
 
     Groups are sorted by a hash of their names. Val is taken from the front of that order and test
@@ -46,7 +46,7 @@ def _hash_order(dataset: Dataset, groups: Ints, seed: int) -> list[int]:
     hashes: dict[int, bytes] = {}
     for group, path in sorted(zip(groups.tolist(), dataset.images["path"].to_pylist())):
         if group not in hashes:
-            hashes[group] = hashlib.sha256(f"{seed} {origin(path)}".encode()).digest()
+            hashes[group] = hashlib.sha256(f"{seed} {original_name(path)}".encode()).digest()
     return sorted(hashes, key=hashes.__getitem__)
 
 

@@ -10,12 +10,12 @@ from PIL import Image
 
 from annot.arrays import Floats, Mask
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.duplicates.related import tile_name
 from annot.errors import DataError
-from annot.files.names import split_suffix
+from annot.files.names import stem_and_suffix
 from annot.files.scratch import scratch_path
-from annot.findings import listed
+from annot.findings import list_text
 from annot.images.decoding import load_upright, read_header
 from annot.notes import Note, Notes
 from annot.prepare.options import DEFAULT_TILE_SIZE, TileOptions
@@ -66,13 +66,13 @@ def tile(
 
     The new image files last until the process ends, so write the result.
     """
-    dataset = read_with(dataset, reading)
+    dataset = ensure_dataset(dataset, reading)
     if settings.size is None and settings.resize is None:
         settings = replace(settings, size=DEFAULT_TILE_SIZE)
     samples = list(dataset)
     if missing := [each.path for each in samples if each.file is None or each.width is None]:
         raise DataError(
-            f"Tiling needs every image, and some are missing or unreadable: {listed(missing)}."
+            f"Tiling needs every image, and some are missing or unreadable: {list_text(missing)}."
         )
     notes = Notes()
     tiles: list[Sample] = []
@@ -96,13 +96,13 @@ def _tile_image(sample: Sample, settings: TileOptions) -> _TiledImage:
     original_wh = np.array([sample.width, sample.height], dtype=np.float64)
     size_wh = _resized(original_wh, settings.resize or max(original_wh))
     windows = shapes.tile_windows(size_wh, settings.size or max(size_wh), settings.overlap)
-    is_plain = read_header(str(sample.file)).plain
+    is_plain = read_header(str(sample.file)).fits_rgb
     keeps_size = len(windows) == 1 and size_wh == tuple(original_wh)
     if keeps_size and is_plain:
         return _TiledImage([sample])
 
     image = load_upright(str(sample.file), max(size_wh)).resize(size_wh, Image.Resampling.LANCZOS)
-    stem, suffix = split_suffix(sample.path)
+    stem, suffix = stem_and_suffix(sample.path)
     if suffix.lower() not in (".jpg", ".jpeg"):
         suffix = ".png"
     if keeps_size:
@@ -210,7 +210,7 @@ def _move_into(
     fields: dict[str, Any] = {"box": Box(*clipped.ravel().tolist()), "source_id": None}
     fields["area"] = None if is_cut or old.area is None else old.area * float(scale.prod())
     if old.polygons:
-        rings = [shapes.clipped_ring(to_tile(ring), size_wh) for ring in old.polygons]
+        rings = [shapes.clip_ring(to_tile(ring), size_wh) for ring in old.polygons]
         rings = fields["polygons"] = [ring for ring in rings if RING_LENGTH.holds(len(ring))]
         if is_cut and rings:  # the rest of the object can be smaller than the rest of its box
             fields["box"] = Box(*shapes.extent([value for ring in rings for value in ring]))

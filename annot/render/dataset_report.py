@@ -11,8 +11,7 @@ from annot.converters.options import Data, ReadOptions
 from annot.errors import UsageError
 from annot.render import plots
 from annot.render.colors import Rgb, class_colors
-from annot.render.crops import close_up
-from annot.render.drawing import draw_objects, frame_size, load_picture
+from annot.render.drawing import draw_close_up, draw_objects, frame_size, load_picture
 from annot.render.grids import grid
 from annot.render.options import GridOptions
 from annot.render.page import Page
@@ -46,7 +45,7 @@ def dataset_report(
     xyxy = dataset.boxes(BoxFormat.XYXY)
     groups = []
     for group in data.groups:
-        examples = group.cases[:_MAX_EXAMPLES]
+        examples = group.violations[:_MAX_EXAMPLES]
         pictures = [_illustrate(each, dataset, xyxy, colors) for each in examples]
         groups.append(group._asdict() | {"pictures": pictures})
     splits = [split or NO_SPLIT for split in dataset.splits[:_MAX_GRIDS]]
@@ -72,7 +71,7 @@ def _illustrate(
         outlines = [(xyxy[violation.box], _FAULTY_BOX_COLOR)]
         if violation.other_box is not None:
             outlines.insert(0, (xyxy[violation.other_box], _OTHER_BOX_COLOR))
-        return [close_up(samples[0], outlines, _EXAMPLE_SIDE, context=2)]
+        return [draw_close_up(samples[0], outlines, _EXAMPLE_SIDE, context=2)]
     pictures = []
     for sample in samples:
         picture = load_picture(sample, (_EXAMPLE_SIDE, _EXAMPLE_SIDE))

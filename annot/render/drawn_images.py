@@ -4,7 +4,7 @@ from pathlib import Path
 
 from annot.converters.writing.naming import distinct_stems
 from annot.files.marker import Marker
-from annot.images.decoding import encoded_drawing
+from annot.images.decoding import encode_drawing
 from annot.output.staging import staged_folder
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects, load_picture
@@ -15,7 +15,7 @@ from annot.schema.dataset import Dataset
 _MAX_SIDE = 2400
 
 
-def save_drawn(dataset: Dataset, folder: Path) -> None:
+def save_drawn_images(dataset: Dataset, folder: Path) -> None:
     """Write JPEGs into a new folder."""
     colors = class_colors(dataset.class_names)
     with staged_folder(folder, Marker("drawings")) as root:
@@ -26,4 +26,4 @@ def save_drawn(dataset: Dataset, folder: Path) -> None:
                 picture = load_picture(sample, within_wh)
                 (root / stem).parent.mkdir(parents=True, exist_ok=True)
                 drawn = draw_objects(picture, size, sample.annotations, colors)
-                (root / f"{stem}.jpg").write_bytes(encoded_drawing(drawn, "JPEG"))
+                (root / f"{stem}.jpg").write_bytes(encode_drawing(drawn, "JPEG"))

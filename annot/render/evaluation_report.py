@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image
 
 from annot.evaluation.api import as_evaluation
-from annot.evaluation.model_comparison import Comparison
+from annot.evaluation.comparison import Comparison
 from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.render import plots
-from annot.render.crops import close_up
+from annot.render.drawing import draw_close_up
 from annot.render.page import Page
 from annot.runs import Run
 from annot.schema.box_formats import BoxFormat, box_areas
@@ -59,8 +59,8 @@ def report(
         galleries=galleries,
         curves=plots.precision_recall(evaluation),
         confusion=plots.confusion_matrix(evaluation),
-        max_curves=plots.MOST_CURVES,
-        max_confused=plots.MOST_CONFUSED,
+        max_curves=plots.MAX_CURVES,
+        max_confused=plots.MAX_CONFUSION_CLASSES,
     )
 
 
@@ -72,10 +72,10 @@ def _annotation(dataset: Dataset, row: int) -> Annotation:
 def _gallery(evaluation: Evaluation, kind: Verdict) -> list[_Example]:
     """The largest missed boxes, or the most confident wrong predictions."""
     if kind is Verdict.MISSED:
-        weights = box_areas(evaluation.paired.truth.boxes(BoxFormat.XYXY))
+        weights = box_areas(evaluation.aligned.truth.boxes(BoxFormat.XYXY))
         make_example = _missed_box
     else:
-        weights = evaluation.paired.predictions.scores
+        weights = evaluation.aligned.predictions.scores
         make_example = _wrong_prediction
     rows = evaluation.mistake_rows(kind)
     worst = rows[np.argsort(-weights[rows], kind="stable")[:_EXAMPLES_PER_TYPE]]
@@ -83,12 +83,12 @@ def _gallery(evaluation: Evaluation, kind: Verdict) -> list[_Example]:
 
 
 def _missed_box(evaluation: Evaluation, row: int) -> _Example:
-    truth = evaluation.paired.truth
+    truth = evaluation.aligned.truth
     return _example(truth[int(truth.image_ids[row])], true=_annotation(truth, row))
 
 
 def _wrong_prediction(evaluation: Evaluation, row: int) -> _Example:
-    truth, predictions = evaluation.paired.truth, evaluation.paired.predictions
+    truth, predictions = evaluation.aligned.truth, evaluation.aligned.predictions
     sample = truth[int(predictions.image_ids[row])]
     predicted = _annotation(predictions, row)
     partner = int(evaluation.predicted.partners[row])
@@ -106,5 +106,5 @@ def _example(
 ) -> _Example:
     colored = ((true, _TRUE_COLOR), (predicted, _PREDICTED_COLOR))
     outlines = [(each.box.xyxy, color) for each, color in colored if each]
-    picture = close_up(sample, outlines, _PICTURE_PIXELS, context=_PICTURE_CONTEXT)
+    picture = draw_close_up(sample, outlines, _PICTURE_PIXELS, context=_PICTURE_CONTEXT)
     return _Example(picture, sample.path, true, predicted, iou)

@@ -11,22 +11,22 @@ from PIL import Image
 
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, OutputError, UsageError
-from annot.evaluation.inputs import load_sides
+from annot.evaluation.inputs import load_data_and_predictions
 from annot.evaluation.options import ThresholdOptions
-from annot.images.decoding import encoded_drawing
-from annot.output.staging import save_sealed
+from annot.images.decoding import encode_drawing
+from annot.output.staging import save_with_checksum
 from annot.prepare.inputs import with_class_list
 from annot.render.colors import Rgb, class_colors
-from annot.render.crops import close_up
 from annot.render.drawing import (
     DEFAULT_HEIGHT,
     DEFAULT_WIDTH,
+    draw_close_up,
     draw_objects,
     frame_size,
     load_picture,
 )
 from annot.render.options import DEFAULT_SAMPLES, GridOptions
-from annot.render.sampling import covering_images
+from annot.render.sampling import sample_covering_classes
 from annot.render.sheet import Cell, compose_sheet
 from annot.runs import Run
 from annot.schema.box_formats import BoxFormat, box_areas
@@ -65,7 +65,7 @@ class Grid:
             raise UsageError(f"A grid is saved as .png or .jpg; got {path}.")
         if path.exists() and _is_image_of(self.source, path):
             raise OutputError(f"{path} is one of the dataset's images. Choose another name.")
-        save_sealed(encoded_drawing(self.image, image_format), path)
+        save_with_checksum(encode_drawing(self.image, image_format), path)
 
     def _repr_png_(self) -> bytes:
         content = io.BytesIO()
@@ -98,7 +98,7 @@ def grid(
     `--classes` gives to the reader.
     """
     reading = replace(with_class_list(reading, class_list), split=split)
-    source, predictions = load_sides(data, predictions, reading)
+    source, predictions = load_data_and_predictions(data, predictions, reading)
     threshold = 0.0
     if predictions is None:
         dataset = source if split is None else source.select_split(split)
@@ -121,12 +121,12 @@ def _pair_with_truth(
     truth: Dataset, predictions: Dataset, split: str | None, settings: GridOptions
 ) -> tuple[Dataset, Dataset, float]:
     """The truth and the predictions that reach the threshold, image by image, and that threshold."""
-    from annot.evaluation.api import evaluation_of
+    from annot.evaluation.api import evaluate_datasets
 
     choice = ThresholdOptions(threshold=settings.threshold)
-    evaluation = evaluation_of(truth, predictions, split, choice)
-    shown = evaluation.paired.predictions.select_annotations(evaluation.counted)
-    return evaluation.paired.truth, shown, evaluation.threshold
+    evaluation = evaluate_datasets(truth, predictions, split, choice)
+    shown = evaluation.aligned.predictions.select_annotations(evaluation.counted)
+    return evaluation.aligned.truth, shown, evaluation.threshold
 
 
 def _select_classes(
@@ -152,7 +152,7 @@ def _draw_samples(
 ) -> tuple[Image.Image, list[str]]:
     cells_per_image = 1 if predictions is None else 2
     count = settings.samples or DEFAULT_SAMPLES // cells_per_image
-    rows = covering_images(dataset, count, settings.seed)
+    rows = sample_covering_classes(dataset, count, settings.seed)
     samples = [dataset[row] for row in rows]
     cell_wh = _cell_size(samples)
     cells = []
@@ -210,7 +210,7 @@ def _draw_crops(
         for row in rows[: settings.samples or _DEFAULT_CROPS_PER_CLASS].tolist():
             sample = dataset[int(dataset.image_ids[row])]
             outline = boxes[row], colors[name]
-            line.append(Cell(close_up(sample, [outline], _CROP_SIDE, _CROP_CONTEXT)))
+            line.append(Cell(draw_close_up(sample, [outline], _CROP_SIDE, _CROP_CONTEXT)))
             paths.append(sample.path)
         if line:
             lines.append(line)

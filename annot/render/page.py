@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from annot.output.staging import save_sealed
+from annot.output.staging import save_with_checksum
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Page:
             loader=jinja2.PackageLoader("annot.render"), autoescape=True, trim_blocks=True
         )
         environment.filters["score"] = _format_score
-        environment.filters["address"] = _data_uri
+        environment.filters["data_uri"] = _data_uri
         return cls(environment.get_template(template).render(values))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """It replaces only a file that annot wrote and that is unchanged."""
-        save_sealed(self.html.encode(), Path(path))
+        save_with_checksum(self.html.encode(), Path(path))
 
     def _repr_html_(self) -> str:
         return f'<iframe srcdoc="{html.escape(self.html)}" width="100%" height="720" style="border:0"></iframe>'

@@ -15,8 +15,8 @@ from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 
 # Only so many of the commonest classes are plotted.
-MOST_CURVES = 12
-MOST_CONFUSED = 20
+MAX_CURVES = 12
+MAX_CONFUSION_CLASSES = 20
 _DPI = 130
 # From this share up, a cell of the confusion matrix is dark enough to need white text.
 _DARK_CELL = 0.55
@@ -45,9 +45,9 @@ def _commonest_classes(dataset: Dataset, limit: int) -> list[int]:
 
 
 def precision_recall(evaluation: Evaluation) -> bytes:
-    names = evaluation.paired.truth.class_names
+    names = evaluation.aligned.truth.class_names
     colors = class_colors(names)
-    shown = _commonest_classes(evaluation.paired.truth, MOST_CURVES)
+    shown = _commonest_classes(evaluation.aligned.truth, MAX_CURVES)
     figure, axes = _new_figure()
     lines = []
     for index in shown:
@@ -64,8 +64,8 @@ def precision_recall(evaluation: Evaluation) -> bytes:
 
 def confusion_matrix(evaluation: Evaluation) -> bytes:
     """Shaded by each true class's share, with the counts written in."""
-    names = [*evaluation.paired.truth.class_names, "(none)"]
-    shown = [*_commonest_classes(evaluation.paired.truth, MOST_CONFUSED), len(names) - 1]
+    names = [*evaluation.aligned.truth.class_names, "(none)"]
+    shown = [*_commonest_classes(evaluation.aligned.truth, MAX_CONFUSION_CLASSES), len(names) - 1]
     rows = evaluation.confusion_matrix[shown]
     counts = rows[:, shown]
     shares = counts / rows.sum(axis=1, keepdims=True).clip(min=1)

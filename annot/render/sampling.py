@@ -13,7 +13,7 @@ _EMPTY_PENALTY = 0.25
 _MISSING_FILE_PENALTY = 1e6
 
 
-def covering_images(dataset: Dataset, count: int, seed: int) -> list[int]:
+def sample_covering_classes(dataset: Dataset, count: int, seed: int) -> list[int]:
     """A seeded draw that shows as many classes as it can. Images that have a file come first."""
     rng = np.random.default_rng(seed)
     base_scores = _CHANCE_WEIGHT * rng.random(len(dataset))

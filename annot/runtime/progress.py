@@ -65,7 +65,7 @@ def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def busy(description: str) -> Iterator[None]:
+def spinner_after_delay(description: str) -> Iterator[None]:
     """For work that has no steps to count."""
     with ExitStack() as shown:
         timer = threading.Timer(

@@ -7,7 +7,7 @@ import numpy as np
 
 from annot.arrays import Ints, Mask
 from annot.errors import UsageError
-from annot.findings import listed
+from annot.findings import list_text
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Category
 
@@ -49,7 +49,7 @@ def class_index(dataset: Dataset, name: str) -> int:
     if name.casefold() in folded:
         return folded.index(name.casefold())
     raise UsageError(
-        f"There is no class {name!r}. The classes are: {listed(dataset.class_names, 30)}."
+        f"There is no class {name!r}. The classes are: {list_text(dataset.class_names, 30)}."
     )
 
 

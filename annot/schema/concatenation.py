@@ -13,7 +13,7 @@ from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
 
 
-def concatenated(datasets: Sequence[Dataset]) -> Dataset:
+def concatenate(datasets: Sequence[Dataset]) -> Dataset:
     """Classes are joined by name, and lose an id that is taken. The manifest is the first one's."""
     classes = _joined_classes(datasets)
     class_rows = {category.name: row for row, category in enumerate(classes)}

@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from annot.arrays import Floats, Ints, Mask, spans, to_numpy
+from annot.arrays import Floats, Ints, Mask, concatenated_ranges, to_numpy
 from annot.errors import UsageError
-from annot.findings import Finding, counted, listed
+from annot.findings import Finding, count_text, list_text
 from annot.notebook import titled_table
 from annot.schema import row_tables, tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.manifest import Manifest
 from annot.schema.rows import Category, Sample
-from annot.schema.rules import shown
-from annot.schema.shape_transforms import moved_columns
+from annot.schema.rules import short_repr
+from annot.schema.shape_transforms import move_shape_columns
 from annot.schema.shapes import polygon_extents
 from annot.schema.splits import NO_SPLIT, ordered_splits, split_name
 
@@ -54,7 +54,7 @@ class Dataset:
         tables.validate(images, annotations, categories)
         image_ids = annotations["image_id"].to_numpy()
         if (image_ids[1:] < image_ids[:-1]).any():
-            annotations = tables.taken(annotations, image_ids.argsort(kind="stable"))
+            annotations = tables.take_rows(annotations, image_ids.argsort(kind="stable"))
         vars(self).update(images=images, annotations=annotations, categories=categories)
 
     @classmethod
@@ -80,7 +80,7 @@ class Dataset:
         rows = to_numpy(index)
         if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
             raise TypeError(
-                f"Index a dataset by number, slice, list of numbers or mask; got {shown(index)}"
+                f"Index a dataset by number, slice, list of numbers or mask; got {short_repr(index)}"
             )
         if rows.ndim == 0:
             row = range(len(self))[rows.item()]
@@ -97,7 +97,7 @@ class Dataset:
         for sample in samples:
             if not isinstance(sample, Sample):
                 raise UsageError(
-                    f"The function given to map must return a Sample; got {shown(sample)}"
+                    f"The function given to map must return a Sample; got {short_repr(sample)}"
                 )
         labels = {each.label for sample in samples for each in sample.annotations}
         classes = [*self.classes, *map(Category, sorted(labels - set(self.class_names)))]
@@ -120,9 +120,9 @@ class Dataset:
             stop = min(start + size, len(self))
             rows = slice(self.offsets[start], self.offsets[stop])
             yield self._derived(
-                images=tables.taken(self.images, slice(start, stop)),
+                images=tables.take_rows(self.images, slice(start, stop)),
                 annotations=tables.with_columns(
-                    tables.taken(self.annotations, rows), image_id=self.image_ids[rows] - start
+                    tables.take_rows(self.annotations, rows), image_id=self.image_ids[rows] - start
                 ),
             )
 
@@ -243,9 +243,11 @@ class Dataset:
         if np.array_equal(chosen, np.arange(len(self))):
             return self
         counts = np.diff(self.offsets)[chosen]
-        annotations = tables.taken(self.annotations, spans(self.offsets[:-1][chosen], counts))
+        annotations = tables.take_rows(
+            self.annotations, concatenated_ranges(self.offsets[:-1][chosen], counts)
+        )
         return self._derived(
-            images=tables.taken(self.images, chosen),
+            images=tables.take_rows(self.images, chosen),
             annotations=tables.with_columns(
                 annotations, image_id=np.arange(len(chosen)).repeat(counts)
             ),
@@ -254,7 +256,7 @@ class Dataset:
     def select_annotations(self, keep: Mask) -> Self:
         if keep.all():
             return self
-        return self._derived(annotations=tables.taken(self.annotations, np.flatnonzero(keep)))
+        return self._derived(annotations=tables.take_rows(self.annotations, np.flatnonzero(keep)))
 
     def select_classes(self, keep: Mask) -> Self:
         """The classes given by a mask, with their annotations."""
@@ -264,7 +266,7 @@ class Dataset:
         renumbered = (keep.cumsum() - 1)[kept.category_ids]
         return self._derived(
             annotations=tables.with_columns(kept.annotations, category_id=renumbered),
-            categories=tables.taken(self.categories, np.flatnonzero(keep)),
+            categories=tables.take_rows(self.categories, np.flatnonzero(keep)),
         )
 
     def with_images(self, **columns: Any) -> Self:
@@ -277,7 +279,7 @@ class Dataset:
         """New boxes. Polygons, masks, keypoints, rotations and areas move and scale with them."""
         xyxy = convert_boxes(boxes, box_format, BoxFormat.XYXY, self.frames_wh)
         placed = self.with_corners(xyxy)
-        shapes = moved_columns(self.annotations, self.boxes(BoxFormat.XYXY), xyxy)
+        shapes = move_shape_columns(self.annotations, self.boxes(BoxFormat.XYXY), xyxy)
         return placed.with_annotations(**shapes) if shapes else placed
 
     def with_corners(self, xyxy: Floats, **columns: Any) -> Self:
@@ -308,8 +310,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         counts = zip((self.images, self.annotations, self.categories), ("image", "box", "class"))
-        sizes = ", ".join(counted(len(table), noun) for table, noun in counts)
-        return f"<Dataset: {sizes} ({listed(self.class_names, 5)})>"
+        sizes = ", ".join(count_text(len(table), noun) for table, noun in counts)
+        return f"<Dataset: {sizes} ({list_text(self.class_names, 5)})>"
 
     def _repr_html_(self) -> str:
         first = self.select_images(np.arange(min(len(self), 10))).to_pandas().head(10)

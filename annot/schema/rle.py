@@ -7,7 +7,7 @@ import numpy as np
 
 from annot.arrays import Ints, Mask
 from annot.errors import SchemaError
-from annot.schema.rules import MAX_PIXELS, SIZE, shown
+from annot.schema.rules import MAX_PIXELS, SIZE, short_repr
 
 
 def runs_of(counts: str | list[int], height: int, width: int) -> Ints:
@@ -21,7 +21,7 @@ def runs_of(counts: str | list[int], height: int, width: int) -> Ints:
         raise SchemaError(f"mask must have at most {MAX_PIXELS:,} pixels; got {width}x{height}")
     runs = _unpacked(counts) if isinstance(counts, str) else _listed(counts)
     if runs.ndim != 1 or ((runs < 0) | (runs > MAX_PIXELS)).any() or runs.sum() != height * width:
-        raise SchemaError(f"mask counts must add up to {width}x{height}; got {shown(counts)}")
+        raise SchemaError(f"mask counts must add up to {width}x{height}; got {short_repr(counts)}")
     return runs
 
 
@@ -29,7 +29,7 @@ def _listed(counts: list[int]) -> Ints:
     try:
         return np.array(counts, dtype=np.int64)
     except (TypeError, ValueError, OverflowError):
-        raise SchemaError(f"mask counts must be whole numbers; got {shown(counts)}") from None
+        raise SchemaError(f"mask counts must be whole numbers; got {short_repr(counts)}") from None
 
 
 def _unpacked(text: str) -> Ints:
@@ -37,7 +37,7 @@ def _unpacked(text: str) -> Ints:
     groups = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(groups & 0x20 == 0)
     if not len(ends) or ends[-1] != len(groups) - 1 or ((groups < 0) | (groups > 63)).any():
-        raise SchemaError(f"mask counts must be COCO's compressed string; got {shown(text)}")
+        raise SchemaError(f"mask counts must be COCO's compressed string; got {short_repr(text)}")
     starts = np.concatenate([[0], ends[:-1] + 1])
     shifts = 5 * (np.arange(len(groups)) - np.repeat(starts, ends - starts + 1))
     runs: Ints = np.add.reduceat((groups & 0x1F) << shifts, starts)

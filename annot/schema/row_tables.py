@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from annot.errors import SchemaError
-from annot.findings import listed
+from annot.findings import list_text
 from annot.schema import extras, tables
 from annot.schema.rows import Annotation, Box, Category, Rle, Rotation, Sample
 from annot.schema.splits import split_name
@@ -37,7 +37,7 @@ def tables_from(
     index = {category.name: row for row, category in enumerate(classes)}
     for annotation in objects:
         if annotation.label not in index:
-            known = listed(list(index), 10)
+            known = list_text(list(index), 10)
             raise SchemaError(f"label must be one of {known}; got {annotation.label!r}")
 
     images = _columns(samples, Sample, tables.IMAGES)

@@ -118,7 +118,7 @@ class Annotation:
         rules.check_name("label", self.label)
         if not isinstance(self.box, Box):
             raise SchemaError(
-                f"box must be a Box (see Box.from_format); got {rules.shown(self.box)}"
+                f"box must be a Box (see Box.from_format); got {rules.short_repr(self.box)}"
             )
         if self.score is not None:
             rules.SCORE.check("score", self.score)
@@ -133,9 +133,9 @@ class Annotation:
 
     def with_box(self, box: Box) -> "Annotation":
         """The object in another box. Its polygons, mask, keypoints and rotation move with it."""
-        from annot.schema.shape_transforms import moved_to
+        from annot.schema.shape_transforms import move_annotation
 
-        return moved_to(self, box)
+        return move_annotation(self, box)
 
 
 def _unwrap_scalars(row: object, *names: str) -> None:

@@ -11,7 +11,7 @@ _FORBIDDEN_PARTS = frozenset({"", ".", ".."})
 # Enough to keep every digit that people write, and few enough to undo float error: a width of
 # 92.1 comes back from xyxy as 92.1.
 DECIMALS = 9
-LARGEST = 1e9
+MAX_COORDINATE = 1e9
 """The limit on a coordinate or a side, in pixels."""
 MAX_PIXELS = 1_000_000_000
 
@@ -21,7 +21,7 @@ class Rule(NamedTuple):
     holds: Callable[[Any], Any]
 
     def complaint(self, field: str, value: object) -> str:
-        return f"{field} must be {self.expected}; got {shown(value)}"
+        return f"{field} must be {self.expected}; got {short_repr(value)}"
 
     def check(self, field: str, value: Any) -> None:
         if not isinstance(value, (float, int, Real)) or not self.holds(value):
@@ -33,27 +33,29 @@ class Rule(NamedTuple):
                 raise SchemaError(self.complaint(field, values[start + valid.argmin()].item()))
 
 
-COORDINATE = Rule("a finite number within ±1e9", lambda v: abs(v) <= LARGEST)
-EXTENT = Rule("zero or more", lambda v: (v >= 0) & (v <= LARGEST**2))
+COORDINATE = Rule("a finite number within ±1e9", lambda v: abs(v) <= MAX_COORDINATE)
+EXTENT = Rule("zero or more", lambda v: (v >= 0) & (v <= MAX_COORDINATE**2))
 SCORE = Rule("a number from 0 to 1", lambda v: (v >= 0) & (v <= 1))
-SIZE = Rule("a whole number of pixels above 0", lambda v: (v > 0) & (v <= LARGEST) & (v % 1 == 0))
+SIZE = Rule(
+    "a whole number of pixels above 0", lambda v: (v > 0) & (v <= MAX_COORDINATE) & (v % 1 == 0)
+)
 RING_LENGTH = Rule("an even count of 6 or more", lambda v: (v >= 6) & (v % 2 == 0))
 KEYPOINTS_LENGTH = Rule("a multiple of 3 (x, y, visibility)", lambda v: v % 3 == 0)
 
 
 def check_name(field: str, value: object) -> None:
     if not isinstance(value, str) or not value.strip():
-        raise SchemaError(f"{field} must be text that is not blank; got {shown(value)}")
+        raise SchemaError(f"{field} must be text that is not blank; got {short_repr(value)}")
 
 
 def check_relative_path(value: str) -> None:
     """A path in a dataset is joined to output folders, so it may not lead out of them."""
     check_name("path", value)
     if "\\" in value or "\0" in value or not _FORBIDDEN_PARTS.isdisjoint(value.split("/")):
-        raise SchemaError(f"path must be relative, with / and without ..; got {shown(value)}")
+        raise SchemaError(f"path must be relative, with / and without ..; got {short_repr(value)}")
 
 
-def shown(value: object) -> str:
+def short_repr(value: object) -> str:
     """A value as a message quotes it, cut short."""
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."

@@ -81,7 +81,7 @@ _TRANSFORMS: dict[str, Callable[[_BoxMap, Any], Any]] = {
 }
 
 
-def moved_columns(annotations: pa.Table, old: Floats, new: Floats) -> dict[str, list[Any]]:
+def move_shape_columns(annotations: pa.Table, old: Floats, new: Floats) -> dict[str, list[Any]]:
     """The shape and area columns that change when the xyxy boxes go from `old` to `new`."""
     changed = ~same_box(old, new, FLOAT_NOISE)
     columns = {}
@@ -94,7 +94,7 @@ def moved_columns(annotations: pa.Table, old: Floats, new: Floats) -> dict[str, 
     return columns
 
 
-def moved_to(annotation: Annotation, box: Box) -> Annotation:
+def move_annotation(annotation: Annotation, box: Box) -> Annotation:
     """The object in a new box, with its polygons, mask, keypoints, rotation and area following.
 
     A mask is cut off at the edge of the image.

@@ -66,7 +66,7 @@ def polygon_areas(polygons: pa.Array) -> Floats:
     return np.bincount(rows, rings, len(polygons)).round(DECIMALS).astype(np.float64)
 
 
-def joined_ring(rings: Sequence[Sequence[float]]) -> list[float]:
+def join_rings(rings: Sequence[Sequence[float]]) -> list[float]:
     """Several rings as one, linked at their nearest vertices by bridges of no width."""
     whole = np.reshape(rings[0], (-1, 2))
     for ring in rings[1:]:
@@ -83,11 +83,11 @@ def corners_of(xyxy: Sequence[float], rotation: Mapping[str, float] | None = Non
     if rotation is None:
         return np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]], dtype=np.float64)
     half = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
-    offsets = turned(half * [rotation["width"], rotation["height"]], rotation["degrees"])
+    offsets = rotate_vectors(half * [rotation["width"], rotation["height"]], rotation["degrees"])
     return np.asarray(offsets + np.array([x1 + x2, y1 + y2]) / 2).round(DECIMALS)
 
 
-def turned(offsets: ArrayLike, degrees: float) -> Floats:
+def rotate_vectors(offsets: ArrayLike, degrees: float) -> Floats:
     """Vectors of shape (..., 2), turned clockwise."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return np.asarray(np.asarray(offsets) @ np.array([[cos, sin], [-sin, cos]]), dtype=np.float64)
@@ -117,7 +117,7 @@ def rectangle_of(points: ArrayLike) -> tuple[Xyxy, dict[str, Any] | None] | None
     return (xyxy, rotation) if worst_gap <= _RECTANGLE_TOLERANCE else None
 
 
-def clipped_ring(points: Floats, size_wh: tuple[int, int]) -> list[float]:
+def clip_ring(points: Floats, size_wh: tuple[int, int]) -> list[float]:
     """The part of a polygon, shape (N, 2), that lies within an image; flat, and empty if none.
 
     This is Sutherland and Hodgman's clipping, against one edge of the image after another.

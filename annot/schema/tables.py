@@ -124,7 +124,7 @@ def _compact(array: pa.Array) -> pa.Array:
     return array.combine_chunks() if pa.types.is_primitive(array.type) else array
 
 
-def taken(table: pa.Table, rows: NDArray[np.int64] | slice) -> pa.Table:
+def take_rows(table: pa.Table, rows: NDArray[np.int64] | slice) -> pa.Table:
     """Some rows, numbered anew."""
     if isinstance(rows, slice):
         part = table[rows]

@@ -12,7 +12,7 @@ from annot.converters.huggingface.writer import hub_split
 from annot.runs import Run, headline_metrics
 from annot.schema.dataset import Dataset
 from annot.summary import summarize
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 from annot.trainers.models.registry import CHECKPOINT_FAMILY
 
 
@@ -31,7 +31,7 @@ def _card(metadata: dict[str, Any], *paragraphs: str) -> bytes:
     return (f"---\n{front_matter}---\n\n" + "\n\n".join(paragraphs) + "\n").encode()
 
 
-def model_card(run: Run, repo: str, info: Card) -> bytes:
+def model_card(run: Run, repo: str, info: ModelInfo) -> bytes:
     metadata: dict[str, Any] = {"pipeline_tag": "object-detection", "tags": ["annot"]}
     if info.family == CHECKPOINT_FAMILY:
         metadata["library_name"] = "transformers"

@@ -11,15 +11,15 @@ from typing import Any
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read_with
-from annot.converters.writing.api import write_with
+from annot.converters.reading.api import ensure_dataset
+from annot.converters.writing.api import write_dataset
 from annot.errors import OutputError, UsageError, require_extra
 from annot.files.scratch import scratch_path
 from annot.files.tree import walk
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 from annot.runs import MODEL_DIR, Run, is_run, open_run
 from annot.sharing import cards
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 
 Files = dict[str, str | bytes]
 """By name in the repository: the path of a file here, or the content itself."""
@@ -81,15 +81,15 @@ def _folder_files(folder: Path, prefix: str = "") -> Files:
 
 def _model_files(run: Run, repo: str) -> Files:
     folder = run.path / MODEL_DIR
-    card = cards.model_card(run, repo, Card.read(folder))
+    card = cards.model_card(run, repo, ModelInfo.read(folder))
     metrics = json.dumps(run.split_metrics, indent=1).encode()
     return _folder_files(folder) | {"README.md": card, "metrics.json": metrics}
 
 
 def _dataset_files(data: Data, repo: str, options: ReadOptions) -> Files:
-    folder = write_with(read_with(data, options), scratch_path(), "hf", WriteOptions()).path
-    with unlogged():
-        card = cards.dataset_card(read_with(folder, ReadOptions()), repo)
+    folder = write_dataset(ensure_dataset(data, options), scratch_path(), "hf", WriteOptions()).path
+    with findings_not_logged():
+        card = cards.dataset_card(ensure_dataset(folder, ReadOptions()), repo)
     return _folder_files(folder) | {"README.md": card}
 
 

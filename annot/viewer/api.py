@@ -10,10 +10,10 @@ import numpy as np
 
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError
-from annot.evaluation.api import evaluation_of
+from annot.evaluation.api import evaluate_datasets
 from annot.evaluation.inputs import load_predictions, load_truth
 from annot.evaluation.options import ThresholdOptions
-from annot.findings import counted
+from annot.findings import count_text
 from annot.logs import logger
 from annot.runs import Run
 from annot.runtime.garbage import paused_gc
@@ -75,8 +75,8 @@ def _read_contents(
     predictions = load_predictions(data, predictions, truth, reading)
     evaluation = None
     if predictions is not None:
-        evaluation = evaluation_of(truth, predictions, reading.split, thresholds)
-        truth = evaluation.paired.truth
+        evaluation = evaluate_datasets(truth, predictions, reading.split, thresholds)
+        truth = evaluation.aligned.truth
         used = used & whole.labelled
     elif reading.split:
         truth = truth.select_split(reading.split)
@@ -89,7 +89,7 @@ def _check_image_files(dataset: Dataset) -> None:
     if missing == len(dataset):
         raise DataError("None of the image files was found. --image-dir says where they are.")
     if missing:
-        logger.warning("%s without a readable file not shown", counted(missing, "image"))
+        logger.warning("%s without a readable file not shown", count_text(missing, "image"))
 
 
 def _name_prefix(data: Data | Run) -> str:

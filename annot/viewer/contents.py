@@ -27,7 +27,7 @@ class Contents:
 
     @cached_property
     def audit(self) -> Audit | None:
-        return Audit(self.evaluation.paired) if self.evaluation else None
+        return Audit(self.evaluation.aligned) if self.evaluation else None
 
     @cached_property
     def findings(self) -> dict[int, list[str]]:
@@ -36,7 +36,7 @@ class Contents:
         for group in check(self.whole).groups:
             if group.severity == "info":
                 continue
-            rows = {row for case in group.cases for row in (case.image, case.other_image)}
+            rows = {row for case in group.violations for row in (case.image, case.other_image)}
             for row in rows:
                 if row is not None:
                     codes.setdefault(row, []).append(group.code)

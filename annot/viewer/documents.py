@@ -111,8 +111,8 @@ class _ResultFields:
 
     def __init__(self, evaluation: Evaluation, audit: Audit, true_boxes: list[Document]) -> None:
         self._threshold = evaluation.threshold
-        self._offsets = evaluation.paired.predictions.offsets
-        self._predicted = _detections(evaluation.paired.predictions)
+        self._offsets = evaluation.aligned.predictions.offsets
+        self._predicted = _detections(evaluation.aligned.predictions)
         _add_verdicts(self._predicted, evaluation.predicted, true_boxes)
         _add_verdicts(true_boxes, evaluation.true, self._predicted)
         _add_replacements(self._predicted, evaluation.predicted.partners, true_boxes)

@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from annot.converters.native.losses import stored_losses
+from annot.converters.native.losses import losses_to_json
 from annot.converters.options import WriteOptions
 from annot.converters.reading.api import read
 from annot.converters.writing.api import write
 from annot.errors import OutputError
 from annot.files.scratch import is_scratch
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 from annot.schema.dataset import Dataset
 from annot.viewer.contents import Contents
 from annot.viewer.database import home
@@ -38,7 +38,7 @@ def load_dataset(contents: Contents, name: str | None, prefix: str) -> Any:
     info = {
         "annot": key,
         "labels": _fingerprint(contents, with_files=False),
-        "losses": stored_losses(contents.whole.findings),
+        "losses": losses_to_json(contents.whole.findings),
     }
     if not name:
         prefix = prefix[:_MAX_PREFIX_LENGTH]
@@ -108,7 +108,7 @@ def _fingerprint(contents: Contents, *, with_files: bool) -> str:
     digest.update(msgspec.json.encode(images.to_pydict()))
     datasets = [whole]
     if contents.evaluation:
-        datasets.append(contents.evaluation.paired.predictions)
+        datasets.append(contents.evaluation.aligned.predictions)
     for dataset in datasets:
         for column in dataset.annotations.drop_columns("line").columns:
             if pa.types.is_primitive(column.type):
@@ -180,7 +180,7 @@ def _store_original(whole: Dataset, key: str) -> list[str | None]:
     files = whole.images["file"].to_pylist()
     temporary = any(file and is_scratch(file) for file in files)
     folder = original_folder(key)
-    with unlogged():
+    with findings_not_logged():
         if not folder.exists():
             # Reviews can share these labels, so each keeps its own losses in FiftyOne.
             writing = WriteOptions(images="copy" if temporary else "none")

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from annot.converters.native.images import SINCE_STORING
-from annot.converters.native.losses import restored_losses
+from annot.converters.native.images import IMAGE_CHANGE_CODES
+from annot.converters.native.losses import losses_from_json
 from annot.converters.options import ReadOptions, WriteOptions
 from annot.converters.reading.api import read
-from annot.converters.writing.api import Report, write_with
+from annot.converters.writing.api import Report, write_dataset
 from annot.differences.changes import Change, make_change
 from annot.errors import DataError, SchemaError
-from annot.findings import Finding, listed
-from annot.logs import log_findings, unlogged
+from annot.findings import Finding, list_text
+from annot.logs import findings_not_logged, log_findings
 from annot.notes import Note, Notes, loss
-from annot.output.staging import claimed
+from annot.output.destination import reserve_output
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Sample
 from annot.viewer.database import connect
@@ -72,15 +72,15 @@ def pull(
     )
     if out is None:
         return _read_review(name, reading)
-    with claimed(Path(out), writing.force, reading.paths()):
+    with reserve_output(Path(out), writing.force, reading.paths()):
         review = _read_review(name, reading)
         format = to or review.dataset.format or "coco"
-        return replace(review, report=write_with(review.dataset, Path(out), format, writing))
+        return replace(review, report=write_dataset(review.dataset, Path(out), format, writing))
 
 
 def _read_review(name: str, reading: ReadOptions) -> Review:
     reviewed = _open_review(name)
-    with unlogged():
+    with findings_not_logged():
         original = read(original_folder(reviewed.info["annot"]), "annot", reading=reading)
     notes = Notes()
     samples, changes = _apply_review(reviewed, original, notes)
@@ -88,7 +88,7 @@ def _read_review(name: str, reading: ReadOptions) -> Review:
     new_classes = sorted(labels.difference(original.class_names))
     findings = (
         *_earlier_losses(reviewed),
-        *(each for each in original.findings if each.code in SINCE_STORING),
+        *(each for each in original.findings if each.code in IMAGE_CHANGE_CODES),
         *notes.findings(),
     )
     log_findings(findings)
@@ -111,14 +111,14 @@ def _open_review(name: str) -> Any:
     reviews = [each for each in fo.list_datasets() if "annot" in fo.load_dataset(each).info]
     raise DataError(
         f"annot has loaded no FiftyOne dataset {name!r}. "
-        f"It has: {listed(reviews, _MAX_NAMES_LISTED) or 'none'}."
+        f"It has: {list_text(reviews, _MAX_NAMES_LISTED) or 'none'}."
     )
 
 
 def _earlier_losses(reviewed: Any) -> Sequence[Finding]:
     if "losses" not in reviewed.info:
         return [_LOSSES_UNKNOWN]
-    return restored_losses(reviewed.info["losses"])
+    return losses_from_json(reviewed.info["losses"])
 
 
 def _apply_review(

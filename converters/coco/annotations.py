@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from annot.arrays import Ints
 from annot.converters.parsing import values
-from annot.converters.parsing.json_files import Records, load_object, loads
+from annot.converters.parsing.json_files import JsonRecords, load_object, loads
 from annot.converters.reading.coco_shapes import parse_keypoints, parse_mask, parse_polygons
-from annot.converters.reading.draft import BATCH, Draft
+from annot.converters.reading.draft import BOXES_PER_BATCH, Draft
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import rules, tables
@@ -50,7 +50,7 @@ Row = dict[str, Any]
 
 
 def decode_objects(
-    draft: Draft, file: str, records: Records, boxes: int = 0
+    draft: Draft, file: str, records: JsonRecords, boxes: int = 0
 ) -> tuple[list[Row], Sequence[int]]:
     """The records that are JSON objects, with their lines. The others are errors."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -72,11 +72,11 @@ class _Ids(msgspec.Struct, gc=False):
     category_name: Any = None
 
 
-def id_columns(records: Records, *fields: str) -> dict[str, pa.ChunkedArray]:
+def id_columns(records: JsonRecords, *fields: str) -> dict[str, pa.ChunkedArray]:
     """A quick look at some kinds of id. Broken records are left to `add_annotations`."""
     chunks: dict[str, list[pa.Array]] = {field: [] for field in fields}
-    for start in range(0, len(records.raws), BATCH):
-        text = b"[%s]" % b",".join(records.raws[start : start + BATCH])
+    for start in range(0, len(records.raws), BOXES_PER_BATCH):
+        text = b"[%s]" % b",".join(records.raws[start : start + BOXES_PER_BATCH])
         rows = loads(text, list[_Ids | list[Any] | str | float | bool | None])
         for field in fields:
             given = list(map(getattr, rows, repeat(field), repeat(None)))
@@ -91,7 +91,7 @@ def _column(rows: list[Row], field: str) -> list[Any]:
 def add_annotations(
     draft: Draft,
     file: str,
-    records: Records,
+    records: JsonRecords,
     images: Mapping[Any, int],
     classes: Mapping[Any, int],
     keypoints_by_id: Mapping[str | None, Row] | None = None,
@@ -103,8 +103,11 @@ def add_annotations(
     """
     image_field, class_field = fields
     draft.set_box_format(BoxFormat(draft.options.box_format or BoxFormat.XYWH))
-    for start in track(range(0, len(records.raws), BATCH), "Reading COCO"):
-        batch = Records(records.raws[start : start + BATCH], records.lines[start : start + BATCH])
+    for start in track(range(0, len(records.raws), BOXES_PER_BATCH), "Reading COCO"):
+        batch = JsonRecords(
+            records.raws[start : start + BOXES_PER_BATCH],
+            records.lines[start : start + BOXES_PER_BATCH],
+        )
         rows, lines = decode_objects(draft, file, batch, boxes=1)
         keys: set[str] = set().union(*rows)
         ids = _identifiers(_column(rows, "id")) if "id" in keys else pa.nulls(len(rows))
@@ -118,7 +121,7 @@ def add_annotations(
                 field, kind = image_field, "image"
             else:
                 field, kind = class_field, "category"
-            value = rules.shown(rows[index].get(field))
+            value = rules.short_repr(rows[index].get(field))
             draft.error(file, lines[index], f"{field} {value} names no {kind}", boxes=1)
 
         columns: dict[str, Any] = {name: _column(rows, name) for name in keys & {"score", "area"}}
@@ -128,7 +131,7 @@ def add_annotations(
         if any(any(_column(rows, field)) for field in keys & {"segmentation", "keypoints"}):
             columns |= _shapes(draft, file, rows, lines, class_ids)
         if "iscrowd" in keys and any(crowd := _column(rows, "iscrowd")):
-            columns["crowd"] = [values.flag(value) if value else False for value in crowd]
+            columns["crowd"] = [values.parse_flag(value) if value else False for value in crowd]
         if keys - _KNOWN_FIELDS:
             columns |= _flags_and_extras(draft, rows, keys)
         boxes = _column(rows, "bbox")
@@ -138,7 +141,7 @@ def add_annotations(
 def _identifiers(given: list[Any]) -> pa.Array:
     with suppress(OverflowError, TypeError):  # anything but whole numbers
         return pa.array(np.asarray(array("q", given))).cast(pa.string())
-    return pa.array(map(values.identifier, given), pa.string())
+    return pa.array(map(values.parse_id, given), pa.string())
 
 
 def _lookup(rows: list[Row], field: str, known: Mapping[str | None, int]) -> Ints:
@@ -158,11 +161,11 @@ def _flags_and_extras(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str
         holders = (rest, attributes) if isinstance(attributes, dict) else (rest,)
         for holder in holders:
             if "ignore" in holder:
-                columns["difficult"][index] |= values.flag(holder["ignore"])
+                columns["difficult"][index] |= values.parse_flag(holder["ignore"])
                 holder["ignore"] = 0
             for name in ATTRIBUTE_FLAGS:
                 if name in holder:
-                    columns[name][index] |= values.flag(holder[name])
+                    columns[name][index] |= values.parse_flag(holder[name])
                     holder[name] = False
         columns["extras"].append(draft.pack_extras(rest))
     return columns
@@ -181,7 +184,7 @@ def _rotations(
         with draft.record(file, lines[index], boxes=_boxes_at_stake(class_id)):
             xyxy, rotations[index] = rotated_box_of(row)
             row["bbox"] = convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist()
-            rows[index] = values.others(row, *_ROTATED_FIELDS)
+            rows[index] = values.without_keys(row, *_ROTATED_FIELDS)
             class_ids[index] = class_id
     return rotations
 
@@ -259,11 +262,11 @@ def _extent(rings: Any, rle: Any, keypoints: Any) -> Xyxy | None:
 def rotated_box_of(record: dict[str, Any]) -> tuple[Xyxy, dict[str, Any] | None]:
     """The enclosing box and the rotation. `poly` comes first: corners need no unit of angle."""
     if record.get("poly"):
-        corners = values.points(record["poly"], "poly")
+        corners = values.parse_points(record["poly"], "poly")
         if len(corners) != 8:
             raise values.RecordError(f"poly must be four corners; got {len(corners) // 2}")
         return rectangle_of(corners) or (extent(corners), None)
-    numbers = values.coordinates(record.get("rbox"), "rbox")
+    numbers = values.parse_coordinates(record.get("rbox"), "rbox")
     if len(numbers) != 5:
         raise values.RecordError("rbox must be a centre, a width, a height and an angle in radians")
     x, y, width, height, radians = numbers

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from annot.arrays import Ints
-from annot.converters.parsing.values import is_integer
+from annot.converters.parsing.values import is_integer_id
 from annot.converters.reading.draft import Draft
 from annot.notes import Note
 from annot.schema.classes import is_parent
@@ -36,7 +36,7 @@ def _fill_missing(given: list[str | None]) -> list[int]:
 def category_ids(dataset: Dataset) -> list[int]:
     given = dataset.categories["source_id"].to_pylist()
     known = [key for key in given if key is not None]
-    usable = all(map(is_integer, known)) and len(set(known)) == len(known)
+    usable = all(map(is_integer_id, known)) and len(set(known)) == len(known)
     return _fill_missing(given if usable else [None] * len(given))
 
 
@@ -45,7 +45,7 @@ def image_ids(dataset: Dataset) -> list[int] | list[str]:
     given, splits = (dataset.images[name].to_pylist() for name in ("source_id", "split"))
     known = [pair for pair in zip(given, splits) if pair[0] is not None]
     if len(set(known)) == len(known):
-        if all(is_integer(key) for key, _ in known):
+        if all(is_integer_id(key) for key, _ in known):
             return _fill_missing(given)
         if len(known) == len(given):
             return list(given)

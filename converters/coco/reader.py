@@ -14,12 +14,12 @@ from annot.converters.coco.annotations import (
 )
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import JsonFile
-from annot.converters.reading.class_lists import unnamed_class
+from annot.converters.reading.class_lists import name_for_index
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import checked_url
 from annot.converters.reading.source import Outline, Source
 from annot.errors import AmbiguityError
-from annot.files.names import split_folder
+from annot.files.names import folder_for_split
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.classes import is_parent, with_keypoints_of
@@ -75,7 +75,7 @@ def kind_and_split(source: Source, file: str) -> tuple[str, str | None]:
     if official is None:
         return "", tree.split_of_file(file)
     kind, name = official[1].lower(), official[2]
-    if name in tree.own_splits:
+    if name in tree.known_split_folders:
         return kind, split_name(name)
     return kind, tree.split_of_file(file) or split_name(name)
 
@@ -102,7 +102,7 @@ def _read_split(draft: Draft, split: str | None, kinds: dict[str, str]) -> None:
             _read_file(draft, file, split, beside if len(main) == 1 else [])
         for image in islice(draft.images, first_row, None):
             if (other := label_file_of.setdefault(image.file or image.path, file)) != file:
-                shown = draft.source.tree.shown
+                shown = draft.source.tree.display_path
                 raise AmbiguityError(
                     f"{shown(other)} and {shown(file)} both label {image.path}. "
                     "Give the file that you want as the source."
@@ -115,7 +115,7 @@ def _read_split(draft: Draft, split: str | None, kinds: dict[str, str]) -> None:
 def _read_file(draft: Draft, file: str, split: str | None, beside: list[str]) -> None:
     document = draft.source.json(file)
     if header := document.fields(*_LISTS):
-        draft.add_extras({HEADERS: {split_folder(split): header}})
+        draft.add_extras({HEADERS: {folder_for_split(split): header}})
     classes = _declare(draft, _read_categories(draft, file, document))
     images = _add_images(draft, file, document, split)
     records = document.records("annotations")
@@ -129,7 +129,7 @@ def _read_file(draft: Draft, file: str, split: str | None, beside: list[str]) ->
     if not classes:
         used = id_columns(records, "category_id")["category_id"].unique()
         for key in sorted(filter(None, used.to_pylist())):
-            classes[key] = draft.classes.declare(Category(unnamed_class(key), source_id=key))
+            classes[key] = draft.classes.declare(Category(name_for_index(key), source_id=key))
             draft.note(NO_CATEGORIES, file, detail=key)
     add_annotations(draft, file, records, images, classes, keypoints_by_id)
 
@@ -143,18 +143,20 @@ def _read_categories(draft: Draft, file: str, document: JsonFile) -> list[Catego
             if categories.setdefault(key, category).name != category.name:
                 raise values.RecordError(f"category id {key} is also {categories[key].name!r}")
     listed = list(categories.values())
-    numbered = all(values.is_integer(category.source_id) for category in listed)
+    numbered = all(values.is_integer_id(category.source_id) for category in listed)
     return sorted(listed, key=lambda category: int(category.source_id or 0)) if numbered else listed
 
 
 def _parse_category(row: Row) -> Category:
-    key = values.identifier(values.required(row, "id"))
-    name = values.label(values.required(row, "name"), "name")
+    key = values.parse_id(values.required(row, "id"))
+    name = values.parse_label(values.required(row, "name"), "name")
     parent, keypoint_names, skeleton = map(row.get, ("supercategory", "keypoints", "skeleton"))
     if keypoint_names is not None:
         keypoint_names = list(map(str, values.expect(keypoint_names or [], list, "keypoints")))
     if skeleton is not None:
-        ends = values.whole_numbers(values.points(skeleton or [], "skeleton"), "skeleton")
+        ends = values.parse_whole_numbers(
+            values.parse_points(skeleton or [], "skeleton"), "skeleton"
+        )
         skeleton = list(map(list, zip(ends[0::2], ends[1::2])))
     return Category(
         name,
@@ -162,7 +164,9 @@ def _parse_category(row: Row) -> Category:
         supercategory=None if parent is None else str(parent),
         keypoint_names=keypoint_names,
         skeleton=skeleton,
-        extras={"coco": values.others(row, "id", "name", "supercategory", "keypoints", "skeleton")},
+        extras={
+            "coco": values.without_keys(row, "id", "name", "supercategory", "keypoints", "skeleton")
+        },
     )
 
 
@@ -190,7 +194,7 @@ def _add_images(
     draft.images.read_ahead(str(row.get("file_name")) for row in rows)
     for row, line in zip(track(rows, "Finding images"), lines):
         with draft.record(file, line):
-            key = values.identifier(values.required(row, "id"))
+            key = values.parse_id(values.required(row, "id"))
             del row["id"]
             name = row.pop("file_name", None) or row.get("coco_url") or row.pop("filename", None)
             if key in images:
@@ -201,7 +205,7 @@ def _add_images(
             size = values.declared_size(row.pop("width", None), row.pop("height", None))
             url = row.get("coco_url") if draft.options.download else None
             image = draft.images.add(
-                values.label(name, "file_name"),
+                values.parse_label(name, "file_name"),
                 file,
                 line,
                 declared_size=size,
@@ -223,8 +227,8 @@ def _read_keypoint_file(
     document = draft.source.json(file)
     keypoints_by_id: dict[str | None, Row] = {}
     for row, line in zip(*decode_objects(draft, file, document.records("annotations"))):
-        key = values.identifier(row.get("id"))
-        if (key, values.identifier(row.get("image_id"))) in known_ids and "caption" not in row:
+        key = values.parse_id(row.get("id"))
+        if (key, values.parse_id(row.get("image_id"))) in known_ids and "caption" not in row:
             keypoints_by_id[key] = {name: row[name] for name in KEYPOINT_FIELDS if name in row}
         else:
             draft.note(BOXES_NOT_JOINED if row.get("bbox") else NOT_JOINED, file, line)
@@ -234,5 +238,5 @@ def _read_keypoint_file(
     for category in _read_categories(draft, file, document):
         if category.keypoint_names and (known := draft.classes.declared.get(category.name)):
             draft.classes.redeclare(with_keypoints_of(known, category))
-    draft.add_extras({KEYPOINT_FILES: {split_folder(split): document.fields(*_LISTS)}})
+    draft.add_extras({KEYPOINT_FILES: {folder_for_split(split): document.fields(*_LISTS)}})
     return keypoints_by_id

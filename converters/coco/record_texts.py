@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from annot.arrays import Floats, Ints
 from annot.converters.coco.annotations import ATTRIBUTE_FLAGS, Row
-from annot.converters.parsing.columns import joined, joined_lists, number_texts
-from annot.converters.reading.draft import BATCH
+from annot.converters.parsing.columns import concat_texts, join_lists, number_texts
+from annot.converters.reading.draft import BOXES_PER_BATCH
 from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema import extras
@@ -21,7 +21,7 @@ from annot.schema.rle import runs_of
 from annot.schema.shapes import polygon_areas
 
 # Larger than a reader's batch, as these boxes never become Python objects.
-_BATCH = 2 * BATCH
+_BATCH = 2 * BOXES_PER_BATCH
 
 
 def _json(value: Any) -> str:
@@ -34,7 +34,7 @@ def _json_lists(lists: pa.Array) -> pa.Array:
     texts = (
         _json_lists(items) if pa.types.is_list(items.type) else number_texts(items.to_numpy(), None)
     )
-    return joined("[", joined_lists(lists, texts, ","), "]")
+    return concat_texts("[", join_lists(lists, texts, ","), "]")
 
 
 def _id_texts(rows: list[Row]) -> pa.Array:
@@ -57,7 +57,7 @@ class RecordTexts:
             part = self._table[span]
             columns = {name: part[name].combine_chunks() for name in part.column_names}
             fields = self._fields(columns, self._xyxy[span], None if ids is None else ids[span])
-            texts = joined("{", *fields, *_keypoints_and_extras(columns, keypoints), "}")
+            texts = concat_texts("{", *fields, *_keypoints_and_extras(columns, keypoints), "}")
             whole = pa.ListArray.from_arrays([0, len(texts)], texts)
             return bytes(pc.binary_join(whole, ",\n")[0].as_buffer())
 
@@ -79,13 +79,13 @@ class RecordTexts:
         scores = columns["score"]
         if ids is None:
             scores = scores.fill_null(1.0)
-            yield joined(',"segmentation":', outlines).fill_null("")
+            yield concat_texts(',"segmentation":', outlines).fill_null("")
         else:
             yield from (',"area":', number_texts(areas, None))
             yield pc.if_else(columns["crowd"], ',"iscrowd":1', ',"iscrowd":0')
             yield from (',"segmentation":', outlines.fill_null("[]"))
         if scores.null_count < len(scores):
-            yield joined(',"score":', scores.cast(pa.string())).fill_null("")
+            yield concat_texts(',"score":', scores.cast(pa.string())).fill_null("")
 
 
 def _outlines(columns: dict[str, pa.Array], areas: Floats) -> tuple[pa.Array, Floats]:
@@ -116,7 +116,7 @@ def _keypoints_and_extras(columns: dict[str, pa.Array], with_keypoints: bool) ->
         visible = np.bincount(rows, keypoints.flatten().to_numpy()[2::3] > 0, len(keypoints))
         counts = pa.array(visible.astype(np.int64)).cast(pa.string())
         points = _json_lists(keypoints)
-        yield joined(',"keypoints":', points, ',"num_keypoints":', counts).fill_null("")
+        yield concat_texts(',"keypoints":', points, ',"num_keypoints":', counts).fill_null("")
     # Most boxes share their extras and flags, so each combination is turned into text once.
     packed = columns["extras"].fill_null("").dictionary_encode()
     flags = [has_keypoints, *(columns[name] for name in ATTRIBUTE_FLAGS)]

@@ -14,19 +14,19 @@ from annot.converters.joining.class_numbers import Votes, count_votes
 from annot.converters.joining.image_keys import (
     IMAGES_READ,
     Candidates,
+    ImageMapping,
     ImageNames,
-    Kind,
-    Reading,
-    choose_reading,
-    refuse_namesakes,
+    KeyKind,
+    choose_image_mapping,
+    refuse_ambiguous_names,
 )
 from annot.converters.options import ReadOptions
-from annot.converters.parsing.columns import number_column, quadruples
-from annot.converters.parsing.json_files import Records, loads
+from annot.converters.parsing.columns import box_column, number_column
+from annot.converters.parsing.json_files import JsonRecords, loads
 from annot.converters.parsing.values import RecordError
 from annot.converters.reading.box_guess import looks_normalized
 from annot.errors import AmbiguityError
-from annot.findings import EXAMPLES, Finding, listed
+from annot.findings import EXAMPLES, Finding, list_text
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
 from annot.schema.splits import NO_SPLIT, split_name
@@ -43,7 +43,7 @@ class Keys(NamedTuple):
 
 
 class ResultRecords:
-    def __init__(self, records: Records, fields: frozenset[str], box_format: BoxFormat) -> None:
+    def __init__(self, records: JsonRecords, fields: frozenset[str], box_format: BoxFormat) -> None:
         """`fields` are those that the first records have."""
         self.records = records
         self._box_format = box_format
@@ -71,7 +71,7 @@ class ResultRecords:
         """Corners as the file scales them, and scores. NaN for what cannot be read."""
         text = b"[%s]" % b",".join(self.records.raws[row] for row in rows.tolist())
         records: list[dict[str, Any]] = loads(text)
-        numbers = quadruples([each.get("bbox") for each in records])
+        numbers = box_column([each.get("bbox") for each in records])
         xyxy = convert_boxes(numbers, self._box_format, BoxFormat.XYXY, np.ones((len(rows), 2)))
         for row in np.flatnonzero(np.isnan(xyxy).any(axis=1)).tolist():
             try:
@@ -91,21 +91,21 @@ class BoxSample:
 
     @cached_property
     def _boxes(self) -> tuple[Ints, Floats, Floats]:
-        rows = evidence.sample(self._image_keys, self._truth)
+        rows = evidence.sample_boxes(self._image_keys, self._truth)
         return rows, *self._results.boxes(rows)
 
-    def _predictions(self, images: Ints) -> evidence.Found:
+    def _predictions(self, images: Ints) -> evidence.PredictedBoxes:
         rows, xyxy, scores = self._boxes
         image_rows = images[self._image_keys[rows]]
         if looks_normalized(xyxy / 2):  # a corner may be the sum of two fractions
             xyxy = xyxy * np.tile(np.nan_to_num(self._truth.sizes_wh[image_rows], nan=1), 2)
-        return evidence.Found(image_rows, xyxy, scores)
+        return evidence.PredictedBoxes(image_rows, xyxy, scores)
 
     def overlaps(self, images: Ints) -> Floats:
         """`images` has the truth's row for each value of the field."""
         rows, _, scores = self._boxes
-        ious = evidence.nearest(self._predictions(images), self._truth)[1]
-        return np.asarray(ious[evidence.confident(self._image_keys[rows], scores)])
+        ious = evidence.nearest_true_boxes(self._predictions(images), self._truth)[1]
+        return np.asarray(ious[evidence.confident_boxes(self._image_keys[rows], scores)])
 
     def votes(self, images: Ints) -> Votes:
         numbers, of_records = self._results.keys("category_id")
@@ -137,7 +137,7 @@ def join_images(
     if not keys:
         return JoinedImages(field, np.zeros(0, np.int64), True, box_sample, [])
     names = ImageNames(truth)
-    candidates: dict[Kind, Candidates] = {}
+    candidates: dict[KeyKind, Candidates] = {}
     may_be_ids = not named and options.image_ids != "names"
     if may_be_ids and (options.image_ids == "ids" or _has_ids(truth)):
         candidates["ids"] = _rows_by_id(keys, truth)
@@ -145,11 +145,11 @@ def join_images(
         candidates["names"] = [names.fitting(key, is_stem=not named) for key in keys]
     if may_be_ids and "ids" not in candidates:
         candidates["positions"] = _rows_by_id(keys, truth)
-    reading = choose_reading(
+    reading = choose_image_mapping(
         candidates, truth, box_sample.overlaps, split_name(options.split), likely_split
     )
     if "names" in candidates and (reading is None or reading.kind == "names"):
-        refuse_namesakes(keys, candidates["names"], truth)
+        refuse_ambiguous_names(keys, candidates["names"], truth)
     if reading is None:
         raise RecordError(_describe_mismatch(field, keys, truth))
     by_ids = reading.kind == "ids"
@@ -174,7 +174,7 @@ def _rows_by_id(keys: Sequence[str | None], truth: Dataset) -> Candidates:
 
 def _ids_agree(
     results: ResultRecords,
-    reading: Reading,
+    reading: ImageMapping,
     truth: Dataset,
     names: ImageNames,
     options: ReadOptions,
@@ -196,13 +196,13 @@ def _ids_agree(
 
 
 def _describe_mismatch(field: str, keys: list[str], truth: Dataset) -> str:
-    predicted = listed(sorted(keys))
+    predicted = list_text(sorted(keys))
     first_images = truth.images[: EXAMPLES + 1]  # one more than is shown, so that "..." follows
-    paths = listed(first_images["path"].to_pylist())
+    paths = list_text(first_images["path"].to_pylist())
     if field == "file_name":
         return f"its file names ({predicted}) match none of the ground truth's ({paths})"
     if _has_ids(truth):
-        ids = listed(first_images["source_id"].to_pylist())
+        ids = list_text(first_images["source_id"].to_pylist())
         return f"its image ids ({predicted}) match none of the ground truth's ids ({ids}) or names ({paths})"
     return (
         f"its image ids ({predicted}) match none of the ground truth's names ({paths}). If they are "
@@ -211,7 +211,7 @@ def _describe_mismatch(field: str, keys: list[str], truth: Dataset) -> str:
 
 
 def _explain_reading(
-    reading: Reading, field: str, candidates: Candidates, options: ReadOptions
+    reading: ImageMapping, field: str, candidates: Candidates, options: ReadOptions
 ) -> list[Finding]:
     messages = []
     if reading.kind == "positions":

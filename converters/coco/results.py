@@ -10,18 +10,17 @@ from annot.converters.coco.annotations import add_annotations
 from annot.converters.coco.ids import category_ids, restore_parent
 from annot.converters.coco.reader import is_image_info, kind_and_split, read_annotation_files
 from annot.converters.coco.result_images import JoinedImages, ResultRecords, join_images
-from annot.converters.joining.class_names import respelled
 from annot.converters.joining.class_numbers import CLASSES_READ, choose_numbering
-from annot.converters.joining.partners import predicted_splits
+from annot.converters.joining.names import match_spelling, predicted_splits
 from annot.converters.options import ReadOptions
 from annot.converters.parsing import values
 from annot.converters.reading.assemble import assemble
-from annot.converters.reading.class_lists import unnamed_class
+from annot.converters.reading.class_lists import name_for_index
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
 from annot.errors import AmbiguityError
-from annot.files.tree import Tree
-from annot.findings import Finding, listed
+from annot.files.tree import FileTree
+from annot.findings import Finding, list_text
 from annot.notes import Note
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
@@ -36,7 +35,7 @@ def read_results(draft: Draft, lists: list[str]) -> None:
     splits = [kind_and_split(source, file)[1] for file in lists]
     if len(set(splits)) < len(lists):
         raise AmbiguityError(
-            f"{source.tree.name} holds several results lists ({listed(lists)}). Give one as the source."
+            f"{source.tree.name} holds several results lists ({list_text(lists)}). Give one as the source."
         )
     box_format = BoxFormat(options.box_format or BoxFormat.XYWH)
     for file, named_split in zip(lists, splits):
@@ -82,7 +81,7 @@ def _add_images(
         splits = [split] if split in truth.splits else list(truth.splits)
     if not named.any() and len(splits) > 1:
         raise AmbiguityError(
-            f"{draft.source.tree.shown(file)} is empty, and the ground truth has several splits "
+            f"{draft.source.tree.display_path(file)} is empty, and the ground truth has several splits "
             f"({', '.join(each or NO_SPLIT for each in splits)}). Choose with --split."
         )
     covered = named | np.any([truth.in_split(each) for each in splits], axis=0)
@@ -104,7 +103,7 @@ def _add_classes(
         draft.classes.declare(parent)
     if results.all_have("category_name") and options.class_ids is None:
         given = results.keys("category_name").values
-        names = dict(zip(given, respelled(given, truth.class_names)))
+        names = dict(zip(given, match_spelling(given, truth.class_names)))
         draft.add_findings(_contradicted_ids(results, truth, list(names.values())))
         return "category_name", {
             key: draft.classes.declare(name) for key, name in names.items() if key
@@ -121,7 +120,7 @@ def _add_classes(
     draft.add_findings(numbering.findings)
     classes = {number: draft.classes.declare(name) for number, name in numbering.names.items()}
     for number in numbering.others:
-        classes[number] = draft.classes.declare(unnamed_class(number))
+        classes[number] = draft.classes.declare(name_for_index(number))
     return "category_id", classes
 
 
@@ -133,7 +132,7 @@ def _contradicted_ids(results: ResultRecords, truth: Dataset, names: list[str]) 
         if key in by_id and by_id[key] != name
     ]
     message = (
-        f"Classes were read by category_name, which category_id contradicts ({listed(clashes)})"
+        f"Classes were read by category_name, which category_id contradicts ({list_text(clashes)})"
     )
     return [Finding(CLASSES_READ, "warning", message)] if clashes else []
 
@@ -170,7 +169,7 @@ def _truth_beside(draft: Draft, file: str, results: ResultRecords, split: str | 
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
         raise AmbiguityError(
-            f"The image ids in {draft.source.tree.shown(file)} fit more than one of the ground "
+            f"The image ids in {draft.source.tree.display_path(file)} fit more than one of the ground "
             f"truth's parts ({', '.join(best)}). Choose with --split or --reference."
         )
     draft.note(TRUTH_FOUND, posixpath.join(posixpath.dirname(file), best[0]))
@@ -180,7 +179,7 @@ def _truth_beside(draft: Draft, file: str, results: ResultRecords, split: str | 
 def _read_truth(draft: Draft, path: Path) -> Dataset | None:
     """None unless the file lists images and has no predictions."""
     options = replace(draft.options, classes=None)
-    source = Source(Tree(path), options, confined=draft.source.confined)
+    source = Source(FileTree(path), options, confined=draft.source.confined)
     kind = kind_and_split(source, path.name)[0]
     if kind not in ("", "instances", "image_info"):
         return None

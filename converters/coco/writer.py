@@ -12,9 +12,9 @@ from annot.converters.coco.record_texts import RecordTexts
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import json_list, record_lines
 from annot.converters.spec import Feature
-from annot.converters.writing.fit import clear
+from annot.converters.writing.fit import drop_feature
 from annot.converters.writing.job import Job
-from annot.files.names import split_folder
+from annot.files.names import folder_for_split
 from annot.notes import Note, loss
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Category
@@ -32,7 +32,7 @@ SCORES_INVENTED = loss("scores-invented", "box", "without a score given 1.0")
 
 def prepare(job: Job) -> None:
     """`segmentation` is polygons or a mask, never both."""
-    clear(job, Feature.MASKS, job.dataset.has("rle") & job.dataset.has("polygons"))
+    drop_feature(job, Feature.MASKS, job.dataset.has("rle") & job.dataset.has("polygons"))
 
 
 def write(job: Job) -> None:
@@ -50,7 +50,7 @@ def write(job: Job) -> None:
             _write_file(job, stem, _header(job, name), images, categories, records.lines(box_ids))
             continue
         # The keypoints came in a file of their own, and go back into one.
-        plain = [values.others(each, "keypoints", "skeleton") for each in categories]
+        plain = [values.without_keys(each, "keypoints", "skeleton") for each in categories]
         lines = records.lines(box_ids, keypoints=False)
         _write_file(job, stem, _header(job, name), images, plain, lines)
         has_keypoints = part.has("keypoints")
@@ -84,7 +84,7 @@ def _prepare_splits(job: Job) -> Iterator[tuple[str, Dataset, list[Row], list[Ro
         image_ids, job.extras(dataset.images), *columns
     ):
         image = {"id": key, "file_name": path, "width": width, "height": height, **rest}
-        images.setdefault(split_folder(split), []).append(image)
+        images.setdefault(folder_for_split(split), []).append(image)
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
         yield name, part, images[name], categories
@@ -105,7 +105,7 @@ def _category(job: Job, key: int, category: Category) -> Row:
         "skeleton": category.skeleton,
     }
     stated = {field: value for field, value in optional.items() if value is not None}
-    return {"id": key, "name": category.name, **stated, **job.own(category)}
+    return {"id": key, "name": category.name, **stated, **job.extras_of(category)}
 
 
 def _header(job: Job, split: str) -> Row:

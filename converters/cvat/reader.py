@@ -66,7 +66,7 @@ def _declare_classes(draft: Draft, root: Element) -> None:
             points = [
                 each.findtext("name", "") for each in labels if each.findtext("parent") == name
             ]
-            rest = values.others(to_plain(label), "name")
+            rest = values.without_keys(to_plain(label), "name")
             rest = {key: value for key, value in rest.items() if value not in ("", "any")}
             draft.classes.declare(
                 Category(name.strip(), keypoint_names=points or None, extras={"cvat": rest})
@@ -76,7 +76,7 @@ def _declare_classes(draft: Draft, root: Element) -> None:
 def _read_image(draft: Draft, file: str, element: Element, split: str | None) -> None:
     given = dict(element.items())
     image = draft.images.add(
-        values.label(given.pop("name", None), "name"),
+        values.parse_label(given.pop("name", None), "name"),
         file,
         element.sourceline,
         declared_size=values.declared_size(given.pop("width", None), given.pop("height", None)),
@@ -125,10 +125,10 @@ def _read_tracks(draft: Draft, file: str, root: Element, split: str | None) -> N
     for element in root.iterfind("track"):
         for shape in element:
             with draft.record(file, shape.sourceline, boxes=1) as record:
-                if values.flag(shape.get("outside")):
+                if values.parse_flag(shape.get("outside")):
                     draft.note(OUTSIDE, file, shape.sourceline)
                     continue
-                record.image = image = frame(int(values.number(shape.get("frame"), "frame")))
+                record.image = image = frame(int(values.parse_number(shape.get("frame"), "frame")))
                 extras = {"@track_id": element.get("id")}
                 _add_shape(draft, image, shape, element.get("label"), None, extras)
 
@@ -154,7 +154,7 @@ def _add_shape(
         extras.pop("@group_id", None)
     if label:
         label = label.strip()
-    degrees = values.number(shape.get("rotation", 0), "rotation")
+    degrees = values.parse_number(shape.get("rotation", 0), "rotation")
     box: Any
     if shape.tag == "polygon":
         draft.add_polygon(image, label, _points(shape), line, **fields)
@@ -165,7 +165,7 @@ def _add_shape(
         box = shapes.visible_extent(keypoints)
     elif shape.tag == "ellipse":
         cx, cy, rx, ry = _numbers(shape, "cx", "cy", "rx", "ry")
-        dx, dy = np.hypot(*shapes.turned([[rx, 0], [0, ry]], degrees)).tolist()
+        dx, dy = np.hypot(*shapes.rotate_vectors([[rx, 0], [0, ry]], degrees)).tolist()
         box = cx - dx, cy - dy, cx + dx, cy + dy
         draft.note(ROUND_AS_BOX, image.label_file, line)
     else:
@@ -184,10 +184,10 @@ def _box_fields(shape: Element, extras: dict[str, Any]) -> BoxFields:
         each.get("name", ""): each.text or "" for each in shape if each.tag == "attribute"
     }
     fields: BoxFields = {
-        "crowd": values.flag(attributes.pop("crowd", None)),
-        "difficult": values.flag(attributes.pop("difficult", None)),
-        "truncated": values.flag(attributes.pop("truncated", None)),
-        "occluded": values.flag(shape.get("occluded")),
+        "crowd": values.parse_flag(attributes.pop("crowd", None)),
+        "difficult": values.parse_flag(attributes.pop("difficult", None)),
+        "truncated": values.parse_flag(attributes.pop("truncated", None)),
+        "occluded": values.parse_flag(shape.get("occluded")),
         "score": attributes.pop("score", None),
         "extras": extras,
     }
@@ -202,7 +202,7 @@ def _read_mask(
     """The box and the mask. CVAT's runs go along the rows of the mask's frame."""
     left, top, width, height = map(int, _numbers(shape, "left", "top", "width", "height"))
     counts = values.required(shape.attrib, "rle").strip()
-    runs = values.whole_numbers(counts.split(",") if counts else [], "rle")
+    runs = values.parse_whole_numbers(counts.split(",") if counts else [], "rle")
     if not any(runs[1::2]):
         draft.note(EMPTY_MASK, image.label_file, shape.sourceline)
         return (left, top, left + width, top + height), None
@@ -212,11 +212,11 @@ def _read_mask(
 
 
 def _numbers(shape: Element, *names: str) -> list[float]:
-    return [values.number(shape.get(name), name) for name in names]
+    return [values.parse_number(shape.get(name), name) for name in names]
 
 
 def _points(shape: Element) -> list[float]:
-    return values.points(
+    return values.parse_points(
         re.split("[,;]", values.required(shape.attrib, "points").strip("; ")), "points"
     )
 
@@ -233,6 +233,6 @@ def _keypoints(skeleton: Element) -> list[float]:
 
 def _visibility(point: Element) -> int:
     """As COCO counts it."""
-    if values.flag(point.get("outside")):
+    if values.parse_flag(point.get("outside")):
         return 0
-    return 1 if values.flag(point.get("occluded")) else 2
+    return 1 if values.parse_flag(point.get("occluded")) else 2

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from annot.converters.parsing.values import is_integer, number_text, pairs
+from annot.converters.parsing.values import is_integer_id, number_text, xy_pairs
 from annot.converters.parsing.xml_files import as_list, attributes_xml, to_xml
 from annot.converters.writing.job import Job
 from annot.runtime.progress import track
@@ -52,7 +52,7 @@ def _labels(job: Job, dataset: Dataset) -> tuple[list[dict[str, Any]], dict[str,
         counts[index] = max(counts.get(index, 0), len(points) // 3)
     labels, keypoint_names = [], {}
     for index, category in enumerate(dataset.classes):
-        label = {"name": category.name, "type": "any", **job.own(category)}
+        label = {"name": category.name, "type": "any", **job.extras_of(category)}
         labels.append(label | {"attributes": {"attribute": _attributes(label, used)}})
         names = list(category.keypoint_names or ())
         names += [str(number + 1) for number in range(len(names), counts.get(index, 0))]
@@ -90,7 +90,7 @@ def _attribute_declaration(name: str) -> dict[str, str]:
 
 
 def _image(job: Job, sample: Sample, key: object, keypoint_names: dict[str, list[str]]) -> str:
-    rest = job.own(sample)
+    rest = job.extras_of(sample)
     head = {
         "@id": key,
         "@name": sample.path,
@@ -98,10 +98,10 @@ def _image(job: Job, sample: Sample, key: object, keypoint_names: dict[str, list
         "@height": sample.height,
         **rest,
     }
-    own = [job.own(each) for each in sample.annotations]
+    own = [job.extras_of(each) for each in sample.annotations]
     # A skeleton is tied to its box by a group, whose number must be a new one.
     groups = [fields.get("@group_id", "") for fields in own]
-    group = max(map(int, filter(is_integer, groups)), default=0)
+    group = max(map(int, filter(is_integer_id, groups)), default=0)
     children = []
     for annotation, fields in zip(sample.annotations, own):
         tag, shape = _shape(annotation, fields)
@@ -117,7 +117,7 @@ def _image(job: Job, sample: Sample, key: object, keypoint_names: dict[str, list
 
 
 def _point_list(flat: Any) -> str:
-    return ";".join(",".join(map(number_text, pair)) for pair in pairs(flat))
+    return ";".join(",".join(map(number_text, pair)) for pair in xy_pairs(flat))
 
 
 def _shape(annotation: Annotation, rest: dict[str, Any]) -> tuple[str, dict[str, Any]]:

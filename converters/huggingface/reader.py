@@ -10,7 +10,7 @@ import numpy as np
 from annot.converters.huggingface import storage
 from annot.converters.huggingface.storage import BOX_FIELDS, CLASS_FIELDS, OBJECT_COLUMNS
 from annot.converters.parsing import values
-from annot.converters.parsing.columns import number_column, quadruples
+from annot.converters.parsing.columns import box_column, number_column
 from annot.converters.reading import class_lists
 from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.box_guess import guess_box_format
@@ -108,7 +108,7 @@ class RowReader:
             listed = ClassList(tuple(class_lists.parse_class_names(names)))
             self._lists_from_features.add(listed)
         elif draft.options.classes is not None:
-            listed = class_lists.given_classes(draft.options.classes)
+            listed = class_lists.read_given_class_list(draft.options.classes)
         elif list_file := class_lists.nearest_class_list(tree, posixpath.dirname(file)):
             listed = class_lists.read_class_list(tree.path(list_file))
         return self._lists.setdefault(listed, listed)
@@ -121,20 +121,22 @@ class RowReader:
         cell = {"path": cell} if isinstance(cell, str) else values.expect(cell, dict, column)
         content = cell.get("bytes")
         if not isinstance(content, bytes | None):
-            raise values.RecordError(f"{column}.bytes must be binary; got {rules.shown(content)}")
-        key = values.identifier(row.get("image_id"))
+            raise values.RecordError(
+                f"{column}.bytes must be binary; got {rules.short_repr(content)}"
+            )
+        key = values.parse_id(row.get("image_id"))
         name = row.get("file_name") or cell.get("path") or None
         if name is None and content:
             name = key or f"{split or 'image'}_{len(self._draft.images)}"
         return self._draft.images.add(
-            values.label(name, "file_name"),
+            values.parse_label(name, "file_name"),
             file,
             line,
             content=content,
             split=split,
             source_id=key,
             declared_size=values.declared_size(row.get("width"), row.get("height")),
-            extras=_as_extras(values.others(row, column, *used, *_IMAGE_FIELDS)),
+            extras=_as_extras(values.without_keys(row, column, *used, *_IMAGE_FIELDS)),
         )
 
     def _add_object(
@@ -148,11 +150,11 @@ class RowReader:
         class_field = _class_field(given, labels)
         label = given[class_field]
         if isinstance(label, str):
-            label = values.label(label)
+            label = values.parse_label(label)
         else:
-            label = int(values.number(label, "the class", values.WHOLE))
+            label = int(values.parse_number(label, "the class", values.WHOLE_NUMBER))
         fields = _box_fields(self._draft, image, given)
-        if rest := values.others(given, box_field, class_field, "category", *_OBJECT_FIELDS):
+        if rest := values.without_keys(given, box_field, class_field, "category", *_OBJECT_FIELDS):
             # Another ClassLabel, such as `label_source`, is kept by name: its numbering is not.
             for key, value in rest.items():
                 if key in labels and isinstance(value, int) and 0 <= value < len(labels[key]):
@@ -166,7 +168,7 @@ class RowReader:
             draft.set_box_format(BoxFormat(draft.options.box_format))
         elif self._boxes and not draft.source.tree.marker:
             guessed = guess_box_format(
-                quadruples([box.numbers for box in self._boxes]),
+                box_column([box.numbers for box in self._boxes]),
                 draft.images.sizes_wh(np.array([box.image.row for box in self._boxes])),
                 number_column([box.fields["area"] for box in self._boxes]),
                 draft.source.tree.name,
@@ -181,7 +183,7 @@ class RowReader:
                     label = known[label]
                 else:
                     draft.note(class_lists.NAMED_BY_INDEX, image.label_file, image.line)
-                    label = class_lists.unnamed_class(label)
+                    label = class_lists.name_for_index(label)
             draft.add_box(image, label, numbers, draft.box_format, image.line, **fields)
 
     def _declare(self, listed: ClassList) -> list[str]:
@@ -195,7 +197,7 @@ class RowReader:
             for name in names:
                 self._draft.classes.declare(name)
         if names:  # without any, the numbers may as well be COCO's ids
-            for name in class_lists.unnamed_classes(len(names), indices).values():
+            for name in class_lists.names_past_the_list(len(names), indices).values():
                 self._draft.classes.declare(name)
         return names
 
@@ -220,11 +222,11 @@ def _box_fields(draft: Draft, image: ImageRecord, given: dict[str, Any]) -> BoxF
     fields: BoxFields = {
         "score": given.get("score"),
         "area": given.get("area"),
-        "source_id": values.identifier(given.get("id")),
+        "source_id": values.parse_id(given.get("id")),
     }
     for key, flag in FLAG_FIELDS.items():
         if key in given:
-            fields[flag] = values.flag(given[key])
+            fields[flag] = values.parse_flag(given[key])
     outline, mask = given.get("segmentation"), given.get("rle")
     if isinstance(outline, dict):
         fields["rle"] = parse_mask(outline)
@@ -237,7 +239,7 @@ def _box_fields(draft: Draft, image: ImageRecord, given: dict[str, Any]) -> BoxF
         fields["keypoints"] = parse_keypoints(given["keypoints"])
     if given.get("rotation"):
         rotation = values.expect(given["rotation"], dict, "rotation")
-        parts = (values.number(rotation.get(part), f"rotation {part}") for part in _ROTATION)
+        parts = (values.parse_number(rotation.get(part), f"rotation {part}") for part in _ROTATION)
         fields["rotation"] = asdict(Rotation(*parts))
     return fields
 
@@ -263,7 +265,7 @@ def _objects(row: dict[str, Any]) -> tuple[list[Any], list[str]]:
         raise values.RecordError(
             f"the lists of an image's objects must be equally long; got {lengths}"
         )
-    shared = values.others(given, *lists)
+    shared = values.without_keys(given, *lists)
     return [dict(zip(lists, each)) | shared for each in zip(*lists.values())], used
 
 

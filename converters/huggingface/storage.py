@@ -12,8 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from annot.converters.parsing.json_files import json_lines, load_object, loads
-from annot.converters.parsing.text_files import head, read_text
+from annot.converters.parsing.json_files import load_object, loads, read_json_lines
+from annot.converters.parsing.text_files import read_head, read_text
 from annot.converters.parsing.values import RecordError, expect
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
@@ -55,7 +55,7 @@ def _holds_boxes(source: Source, file: str) -> bool:
         with suppress(pa.ArrowException, OSError, ValueError):
             return not set(_read_schema(path).names).isdisjoint((*OBJECT_COLUMNS, *BOX_FIELDS))
         return True
-    text = head(path, _HEAD_BYTES)
+    text = read_head(path, _HEAD_BYTES)
     if file.lower().endswith(".csv"):
         return "file_name" in text and "[[" in text
     return '"file_name"' in text and any(
@@ -126,7 +126,7 @@ def rows_of(draft: Draft, file: str) -> Iterator[tuple[dict[str, Any], int]]:
 
     path, suffix = draft.source.tree.path(file), posixpath.splitext(file)[1].lower()
     if suffix == ".jsonl":
-        for content, line in json_lines(path):
+        for content, line in read_json_lines(path):
             with draft.record(file, line):
                 yield load_object(content), line
     elif suffix == ".csv":

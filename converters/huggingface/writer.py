@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from annot.converters.huggingface.reader import FLAG_FIELDS
 from annot.converters.parsing.json_files import dumps
-from annot.converters.parsing.values import is_integer
+from annot.converters.parsing.values import is_integer_id
 from annot.converters.writing.job import Job
-from annot.files.names import split_folder
+from annot.files.names import folder_for_split
 from annot.files.scratch import scratch_path
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, box_areas
@@ -41,7 +41,7 @@ _OPTIONAL_FIELDS = {
 
 
 def hub_split(split: str | None) -> str:
-    return "validation" if split == "val" else split_folder(split)
+    return "validation" if split == "val" else folder_for_split(split)
 
 
 def split_name_for_hub(name: str) -> str:
@@ -106,9 +106,11 @@ def write_imagefolder(job: Job) -> None:
     as_text = len({pa.array(each[:_ROWS_FOR_TYPES]).type for each in rows.values()}) == 1
     for split, part in parts.items():
         if as_text:
-            job.write(f"{split_folder(split)}/metadata.jsonl", b"".join(map(dumps, rows[split])))
+            job.write(
+                f"{folder_for_split(split)}/metadata.jsonl", b"".join(map(dumps, rows[split]))
+            )
         else:
-            pq.write_table(part, job.path(f"{split_folder(split)}/metadata.parquet"))
+            pq.write_table(part, job.path(f"{folder_for_split(split)}/metadata.parquet"))
     for name, images in job.splits():
         job.place_images(images, name)
     job.write_class_list()
@@ -148,7 +150,9 @@ def _ids(table: pa.Table) -> pa.Array:
     given = table["source_id"].to_pylist()
     if None in given:
         return pa.array(np.arange(1, len(given) + 1))
-    return pa.array(map(int, given), pa.int64()) if all(map(is_integer, given)) else pa.array(given)
+    return (
+        pa.array(map(int, given), pa.int64()) if all(map(is_integer_id, given)) else pa.array(given)
+    )
 
 
 def _extra_columns(table: pa.Table) -> dict[str, pa.Array]:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from annot.converters.joining import evidence
-from annot.converters.joining.class_names import respelled
+from annot.converters.joining.names import match_spelling
 from annot.converters.options import ClassIds, ReadOptions
-from annot.converters.parsing.values import is_integer
-from annot.converters.reading.class_lists import given_classes
+from annot.converters.parsing.values import is_integer_id
+from annot.converters.reading.class_lists import read_given_class_list
 from annot.errors import AmbiguityError
-from annot.findings import Finding, Severity, listed
+from annot.findings import Finding, Severity, list_text
 from annot.schema.classes import class_counts, without_parent_class
 from annot.schema.dataset import Dataset
 
@@ -47,7 +47,7 @@ class Numbering(NamedTuple):
     others: Sequence[str] = ()
 
 
-def count_votes(numbers: Sequence[str], boxes: evidence.Found, truth: Dataset) -> Votes:
+def count_votes(numbers: Sequence[str], boxes: evidence.PredictedBoxes, truth: Dataset) -> Votes:
     """`numbers` has the class number of each box."""
     rows, true_rows = evidence.best_on_each_object(boxes, truth)
     names = (truth.class_names[row] for row in truth.category_ids[true_rows].tolist())
@@ -107,8 +107,8 @@ def _refuse_shifted(default: ClassIds, winner: ClassIds | None) -> None:
 def _undecided_error(
     numbers: Sequence[str], kinds: list[ClassIds], truth: Dataset
 ) -> AmbiguityError:
-    subject = f"The predictions' class numbers ({listed(numbers, _MAX_LISTED)})"
-    classes = listed(truth.class_names, _MAX_LISTED)
+    subject = f"The predictions' class numbers ({list_text(numbers, _MAX_LISTED)})"
+    classes = list_text(truth.class_names, _MAX_LISTED)
     if not kinds:
         return AmbiguityError(
             f"{subject} are none of the ground truth's, whose classes are {classes}. "
@@ -127,8 +127,10 @@ def _possible_numberings(
     """Under each value of --class-ids, the class of every number that has one."""
     order = list(without_parent_class(truth).class_names)
     if options.classes is not None:
-        used = {int(number) for number in numbers if is_integer(number)}
-        order = respelled(given_classes(options.classes).by_index(lambda: used), truth.class_names)
+        used = {int(number) for number in numbers if is_integer_id(number)}
+        order = match_spelling(
+            read_given_class_list(options.classes).by_index(lambda: used), truth.class_names
+        )
     ids = {each.source_id: each.name for each in truth.classes if each.source_id is not None}
     if heading is not None:
         ids["0"] = heading
@@ -273,8 +275,8 @@ def _infer_order(
     unseen = set(truth.class_names) - seen
     if not names or unassigned_names or (unassigned_numbers and unseen):
         raise AmbiguityError(
-            f"The predictions have class numbers ({listed(numbers, _MAX_LISTED)}), the ground truth does not "
-            f"number its classes ({listed(truth.class_names, _MAX_LISTED)}), and the boxes do not settle "
+            f"The predictions have class numbers ({list_text(numbers, _MAX_LISTED)}), the ground truth does not "
+            f"number its classes ({list_text(truth.class_names, _MAX_LISTED)}), and the boxes do not settle "
             f"which is which. {_ASK_FOR_CLASSES}"
         )
     opening = (
@@ -286,7 +288,7 @@ def _infer_order(
 
 def _list_names(names: ClassNames) -> str:
     ordered = sorted(names, key=lambda number: (len(number), number))
-    return listed([f"{number} {names[number]}" for number in ordered], _MAX_LISTED_WITH_NUMBERS)
+    return list_text([f"{number} {names[number]}" for number in ordered], _MAX_LISTED_WITH_NUMBERS)
 
 
 def _finding(opening: str, names: ClassNames, severity: Severity) -> Finding:

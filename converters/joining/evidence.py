@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from annot.arrays import Floats, Ints, firsts, spans
+from annot.arrays import Floats, Ints, concatenated_ranges, is_first_occurrence
 from annot.schema.box_formats import BoxFormat, box_iou
 from annot.schema.dataset import Dataset
 
@@ -23,7 +23,7 @@ _IOU_MARGIN = 0.1
 _CONCLUSIVE_WINS = 20
 
 
-class Found(NamedTuple):
+class PredictedBoxes(NamedTuple):
     """Predicted boxes. `images` are rows of the truth, or -1."""
 
     images: Ints
@@ -40,7 +40,7 @@ class Found(NamedTuple):
         )
 
 
-def sample(image_ids: Ints, truth: Dataset) -> Ints:
+def sample_boxes(image_ids: Ints, truth: Dataset) -> Ints:
     """The boxes of as many images as are quickly compared. `image_ids` has the image of each."""
     true_per_image = len(truth.annotations) / max(len(truth), 1)
     limit = min(_MAX_BOXES, _MAX_PAIRS / max(true_per_image, 1))
@@ -50,25 +50,27 @@ def sample(image_ids: Ints, truth: Dataset) -> Ints:
     return np.flatnonzero(np.isin(image_ids, images[::step]))
 
 
-def nearest(boxes: Found, truth: Dataset) -> tuple[Ints, Floats]:
+def nearest_true_boxes(boxes: PredictedBoxes, truth: Dataset) -> tuple[Ints, Floats]:
     """For each box, the true box that it overlaps most, and their IoU; else -1 and 0."""
     counts = np.append(np.diff(truth.offsets), 0)[boxes.images]  # image -1 has no true box
     rows = np.arange(len(counts)).repeat(counts)
-    true_rows = spans(truth.offsets[boxes.images], counts)
+    true_rows = concatenated_ranges(truth.offsets[boxes.images], counts)
     ious = np.nan_to_num(box_iou(boxes.xyxy[rows], truth.boxes(BoxFormat.XYXY)[true_rows]))
     touching = np.flatnonzero(ious > 0)
     ranked = touching[np.argsort(-ious[touching], kind="stable")]
-    best = ranked[firsts(rows[ranked])]
+    best = ranked[is_first_occurrence(rows[ranked])]
     best_rows, best_ious = np.full(len(counts), -1), np.zeros(len(counts))
     best_rows[rows[best]] = true_rows[best]
     best_ious[rows[best]] = ious[best]
     return best_rows, best_ious
 
 
-def confident(image_ids: Ints, scores: Floats) -> Ints:
+def confident_boxes(image_ids: Ints, scores: Floats) -> Ints:
     """The boxes with a high score, and the best one of each image."""
     ranked = np.argsort(-scores, kind="stable")
-    return np.asarray(ranked[firsts(image_ids[ranked]) | (scores[ranked] >= _CONFIDENT_SCORE)])
+    return np.asarray(
+        ranked[is_first_occurrence(image_ids[ranked]) | (scores[ranked] >= _CONFIDENT_SCORE)]
+    )
 
 
 def is_clear_majority(wins: int, losses: int) -> bool:
@@ -87,10 +89,10 @@ def _count_closer(ious: Floats, other_ious: Floats) -> int:
     return int(((ious >= SAME_OBJECT) & (ious > other_ious + _IOU_MARGIN)).sum())
 
 
-def best_on_each_object(boxes: Found, truth: Dataset) -> tuple[Ints, Ints]:
+def best_on_each_object(boxes: PredictedBoxes, truth: Dataset) -> tuple[Ints, Ints]:
     """The best-scored box on each true box that has one, whatever its class, and that true box."""
-    true_rows, ious = nearest(boxes, truth)
+    true_rows, ious = nearest_true_boxes(boxes, truth)
     hits = np.flatnonzero(ious >= SAME_OBJECT)
     ranked = hits[np.argsort(-boxes.scores[hits], kind="stable")]
-    best = ranked[firsts(true_rows[ranked])]
+    best = ranked[is_first_occurrence(true_rows[ranked])]
     return best, true_rows[best]

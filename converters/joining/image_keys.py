@@ -8,18 +8,18 @@ import numpy as np
 
 from annot.arrays import Floats, Ints
 from annot.converters.joining import evidence
-from annot.converters.joining.partners import folders_agree
-from annot.converters.parsing.values import is_integer
+from annot.converters.joining.names import folders_agree
+from annot.converters.parsing.values import is_integer_id
 from annot.errors import AmbiguityError, DataError
 from annot.files.finder import stem_key, stem_keys
-from annot.files.names import dataset_path, folded
-from annot.findings import listed
+from annot.files.names import dataset_path, fold_case
+from annot.findings import list_text
 from annot.schema.dataset import Dataset
 from annot.schema.splits import NO_SPLIT
 
 IMAGES_READ = "image-keys-read"
 
-Kind = Literal["ids", "names", "positions"]
+KeyKind = Literal["ids", "names", "positions"]
 """`positions` are the ids that the truth would get in COCO. They count only if boxes confirm them."""
 Candidates = Sequence[Sequence[int]]
 """For each key of the predictions, the truth's images that it fits."""
@@ -49,22 +49,22 @@ class ImageNames:
 
     def fitting(self, name: str, is_stem: bool = False) -> list[int]:
         """The rows of the images that this name can mean: those with the whole path, if any."""
-        if is_stem and is_integer(name):
+        if is_stem and is_integer_id(name):
             return self._by_number.get(name, [])
         path = dataset_path(name, frozenset())
         rows = next(filter(None, map(self._by_stem.get, stem_keys(path, is_stem))), [])
         rows = [row for row in rows if folders_agree(path, self._paths[row])]
-        exact = [row for row in rows if folded(self._paths[row]) == folded(path)]
+        exact = [row for row in rows if fold_case(self._paths[row]) == fold_case(path)]
         return exact or rows
 
 
-class Reading(NamedTuple):
+class ImageMapping(NamedTuple):
     """One way to read the keys. `rows` has the truth's image for each key, or -1.
 
     A key that fits images of several splits is taken to mean the one in `split`.
     """
 
-    kind: Kind
+    kind: KeyKind
     split: str | None
     rows: Ints
 
@@ -73,13 +73,13 @@ class Reading(NamedTuple):
         return int((self.rows >= 0).sum())
 
 
-def choose_reading(
-    candidates: Mapping[Kind, Candidates],
+def choose_image_mapping(
+    candidates: Mapping[KeyKind, Candidates],
     truth: Dataset,
     ious_of: IouFunction,
     split: str | None,
     likely_split: str | None = None,
-) -> Reading | None:
+) -> ImageMapping | None:
     """The one way to read the keys; None if no key fits an image.
 
     `split` is the user's choice, and `likely_split` what the name of the file suggests.
@@ -110,15 +110,15 @@ def choose_reading(
 
 
 def _distinct_mappings(
-    candidates: Mapping[Kind, Candidates], splits: list[str | None]
-) -> list[Reading]:
+    candidates: Mapping[KeyKind, Candidates], splits: list[str | None]
+) -> list[ImageMapping]:
     """For each kind of key, a mapping for each of the splits that share a key."""
-    distinct: dict[bytes, Reading] = {}
+    distinct: dict[bytes, ImageMapping] = {}
     for kind, by_key in candidates.items():
         sharing = dict.fromkeys(splits[row] for rows in by_key if len(rows) > 1 for row in rows)
         for split in list(sharing) or [None]:
             rows = np.array([_single_row(each, splits, split) for each in by_key], np.int64)
-            distinct.setdefault(rows.tobytes(), Reading(kind, split, rows))
+            distinct.setdefault(rows.tobytes(), ImageMapping(kind, split, rows))
     return list(distinct.values())
 
 
@@ -129,8 +129,8 @@ def _single_row(rows: Sequence[int], splits: list[str | None], split: str | None
 
 
 def _confirmed_by_boxes(
-    mappings: list[Reading], image_count: int, ious_of: IouFunction
-) -> Reading | None:
+    mappings: list[ImageMapping], image_count: int, ious_of: IouFunction
+) -> ImageMapping | None:
     """The mapping under which the boxes lie on the truth, and under no other."""
     if len(mappings) == 1 and image_count == 1:
         return mappings[0]
@@ -145,11 +145,11 @@ def _confirmed_by_boxes(
 
 
 def _choose_without_boxes(
-    mappings: list[Reading], splits: list[str | None], likely_split: str | None
-) -> Reading:
+    mappings: list[ImageMapping], splits: list[str | None], likely_split: str | None
+) -> ImageMapping:
     """Prefer more keys placed, then ids to names, then a single split, then the likely split."""
 
-    def priority(mapping: Reading) -> tuple[int, bool, bool, bool]:
+    def priority(mapping: ImageMapping) -> tuple[int, bool, bool, bool]:
         touched = {splits[row] for row in mapping.rows.tolist() if row >= 0}
         is_likely = likely_split is not None and mapping.split == likely_split
         return mapping.placed, mapping.kind == "ids", len(touched) == 1, is_likely
@@ -161,10 +161,12 @@ def _choose_without_boxes(
     return best[0]
 
 
-def _refuse_if_another_fits(chosen: Reading, mappings: list[Reading], ious_of: IouFunction) -> None:
+def _refuse_if_another_fits(
+    chosen: ImageMapping, mappings: list[ImageMapping], ious_of: IouFunction
+) -> None:
     """Too few boxes to decide by may still be enough for doubt."""
 
-    def fits(mapping: Reading) -> bool:
+    def fits(mapping: ImageMapping) -> bool:
         return bool((ious_of(mapping.rows) >= evidence.SAME_OBJECT).all())
 
     better = [each for each in mappings if each is not chosen and fits(each)]
@@ -178,14 +180,14 @@ def _refuse_if_another_fits(chosen: Reading, mappings: list[Reading], ious_of: I
     )
 
 
-def _ambiguous_split_error(mappings: list[Reading]) -> AmbiguityError:
+def _ambiguous_split_error(mappings: list[ImageMapping]) -> AmbiguityError:
     return AmbiguityError(
         "The predicted images have names or ids that more than one split of the ground truth "
         f"has ({', '.join(each.split or NO_SPLIT for each in mappings)}). Choose with --split."
     )
 
 
-def refuse_namesakes(keys: Sequence[str], candidates: Candidates, truth: Dataset) -> None:
+def refuse_ambiguous_names(keys: Sequence[str], candidates: Candidates, truth: Dataset) -> None:
     """Images of one name in several folders of a split cannot be told apart by that name."""
     for key, rows in zip(keys, candidates):
         if len(rows) < 2:
@@ -194,6 +196,6 @@ def refuse_namesakes(keys: Sequence[str], candidates: Candidates, truth: Dataset
         if len(set(images["split"])) < len(rows):
             raise AmbiguityError(
                 f"The predicted image {key} fits several images of the ground truth "
-                f"({listed(images['path'])}). Give the predictions the whole path of each image; "
+                f"({list_text(images['path'])}). Give the predictions the whole path of each image; "
                 "in a results list, as file_name."
             )

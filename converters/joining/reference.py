@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from annot.arrays import Floats, Ints
 from annot.converters.joining import evidence
-from annot.converters.joining.class_names import respelled
 from annot.converters.joining.class_numbers import (
     CLASSES_READ,
     INDEXED_FORMATS,
@@ -21,15 +20,15 @@ from annot.converters.joining.image_keys import (
     IMAGES_READ,
     Candidates,
     ImageNames,
-    choose_reading,
-    refuse_namesakes,
+    choose_image_mapping,
+    refuse_ambiguous_names,
 )
-from annot.converters.joining.partners import class_partners, image_partners
+from annot.converters.joining.names import match_classes, match_images, match_spelling
 from annot.converters.joining.sizes import RESCALED, scale_to_truth
 from annot.converters.options import ClassIds, ReadOptions
-from annot.converters.parsing.values import is_integer
-from annot.converters.reading.class_lists import unnamed_class
-from annot.findings import Finding, counted
+from annot.converters.parsing.values import is_integer_id
+from annot.converters.reading.class_lists import name_for_index
+from annot.findings import Finding, count_text
 from annot.logs import log_findings
 from annot.schema import tables
 from annot.schema.classes import class_counts
@@ -42,7 +41,7 @@ JOIN_CODES = frozenset({IMAGES_READ, CLASSES_READ, RESCALED})
 """The findings that say how predictions were read."""
 
 
-def fitted(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
+def adapt_to_truth(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
     """Work out the predictions' splits, sizes and classes, so that they join the truth by name."""
     predictions, images = _join_images(predictions, truth, split_name(options.split))
     if not (images >= 0).any():
@@ -53,7 +52,7 @@ def fitted(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Datase
 
 def adapt_and_log(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
     """For a dataset in memory: what is worked out is logged, as reading it from files would."""
-    result = fitted(predictions, truth, options)
+    result = adapt_to_truth(predictions, truth, options)
     log_findings(result.findings[len(predictions.findings) :])
     return result
 
@@ -69,21 +68,21 @@ def _join_images(predictions: Dataset, truth: Dataset, split: str | None) -> tup
         # Ultralytics writes to runs/detect/val whichever split it predicts.
         likely_split = predictions.splits[0]
         predictions = predictions.with_images(split=None)
-    images = image_partners(predictions, truth)
+    images = match_images(predictions, truth)
     if (images >= 0).all():
         return predictions, images
     candidates = _image_candidates(predictions, truth, images)
     if all(len(rows) < 2 for rows in candidates):
         return predictions, images
-    refuse_namesakes(predictions.images["path"].to_pylist(), candidates, truth)
-    sampled = evidence.sample(predictions.image_ids, truth)
+    refuse_ambiguous_names(predictions.images["path"].to_pylist(), candidates, truth)
+    sampled = evidence.sample_boxes(predictions.image_ids, truth)
 
     def ious_of(rows: Ints) -> Floats:
-        boxes = evidence.Found.of(predictions, rows, sampled)
-        _, ious = evidence.nearest(boxes, truth)
-        return ious[evidence.confident(predictions.image_ids[sampled], boxes.scores)]
+        boxes = evidence.PredictedBoxes.of(predictions, rows, sampled)
+        _, ious = evidence.nearest_true_boxes(boxes, truth)
+        return ious[evidence.confident_boxes(predictions.image_ids[sampled], boxes.scores)]
 
-    mapping = choose_reading({"names": candidates}, truth, ious_of, split, likely_split)
+    mapping = choose_image_mapping({"names": candidates}, truth, ious_of, split, likely_split)
     if mapping is None:
         return predictions, images
     newly_placed = mapping.rows != images
@@ -91,7 +90,7 @@ def _join_images(predictions: Dataset, truth: Dataset, split: str | None) -> tup
     for row in np.flatnonzero(newly_placed).tolist():
         splits[row] = mapping.split
     message = (
-        f"{counted(int(newly_placed.sum()), 'image')} with a name that several splits have "
+        f"{count_text(int(newly_placed.sum()), 'image')} with a name that several splits have "
         f"read as of {mapping.split or NO_SPLIT}"
     )
     findings = [*predictions.findings, Finding(IMAGES_READ, "info", message)]
@@ -119,7 +118,7 @@ def _image_candidates(predictions: Dataset, truth: Dataset, images: Ints) -> Can
 
 def _lacks_class_names(predictions: Dataset) -> bool:
     """Whether these are a model's label files alone, without a config that names their classes."""
-    unnamed = all(name.startswith(unnamed_class("")) for name in predictions.class_names)
+    unnamed = all(name.startswith(name_for_index("")) for name in predictions.class_names)
     return unnamed and bool(predictions.has("score").any())
 
 
@@ -127,14 +126,14 @@ def name_class_numbers(
     predictions: Dataset, truth: Dataset, images: Ints, options: ReadOptions
 ) -> Dataset:
     """Give the truth's classes to predictions whose classes are only numbers."""
-    numbers = [name.removeprefix(unnamed_class("")) for name in predictions.class_names]
+    numbers = [name.removeprefix(name_for_index("")) for name in predictions.class_names]
     if not _classes_are_numbers(predictions, numbers, truth):
         return predictions
 
     def get_votes() -> Votes:
-        rows = evidence.sample(images[predictions.image_ids], truth)
+        rows = evidence.sample_boxes(images[predictions.image_ids], truth)
         predicted = [numbers[row] for row in predictions.category_ids[rows].tolist()]
-        return count_votes(predicted, evidence.Found.of(predictions, images, rows), truth)
+        return count_votes(predicted, evidence.PredictedBoxes.of(predictions, images, rows), truth)
 
     used = [number for number, boxes in zip(numbers, class_counts(predictions)) if boxes]
     default: ClassIds | None = "from-0" if predictions.format in INDEXED_FORMATS else None
@@ -157,7 +156,7 @@ def name_class_numbers(
 
 
 def _classes_are_numbers(predictions: Dataset, numbers: list[str], truth: Dataset) -> bool:
-    if not all(map(is_integer, numbers)) or not len(truth.categories):
+    if not all(map(is_integer_id, numbers)) or not len(truth.categories):
         return False
     names = set(predictions.class_names)
     if not names.isdisjoint(truth.class_names):
@@ -168,7 +167,7 @@ def _classes_are_numbers(predictions: Dataset, numbers: list[str], truth: Datase
 
 def with_class_names_of(predictions: Dataset, data: Dataset) -> Dataset:
     """A model's `sofa` becomes the data's `couch`."""
-    names = respelled(predictions.class_names, data.class_names)
+    names = match_spelling(predictions.class_names, data.class_names)
     if tuple(names) == predictions.class_names:
         return predictions
     return replace(predictions, categories=tables.with_columns(predictions.categories, name=names))
@@ -179,14 +178,14 @@ def with_classes_of(predictions: Dataset, data: Dataset) -> Dataset:
     named = with_class_names_of(predictions, data)
     if data.categories["source_id"].null_count == len(data.categories):
         return named
-    ids = _ids_from(data.categories, class_partners(named, data))
+    ids = _ids_from(data.categories, match_classes(named, data))
     return replace(named, categories=tables.with_columns(named.categories, source_id=ids))
 
 
 def adopt_ids(dataset: Dataset, reference: Dataset) -> Dataset:
     """Images are joined by path and classes by name."""
-    images = image_partners(dataset, reference)
-    classes = class_partners(with_class_names_of(dataset, reference), reference)
+    images = match_images(dataset, reference)
+    classes = match_classes(with_class_names_of(dataset, reference), reference)
     splits = reference.images["split"].take(pa.array(images, mask=images < 0))
     return replace(
         dataset,
@@ -206,6 +205,6 @@ def _ids_from(table: pa.Table, rows: Ints) -> list[str | None]:
     ids: list[str | None] = table["source_id"].to_pylist()
     if (rows >= 0).all():
         return [ids[row] for row in rows.tolist()]
-    numbers = [int(key) for key in ids if key is not None and is_integer(key)]
+    numbers = [int(key) for key in ids if key is not None and is_integer_id(key)]
     unused = map(str, count(max(numbers) + 1)) if numbers else iter(())
     return [ids[row] if row >= 0 else next(unused, None) for row in rows.tolist()]

@@ -7,10 +7,10 @@ from annot.arrays import Floats, Ints, Mask
 from annot.converters.joining import evidence
 from annot.converters.reading.box_guess import looks_normalized
 from annot.errors import DataError
-from annot.findings import Finding, counted
+from annot.findings import Finding, count_text
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
-from annot.schema.image_transforms import resized, same_shape, with_sizes
+from annot.schema.image_transforms import resize_labels, same_aspect_ratio, with_sizes
 
 RESCALED = "boxes-rescaled"
 # A right edge beyond this is in pixels: as the sum of two fractions it would be about 2 at most.
@@ -37,10 +37,10 @@ def _from_other_sizes(
 ) -> tuple[Dataset, Finding]:
     """The boxes are rescaled unless they fit as they are. `images` is -1 where the sizes agree."""
     differ = images >= 0
-    scaled = resized(predictions, sizes)
+    scaled = resize_labels(predictions, sizes)
     given_ious = _ious_with_truth(predictions, truth, images)
     scaled_ious = _ious_with_truth(scaled, truth, images)
-    count = counted(int(differ.sum()), "image")
+    count = count_text(int(differ.sum()), "image")
     example = _first_size_change(predictions, sizes, differ)
     if given_ious.sum() > scaled_ious.sum() and np.median(given_ious) >= evidence.SAME_OBJECT:
         message = (
@@ -49,7 +49,7 @@ def _from_other_sizes(
         return with_sizes(predictions, sizes), Finding(RESCALED, "warning", message)
     _refuse_sideways(predictions, sizes, differ, scaled_ious)
     message = f"{count} of another size had the boxes rescaled ({example})"
-    if all(map(same_shape, predictions.sizes_wh[differ].tolist(), sizes[differ].tolist())):
+    if all(map(same_aspect_ratio, predictions.sizes_wh[differ].tolist(), sizes[differ].tolist())):
         return scaled, Finding(RESCALED, "info", message)
     message += ", which is right for stretched copies, and not for padded or cropped ones"
     return scaled, Finding(RESCALED, "warning", message)
@@ -80,11 +80,11 @@ def _from_fractions(predictions: Dataset, truth: Dataset, images: Ints, sizes: F
     default_order = _source_box_format(predictions).order
     numbers = predictions.boxes(default_order)
     unit_sized = with_sizes(predictions, np.where(np.isnan(sizes), np.nan, 1))
-    by_order = {default_order: resized(unit_sized, sizes)}
+    by_order = {default_order: resize_labels(unit_sized, sizes)}
     for order in sorted({"xywh", "xyxy", "cxcywh"} - {default_order}):
         xyxy = convert_boxes(numbers, order, BoxFormat.XYXY)
         if (xyxy[:, :2] <= xyxy[:, 2:]).all():
-            by_order[order] = resized(unit_sized.with_corners(xyxy), sizes)
+            by_order[order] = resize_labels(unit_sized.with_corners(xyxy), sizes)
     ious = {order: _ious_with_truth(each, truth, images) for order, each in by_order.items()}
     best = max(ious, key=lambda order: ious[order].sum())
     order = best if evidence.fits_better(ious[best], ious[default_order]) else default_order
@@ -95,10 +95,10 @@ def _from_fractions(predictions: Dataset, truth: Dataset, images: Ints, sizes: F
 
 
 def _ious_with_truth(predictions: Dataset, truth: Dataset, images: Ints) -> Floats:
-    rows = evidence.sample(images[predictions.image_ids], truth)
-    boxes = evidence.Found.of(predictions, images, rows)
-    _, ious = evidence.nearest(boxes, truth)
-    return ious[evidence.confident(boxes.images, boxes.scores)]
+    rows = evidence.sample_boxes(images[predictions.image_ids], truth)
+    boxes = evidence.PredictedBoxes.of(predictions, images, rows)
+    _, ious = evidence.nearest_true_boxes(boxes, truth)
+    return ious[evidence.confident_boxes(boxes.images, boxes.scores)]
 
 
 def _first_size_change(predictions: Dataset, sizes: Floats, among: Mask) -> str:
@@ -111,7 +111,7 @@ def _refuse_sideways(predictions: Dataset, sizes: Floats, differ: Mask, ious: Fl
     sideways = differ & (predictions.sizes_wh == sizes[:, ::-1]).all(axis=1)
     if sideways.any() and len(ious) and np.median(ious) < evidence.SAME_OBJECT:
         raise DataError(
-            f"The predictions have width and height exchanged for {counted(int(sideways.sum()), 'image')} "
+            f"The predictions have width and height exchanged for {count_text(int(sideways.sum()), 'image')} "
             f"({_first_size_change(predictions, sizes, sideways)}), so the model saw them on their side. "
             "Predict on the upright images."
         )

@@ -16,7 +16,7 @@ from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord, checked_url, decode_base64
 from annot.converters.reading.source import Outline, Source
 from annot.files import urls
-from annot.files.names import split_suffix
+from annot.files.names import stem_and_suffix
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.extras import SHAPES
@@ -93,7 +93,7 @@ def _add_answer(draft: Draft, image: ImageRecord, answer: Answer, predicted: boo
         image.author = "model"
     elif answer.submitted:
         image.author = "person"
-    if metadata := values.others(answer.record, "result"):
+    if metadata := values.without_keys(answer.record, "result"):
         image.extras["prediction" if predicted else "annotation"] = metadata
     score = answer.record.get("score") if predicted else None
     add_regions(draft, image, answer.record.get("result") or [], answer.line, score)
@@ -107,7 +107,7 @@ def _tasks(draft: Draft, file: str) -> Iterator[tuple[Task, str, int]]:
             task = load_object(raw) if full else _task_from_min(load_object(raw))
             given = task.pop("completions", None) or task.get("annotations") or []
             task["annotations"] = values.expect(given, list, "annotations")
-            key = None if full else values.identifier(task.get("id"))
+            key = None if full else values.parse_id(task.get("id"))
             if key is not None and key in by_id:
                 by_id[key]["annotations"] += task["annotations"]
             else:
@@ -119,7 +119,9 @@ def _task_from_min(record: dict[str, Any]) -> Task:
     """JSON-MIN has one flat record for each annotation."""
     data: dict[str, Any] = {}
     results: list[dict[str, Any]] = []
-    for key, value in values.others(record, "id", "annotator", "annotation_id", *TIME_KEYS).items():
+    for key, value in values.without_keys(
+        record, "id", "annotator", "annotation_id", *TIME_KEYS
+    ).items():
         if isinstance(value, list) and all(isinstance(each, dict) for each in value):
             results += [_result_from_min(key, region) for region in value]
         else:
@@ -137,7 +139,12 @@ def _task_from_min(record: dict[str, Any]) -> Task:
 def _result_from_min(control: str, region: dict[str, Any]) -> dict[str, Any]:
     kind = next((name for name in region if name.endswith("labels")), control)
     size = {name: region[name] for name in SIZE_KEYS if name in region}
-    return {"type": kind, "from_name": control, **size, "value": values.others(region, *SIZE_KEYS)}
+    return {
+        "type": kind,
+        "from_name": control,
+        **size,
+        "value": values.without_keys(region, *SIZE_KEYS),
+    }
 
 
 def _parse_answer(
@@ -153,7 +160,9 @@ def _parse_answer(
         names=tuple(str(name) for name in names if name is not None),
         time=time if isinstance(time, str | int | float) else None,
         submitted=not (predicted or by_nobody),
-        accepted=not any(values.flag(record.get(key)) for key in ("was_cancelled", "skipped")),
+        accepted=not any(
+            values.parse_flag(record.get(key)) for key in ("was_cancelled", "skipped")
+        ),
         shapes=[each.get("value") for each in results if isinstance(each, dict)],
         count_boxes=partial(box_count, [record]),
         file=file,
@@ -167,9 +176,11 @@ def _add_image(
 ) -> ImageRecord:
     data = values.expect(values.required(task, "data"), dict, "data")
     key, location = _image_location(task)
-    values.label(location, f"data.{key}")
-    rest = values.others(task, "id", "data", "annotations", "annotation", "prediction", SHAPES)
-    if other_data := values.others(data, key):
+    values.parse_label(location, f"data.{key}")
+    rest = values.without_keys(
+        task, "id", "data", "annotations", "annotation", "prediction", SHAPES
+    )
+    if other_data := values.without_keys(data, key):
         rest["data"] = other_data
     content = url = None
     if location.startswith("data:"):
@@ -188,7 +199,7 @@ def _add_image(
         split=draft.source.tree.split_of_file(file),
         labelled=False,
         declared_size=_declared_size(answers),
-        source_id=values.identifier(task.get("id")),
+        source_id=values.parse_id(task.get("id")),
         extras=rest,
     )
 
@@ -208,7 +219,7 @@ def _image_location(task: Task) -> tuple[str, str]:
     """The key in `data` that holds the image, and its value."""
     data = task.get("data")
     texts = {k: v for k, v in data.items() if isinstance(v, str)} if isinstance(data, dict) else {}
-    pictures = (key for key, value in texts.items() if split_suffix(value.partition("?")[0])[1])
+    pictures = (key for key, value in texts.items() if stem_and_suffix(value.partition("?")[0])[1])
     key = "image" if "image" in texts else next(pictures, None) or next(iter(texts), "image")
     return key, texts.get(key, "")
 

@@ -98,10 +98,12 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
     label, *more = values.expect(merged[key], list, key)
     if more:
         draft.note(MORE_LABELS, image.label_file, line)
-    rest = values.others(parts[0], "value", "type", "score", "from_name", "to_name", *SIZE_KEYS)
+    rest = values.without_keys(
+        parts[0], "value", "type", "score", "from_name", "to_name", *SIZE_KEYS
+    )
     if not rest.get("image_rotation"):
         rest.pop("image_rotation", None)
-    if other_values := values.others(merged, key, "score", *_GEOMETRY):
+    if other_values := values.without_keys(merged, key, "score", *_GEOMETRY):
         rest["value"] = other_values
     score = parts[0].get("score", merged.get("score", score))
     _add_outline(draft, image, label, outline, merged, line, {"score": score, "extras": rest})
@@ -119,14 +121,14 @@ def _add_outline(
     image_width, image_height = image.known_size()
 
     def pixels(x_key: str, y_key: str) -> tuple[float, float]:
-        x = values.number(merged.get(x_key), x_key)
-        y = values.number(merged.get(y_key), y_key)
+        x = values.parse_number(merged.get(x_key), x_key)
+        y = values.parse_number(merged.get(y_key), y_key)
         return x * image_width / 100, y * image_height / 100
 
-    degrees = values.number(merged.get("rotation") or 0, "rotation")
+    degrees = values.parse_number(merged.get("rotation") or 0, "rotation")
     box: Any
     if outline == "polygon":
-        percentages = np.reshape(values.points(merged["points"], "points"), (-1, 2))
+        percentages = np.reshape(values.parse_points(merged["points"], "points"), (-1, 2))
         ring = percentages * (image_width, image_height) / 100
         draft.add_polygon(image, label, ring.round(DECIMALS).ravel().tolist(), line, **fields)
         return
@@ -134,12 +136,12 @@ def _add_outline(
     origin = pixels("x", "y")
     box_format = BoxFormat.XYXY
     if outline == "ellipse":
-        half_size = np.hypot(*shapes.turned(np.diag(pixels("radiusX", "radiusY")), degrees))
+        half_size = np.hypot(*shapes.rotate_vectors(np.diag(pixels("radiusX", "radiusY")), degrees))
         box = [*(origin - half_size), *(origin + half_size)]
         draft.note(ROUND_AS_BOX, image.label_file, line)
     elif degrees:
         width, height = pixels("width", "height")
-        centre = origin + shapes.turned([width / 2, height / 2], degrees)
+        centre = origin + shapes.rotate_vectors([width / 2, height / 2], degrees)
         box, fields["rotation"] = shapes.rotated_box(centre.tolist(), width, height, degrees)
     else:
         box = (*origin, *pixels("width", "height"))
@@ -158,7 +160,7 @@ def region_value(annotation: Annotation, size_wh: tuple[int, int]) -> tuple[str,
         ]
 
     if annotation.polygons:
-        points = [per_cent(*pair) for pair in values.pairs(annotation.polygons[0])]
+        points = [per_cent(*pair) for pair in values.xy_pairs(annotation.polygons[0])]
         return "polygonlabels", {
             "points": points,
             "closed": True,

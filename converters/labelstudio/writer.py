@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from annot.converters.labelstudio.reader import TIME_KEYS, Task
 from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
-from annot.converters.parsing.values import is_integer
+from annot.converters.parsing.values import is_integer_id
 from annot.converters.parsing.xml_files import to_xml
 from annot.converters.writing.job import Job
 from annot.runtime.progress import track
@@ -31,7 +31,7 @@ def write_min(job: Job) -> None:
 def _write(job: Job, kind: str, to_record: Callable[[Task], dict[str, Any]]) -> None:
     """`kind` is the key that the boxes go under: "annotations" or "predictions"."""
     source_ids = job.dataset.images["source_id"].to_pylist()
-    keep_ids = all(map(is_integer, source_ids)) and len(set(source_ids)) == len(source_ids)
+    keep_ids = all(map(is_integer_id, source_ids)) and len(set(source_ids)) == len(source_ids)
     new_ids = count(1)
     for name, part in job.splits():
         job.place_images(part, f"images/{name}")
@@ -59,13 +59,13 @@ def _labelling_config(dataset: Dataset) -> str:
 
 
 def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
-    rest = job.own(sample)
+    rest = job.extras_of(sample)
     local = f"/data/local-files/?d={quote(f'images/{split}/{sample.path}')}"
-    location = local if job.places_image(sample) else sample.url or local
+    location = local if job.will_place_image(sample) else sample.url or local
     size = (sample.width or 0, sample.height or 0)
     results = []
     for index, annotation in enumerate(sample.annotations):
-        own = job.own(annotation)
+        own = job.extras_of(annotation)
         result_type, value = region_value(annotation, size)
         result: dict[str, Any] = {
             "id": f"{key}-{index}",

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from annot.converters.joining.partners import image_partners
+from annot.converters.joining.names import match_images
 from annot.converters.native.format import ANNOT
 from annot.converters.options import WriteOptions
 from annot.converters.reading.api import read
 from annot.converters.writing.job import Job
 from annot.files.checksums import file_checksum
 from annot.files.marker import read_checksums
-from annot.files.names import split_suffix
-from annot.logs import unlogged
+from annot.files.names import stem_and_suffix
+from annot.logs import findings_not_logged
 from annot.schema.dataset import Dataset
 
 FOLDER = ".all-predictions"
@@ -32,7 +32,7 @@ def with_stored_low_scores(shown: Dataset, source: Path) -> Dataset:
     output = next((folder for folder in folders if (folder / FOLDER).is_dir()), None)
     if output is None or not _labels_unchanged(output):
         return shown
-    with unlogged():
+    with findings_not_logged():
         stored = read(output / FOLDER, ANNOT.name).with_findings(())
     full = stored if output == source else _for_images_of(shown, stored)
     if full and len(_above_threshold(full).annotations) == len(shown.annotations):
@@ -41,7 +41,7 @@ def with_stored_low_scores(shown: Dataset, source: Path) -> Dataset:
 
 
 def _for_images_of(shown: Dataset, full: Dataset) -> Dataset | None:
-    rows = image_partners(shown, full)
+    rows = match_images(shown, full)
     if (rows < 0).any():
         return None
     return full.select_images(rows).with_images(split=shown.images["split"]).with_findings(())
@@ -53,7 +53,7 @@ def _above_threshold(full: Dataset) -> Dataset:
 
 def _labels_unchanged(output: Path) -> bool:
     written = read_checksums(output) or {}
-    labels = [file for file in written if not split_suffix(file)[1]]
+    labels = [file for file in written if not stem_and_suffix(file)[1]]
     return bool(labels) and all(file_checksum(output / file) == written[file] for file in labels)
 
 

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from annot.converters.native.images import relocate_images
-from annot.converters.native.losses import restored_losses, stored_losses
+from annot.converters.native.losses import losses_from_json, losses_to_json
 from annot.converters.parsing.json_files import dumps, loads
 from annot.converters.parsing.text_files import read_bytes
 from annot.converters.parsing.values import RecordError, required
@@ -21,7 +21,7 @@ from annot.converters.spec import Feature, Format
 from annot.converters.writing.job import Job
 from annot.errors import AmbiguityError
 from annot.files.fingerprints import Fingerprint, fingerprint
-from annot.files.names import split_folder, split_suffix
+from annot.files.names import folder_for_split, stem_and_suffix
 from annot.files.scratch import is_scratch
 from annot.runtime.progress import track
 from annot.schema import extras, tables
@@ -71,7 +71,7 @@ def _read_dataset(draft: Draft, file: str) -> None:
             f"version {VERSION}; upgrade annot"
         )
     manifest = replace(msgspec.convert(document, Manifest), inputs=())
-    losses = tuple(restored_losses(document.get("losses", [])))
+    losses = tuple(losses_from_json(document.get("losses", [])))
     stored = []
     for name, schema in _STORED.items():
         with draft.record(f"{folder}{name}.parquet"):
@@ -120,7 +120,7 @@ def _with_stored_paths(source: Source, images: pa.Table, folder: str) -> pa.Tabl
         return _resolve_unlisted(source, folder, real_folder, stored)
 
     files = list(map(resolve, images["file"].to_pylist()))
-    label_file = pa.repeat(source.tree.shown(f"{folder}annotations.parquet"), len(files))
+    label_file = pa.repeat(source.tree.display_path(f"{folder}annotations.parquet"), len(files))
     return tables.with_columns(images, file=files, label_file=label_file)
 
 
@@ -129,7 +129,7 @@ def _resolve_unlisted(source: Source, folder: str, real_folder: str, stored: str
     file = os.path.normpath(os.path.join(source.tree.path(folder), stored))
     if file.startswith(source.tree.root + os.sep):
         return file
-    if source.confined or not split_suffix(file)[1]:
+    if source.confined or not stem_and_suffix(file)[1]:
         return None
     # From a link to the folder, `..` would lead somewhere else.
     return os.path.normpath(os.path.join(real_folder, stored))
@@ -155,7 +155,7 @@ def _write(job: Job) -> None:
         )
     document = {"format": "annot", "version": VERSION, **msgspec.to_builtins(dataset.manifest)}
     del document["inputs"]
-    document["losses"] = stored_losses([*dataset.findings, *job.notes.findings()])
+    document["losses"] = losses_to_json([*dataset.findings, *job.notes.findings()])
     job.write(MANIFEST, dumps(document, indent=2))
 
 
@@ -165,7 +165,7 @@ def _stored_files(job: Job) -> list[str | None]:
     relative = cache(partial(_relative_path, job.destination.resolve()))
     for file, path, split in zip(*columns):
         if file and job.options.images != "none":
-            files.append(f"images/{split_folder(split)}/{path}")
+            files.append(f"images/{folder_for_split(split)}/{path}")
         elif file and not is_scratch(file):
             folder, name = os.path.split(os.path.realpath(file) if os.path.islink(file) else file)
             files.append(f"{relative(folder)}/{name}")

@@ -10,14 +10,14 @@ import numpy as np
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import SIZE_CHANGED, UNREADABLE, describe_resize
 from annot.files.finder import AmbiguousImageError
-from annot.files.fingerprints import Fingerprint, files_with, fingerprint, still_matches
-from annot.files.names import split_suffix
+from annot.files.fingerprints import Fingerprint, find_by_fingerprint, fingerprint, still_matches
+from annot.files.names import stem_and_suffix
 from annot.findings import MISSING_IMAGE, Finding
-from annot.images.decoding import Header, ImageError
-from annot.images.headers import Headers
+from annot.images.decoding import ImageError, ImageHeader
+from annot.images.headers import HeaderReader
 from annot.notes import Note, loss
 from annot.schema.dataset import Dataset
-from annot.schema.image_transforms import resized, same_shape, with_sizes
+from annot.schema.image_transforms import resize_labels, same_aspect_ratio, with_sizes
 
 GONE = loss(
     MISSING_IMAGE,
@@ -30,7 +30,7 @@ EDITED = Note(
     "image-changed", "image file", "changed since the labels were stored, but not in size"
 )
 _RESHAPED_CODE = "image-reshaped"
-SINCE_STORING = frozenset({GONE.code, RESIZED.code, EDITED.code, _RESHAPED_CODE})
+IMAGE_CHANGE_CODES = frozenset({GONE.code, RESIZED.code, EDITED.code, _RESHAPED_CODE})
 _RESHAPED = (
     "{} was {}x{} when its labels were stored and is {}x{} now, so it was cropped, turned or "
     "stretched; put the original back, or say where it is with --image-dir"
@@ -82,7 +82,7 @@ def relocate_images(
         image.file = next(
             (file for file in _files_by_name(draft, image) if file not in taken), None
         )
-    with closing(Headers()) as headers:
+    with closing(HeaderReader()) as headers:
         dataset = _follow_size_changes(
             draft, dataset, [each for each in changed if each.file], headers
         )
@@ -106,9 +106,11 @@ def _find_by_content(draft: Draft, images: list[_StoredImage]) -> list[_StoredIm
         os.path.join(folder, name)
         for folder in filter(os.path.isdir, folders)
         for name in sorted(os.listdir(folder))
-        if split_suffix(name)[1]
+        if stem_and_suffix(name)[1]
     )
-    copies = files_with(wanted, [*(file.path for file in draft.source.finder.files), *neighbours])
+    copies = find_by_fingerprint(
+        wanted, [*(file.path for file in draft.source.finder.files), *neighbours]
+    )
     for image in images:
         if image.fingerprint in copies:
             same = (
@@ -132,7 +134,7 @@ def _files_by_name(draft: Draft, image: _StoredImage) -> Iterator[str]:
 
 
 def _follow_size_changes(
-    draft: Draft, dataset: Dataset, images: list[_StoredImage], headers: Headers
+    draft: Draft, dataset: Dataset, images: list[_StoredImage], headers: HeaderReader
 ) -> Dataset:
     """Labels follow an image that was scaled. One that changed its shape is no longer theirs."""
     scaled, corrected = np.full((2, len(dataset), 2), np.nan)
@@ -152,7 +154,7 @@ def _follow_size_changes(
         elif image.stored is None:  # only the labels gave its size
             corrected[image.row] = size
             draft.note(SIZE_CHANGED, detail=describe_resize(image.path, image.size, size))
-        elif same_shape(image.size, size):
+        elif same_aspect_ratio(image.size, size):
             scaled[image.row] = size
             draft.note(RESIZED, detail=describe_resize(image.path, image.size, size))
         else:
@@ -162,12 +164,12 @@ def _follow_size_changes(
             continue
         paths[image.row] = _with_suffix_of(image, header)
     if not np.isnan(scaled).all():
-        dataset = resized(dataset, scaled)
+        dataset = resize_labels(dataset, scaled)
     return with_sizes(dataset, corrected).with_images(path=paths)
 
 
-def _with_suffix_of(image: _StoredImage, header: Header) -> str:
+def _with_suffix_of(image: _StoredImage, header: ImageHeader) -> str:
     """An image that was saved again in another format is written under that format's suffix."""
     if image.file == image.stored:
         return image.path
-    return split_suffix(image.path)[0] + (split_suffix(str(image.file))[1] or header.suffix)
+    return stem_and_suffix(image.path)[0] + (stem_and_suffix(str(image.file))[1] or header.suffix)

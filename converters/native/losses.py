@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from annot.findings import MISSING_IMAGE, Finding, grouped
+from annot.findings import MISSING_IMAGE, Finding, grouped_finding
 
 _EARLIER = "Earlier: "
 
 
-def stored_losses(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+def losses_to_json(findings: Iterable[Finding]) -> list[dict[str, Any]]:
     """The findings that report labels left out or changed, as JSON values.
 
     Missing image files are not among them: they are looked for anew on each reading.
@@ -33,7 +33,7 @@ def stored_losses(findings: Iterable[Finding]) -> list[dict[str, Any]]:
 
 def _summary(skipped: list[Finding]) -> Finding:
     """One warning: the user agreed to skip these records, so they are not refused again."""
-    return grouped(
+    return grouped_finding(
         "records-skipped",
         "warning",
         "record",
@@ -45,5 +45,5 @@ def _summary(skipped: list[Finding]) -> Finding:
     )
 
 
-def restored_losses(stored: object) -> list[Finding]:
+def losses_from_json(stored: object) -> list[Finding]:
     return msgspec.convert(stored, list[Finding])

@@ -21,7 +21,7 @@ def number_column(values: Sequence[Any]) -> Floats:
     return np.array([float_or_nan(value) for value in values], dtype=np.float64)
 
 
-def quadruples(rows: Sequence[Any] | Floats) -> Floats:
+def box_column(rows: Sequence[Any] | Floats) -> Floats:
     """Shape (N, 4), with NaN for what is not four numbers."""
     with suppress(TypeError, ValueError, OverflowError):
         if (table := np.asarray(rows, dtype=np.float64)).shape[1:] == (4,):
@@ -43,12 +43,12 @@ def number_texts(values: Floats, decimals: int | None = DECIMALS) -> pa.Array:
     return pa.array(values + 0.0).cast(pa.string())  # adding 0.0 turns -0.0 into 0.0
 
 
-def joined(*parts: pa.Array | str) -> pa.Array:
+def concat_texts(*parts: pa.Array | str) -> pa.Array:
     """Row by row, end to end. A null leaves its row null."""
     return pc.binary_join_element_wise(*parts, "")
 
 
-def joined_lists(lists: pa.Array, texts: pa.Array, separator: str) -> pa.Array:
+def join_lists(lists: pa.Array, texts: pa.Array, separator: str) -> pa.Array:
     """`texts` has one text for each item of the lists. A null list gives null."""
     offsets = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
     nested = pa.ListArray.from_arrays(offsets, texts, mask=lists.is_null())

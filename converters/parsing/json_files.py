@@ -65,7 +65,7 @@ def _line_at(content: bytes, position: int) -> int:
     return content.count(b"\n", 0, position) + 1
 
 
-class Records(NamedTuple):
+class JsonRecords(NamedTuple):
     """The undecoded items of a JSON list, and the line on which each starts."""
 
     raws: Sequence[Raw]
@@ -105,7 +105,7 @@ class JsonFile:
         objects = (raw for raw in self.top[:_RECORDS_SAMPLED] if memoryview(raw)[0] == ord("{"))
         return frozenset(key for raw in objects for key in loads(raw, dict[str, Raw]))
 
-    def records(self, key: str | None = None) -> Records:
+    def records(self, key: str | None = None) -> JsonRecords:
         """The list under `key`, or the list that the document is."""
         content = self._content
         start = 0
@@ -119,7 +119,7 @@ class JsonFile:
                 raws = loads(self.top.get(key, b"null"), list[Raw] | None) or []
             except RecordError:
                 raise RecordError(f"{key} must be a list", _line_at(content, start)) from None
-        return Records(raws, _record_start_lines(content, start, raws))
+        return JsonRecords(raws, _record_start_lines(content, start, raws))
 
 
 def _record_start_lines(content: bytes, start: int, raws: Sequence[Raw]) -> Sequence[int]:
@@ -139,7 +139,7 @@ def _record_start_lines(content: bytes, start: int, raws: Sequence[Raw]) -> Sequ
     return lines
 
 
-def json_lines(path: str) -> Iterator[tuple[bytes, int]]:
+def read_json_lines(path: str) -> Iterator[tuple[bytes, int]]:
     """The lines of a JSONL file that are not blank, undecoded, with their numbers."""
     with open(path, "rb") as file:
         lines = iter(partial(file.readline, MAX_JSON_LINE + 1), b"")

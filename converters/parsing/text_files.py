@@ -54,7 +54,7 @@ def read_lines(path: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line]
 
 
-def head(path: str, size: int = 8192) -> str:
+def read_head(path: str, size: int = 8192) -> str:
     """The start of a file, to tell its kind. Whatever is wrong with it is left to its reader."""
     try:
         text = read_bytes(path, size).decode("utf-8-sig", "ignore")

@@ -17,7 +17,9 @@ Kind = TypeVar("Kind")
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _TRUE_WORDS = frozenset({"1", "1.0", "true", "yes", "y"})
-WHOLE = rules.Rule("a whole number from 0", lambda v: 0 <= v <= rules.LARGEST and v % 1 == 0)
+WHOLE_NUMBER = rules.Rule(
+    "a whole number from 0", lambda v: 0 <= v <= rules.MAX_COORDINATE and v % 1 == 0
+)
 _JSON_TYPE_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -40,7 +42,7 @@ def float_or_nan(value: Any) -> float:
         return math.nan
 
 
-def complaint(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> str:
+def invalid_value_message(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> str:
     """The message for a value that breaks a rule."""
     parts = value if isinstance(value, list | tuple) else [value]
     ambiguous = any(isinstance(v, str) and _THOUSANDS_OR_DECIMALS.fullmatch(v) for v in parts)
@@ -48,76 +50,81 @@ def complaint(field: str, value: Any, rule: rules.Rule = rules.COORDINATE) -> st
     return rule.complaint(field, value) + note
 
 
-def number(value: Any, field: str, rule: rules.Rule = rules.COORDINATE) -> float:
+def parse_number(value: Any, field: str, rule: rules.Rule = rules.COORDINATE) -> float:
     result = float_or_nan(value)
     if not rule.holds(result):
-        raise RecordError(complaint(field, value, rule))
+        raise RecordError(invalid_value_message(field, value, rule))
     return result
 
 
-def coordinates(values: Any, field: str) -> list[float]:
+def parse_coordinates(values: Any, field: str) -> list[float]:
     """Flat numbers from a flat list or a list of pairs."""
     values = expect(values, list, field)
     if values and all(isinstance(pair, list) and len(pair) == 2 for pair in values):
         values = [value for pair in values for value in pair]
     flat = list(map(float_or_nan, values))
     if not all(map(rules.COORDINATE.holds, flat)):
-        raise RecordError(complaint(f"each of {field}", values))
+        raise RecordError(invalid_value_message(f"each of {field}", values))
     return flat
 
 
-def points(values: Any, field: str) -> list[float]:
-    """`coordinates` that pair up as x and y."""
-    flat = coordinates(values, field)
+def parse_points(values: Any, field: str) -> list[float]:
+    """`parse_coordinates` that pair up as x and y."""
+    flat = parse_coordinates(values, field)
     if len(flat) % 2:
         raise RecordError(f"{field} has an odd number of coordinates")
     return flat
 
 
-def whole_numbers(values: Any, field: str) -> list[int]:
-    return [int(number(each, f"each of {field}", WHOLE)) for each in expect(values, list, field)]
+def parse_whole_numbers(values: Any, field: str) -> list[int]:
+    return [
+        int(parse_number(each, f"each of {field}", WHOLE_NUMBER))
+        for each in expect(values, list, field)
+    ]
 
 
-def pairs(flat: Sequence[float]) -> list[list[float]]:
+def xy_pairs(flat: Sequence[float]) -> list[list[float]]:
     return [[x, y] for x, y in zip(flat[0::2], flat[1::2])]
 
 
 def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
     """None where a label gives no usable size, such as 0x0."""
     width, height = float_or_nan(width), float_or_nan(height)
-    if 1 <= width <= rules.LARGEST and 1 <= height <= rules.LARGEST:
+    if 1 <= width <= rules.MAX_COORDINATE and 1 <= height <= rules.MAX_COORDINATE:
         return round(width), round(height)
     return None
 
 
-def flag(value: Any) -> bool:
+def parse_flag(value: Any) -> bool:
     if isinstance(value, str):
         return value.strip().lower() in _TRUE_WORDS
     return bool(value == 1)
 
 
-def label(value: Any, field: str = "label") -> str:
+def parse_label(value: Any, field: str = "label") -> str:
     if isinstance(value, int) and not isinstance(value, bool):
         return str(value)
     rules.check_name(field, value)
     return str(value)
 
 
-def identifier(value: Any) -> str | None:
+def parse_id(value: Any) -> str | None:
     """An id as text, so that 7, 7.0 and "7" are one id."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return None if value is None else str(value)
 
 
-def is_integer(text: str | None) -> bool:
+def is_integer_id(text: str | None) -> bool:
     """Whether an id can be written as a JSON number and come back as the same text."""
     return text is not None and _INTEGER.fullmatch(text) is not None
 
 
 def expect(value: Any, kind: type[Kind], field: str) -> Kind:
     if not isinstance(value, kind):
-        raise RecordError(f"{field} must be {_JSON_TYPE_NAMES[kind]}; got {rules.shown(value)}")
+        raise RecordError(
+            f"{field} must be {_JSON_TYPE_NAMES[kind]}; got {rules.short_repr(value)}"
+        )
     return value
 
 
@@ -137,7 +144,7 @@ def as_json(value: Any) -> Any:
     return msgspec.to_builtins(value, enc_hook=str)
 
 
-def others(record: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+def without_keys(record: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     rest = dict(record)
     for key in keys:
         rest.pop(key, None)

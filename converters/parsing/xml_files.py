@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from lxml import etree
 
-from annot.converters.parsing.text_files import head, read_bytes
+from annot.converters.parsing.text_files import read_bytes, read_head
 from annot.converters.parsing.values import RecordError
 
 Element: TypeAlias = Any
@@ -48,7 +48,7 @@ def parse_xml(path: str) -> Element:
 
 def root_tag(path: str) -> str | None:
     """The name of the first element, from the head of a file that may be broken further on."""
-    without_comments = re.sub(r"(?s)<!--.*?-->", "", head(path))
+    without_comments = re.sub(r"(?s)<!--.*?-->", "", read_head(path))
     match = re.search(r"<(?:\w+:)?([A-Za-z]\w*)", without_comments)
     return match[1].lower() if match else None
 
@@ -59,7 +59,7 @@ class _TagNames(dict[str, str]):
         return self[tag]
 
 
-TAGS = _TagNames()
+BARE_TAGS = _TagNames()
 """A tag without its namespace, in lower case."""
 
 

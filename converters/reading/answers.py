@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from annot.converters.reading.draft import Draft
 from annot.errors import UsageError
-from annot.findings import listed
+from annot.findings import list_text
 from annot.notes import Note, loss
 
 _MAX_NAMES_SHOWN = 20
@@ -111,7 +111,7 @@ class AnswerChooser:
     def finish(self) -> None:
         self._draft.add_annotators(self._annotators)
         if self._wanted is not None and not self._wanted_has_answered:
-            known = listed(sorted(self._annotators), _MAX_NAMES_SHOWN) or "none named"
+            known = list_text(sorted(self._annotators), _MAX_NAMES_SHOWN) or "none named"
             raise UsageError(f"No answer is by {self._wanted!r}. The annotators are: {known}.")
 
 

@@ -1,21 +1,23 @@
 """Reading a dataset from a folder, a file, a zip or the Hugging Face Hub."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import pyarrow.compute as pc
 
 from annot.converters.joining.reference import adopt_ids
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.assemble import assemble
-from annot.converters.reading.detection import nothing_found, read_detected
+from annot.converters.reading.detection import detect_formats, nothing_found, read_detected
 from annot.converters.reading.draft import Draft
-from annot.converters.reading.inputs import with_inputs
 from annot.converters.reading.source import Source
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.errors import DataError, SchemaError, UsageError
-from annot.files.tree import Tree
-from annot.findings import counted
+from annot.files.tree import FileTree
+from annot.findings import count_text
 from annot.logs import log_findings
 from annot.runtime.garbage import paused_gc
 from annot.schema.box_formats import BoxFormat
@@ -28,20 +30,20 @@ def read(path: Data, format: str | None = None, *, reading: ReadOptions = ReadOp
     Repairs are logged and kept in `Dataset.findings`. Records that cannot be read raise a
     `DataError` that lists them all, unless `skip_invalid` is set.
     """
-    return read_with(path, replace(reading, format=format))
+    return ensure_dataset(path, replace(reading, format=format))
 
 
-def read_with(data: Data, options: ReadOptions) -> Dataset:
+def ensure_dataset(data: Data, options: ReadOptions) -> Dataset:
     """Read `data` unless it is a dataset already, and narrow it to `options.split`."""
-    dataset = data if isinstance(data, Dataset) else read_whole(data, options)
+    dataset = data if isinstance(data, Dataset) else read_all_splits(data, options)
     return dataset if options.split is None else dataset.select_split(options.split)
 
 
-def read_whole(path: str | os.PathLike[str], options: ReadOptions) -> Dataset:
+def read_all_splits(path: str | os.PathLike[str], options: ReadOptions) -> Dataset:
     """Every split. `options.split` only says which one a bare results list is for."""
     with paused_gc():
         source = open_source(os.fspath(path), options)
-        dataset = with_inputs(_read_source(source), os.fspath(path), source)
+        dataset = _with_input_paths(_read_source(source), os.fspath(path), source)
     log_findings(dataset.findings)
     return dataset
 
@@ -53,21 +55,21 @@ def open_source(path: str, options: ReadOptions) -> Source:
         raise UsageError(error.message) from None
     reference = None
     if options.reference is not None:
-        reference = read_with(
+        reference = ensure_dataset(
             options.reference, ReadOptions(skip_invalid=True, image_dir=options.image_dir)
         )
     if path.startswith("hf:"):
         from annot.converters.huggingface.storage import fetch_from_hub
 
-        return Source(Tree(fetch_from_hub(path), path), options, reference, confined=True)
+        return Source(FileTree(fetch_from_hub(path), path), options, reference, confined=True)
     location = Path(path).expanduser()
     if not location.exists():
         raise DataError(f"{path} does not exist.")
     if location.is_file() and location.suffix.lower() == ".zip":
-        from annot.files.archive import unpack
+        from annot.files.archive import unpack_zip
 
-        return Source(Tree(unpack(location), path), options, reference, confined=True)
-    return Source(Tree(location), options, reference)
+        return Source(FileTree(unpack_zip(location), path), options, reference, confined=True)
+    return Source(FileTree(location), options, reference)
 
 
 def _read_source(source: Source) -> Dataset:
@@ -84,7 +86,7 @@ def refuse_errors(dataset: Dataset, options: ReadOptions) -> None:
     errors = [finding for finding in dataset.findings if finding.severity == "error"]
     if errors and not (options.skip_invalid and len(dataset)):
         hint = " Fix them, or go on without them with --skip-invalid." if len(dataset) else ""
-        raise DataError(f"{counted(len(errors), 'record')} cannot be read.{hint}", errors)
+        raise DataError(f"{count_text(len(errors), 'record')} cannot be read.{hint}", errors)
 
 
 def read_in_format(source: Source, format: Format) -> Dataset:
@@ -111,4 +113,36 @@ def read_images(path: str | os.PathLike[str]) -> Dataset:
         if not len(finished.images):
             raise DataError(f"Found no images in {path}.", finished.log.errors)
         dataset = replace(assemble(finished), format=None)
-    return with_inputs(dataset, os.fspath(path), source)
+    return _with_input_paths(dataset, os.fspath(path), source)
+
+
+def _with_input_paths(dataset: Dataset, path: str, source: Source) -> Dataset:
+    """The dataset, with the places that reading `path` took it from in its manifest."""
+    given = (path, *source.options.paths())
+    inputs = [os.path.abspath(os.path.expanduser(each)) for each in given]
+    folders = pc.replace_substring_regex(dataset.images["file"], r"[^/\\]*$", "")
+    inputs += map(os.path.abspath, folders.drop_null().unique().to_pylist())
+    if source.reference is not None:
+        inputs += source.reference.manifest.inputs
+    return dataset.with_manifest(replace(dataset.manifest, inputs=tuple(dict.fromkeys(inputs))))
+
+
+def inputs_of(dataset: Dataset) -> Iterator[str]:
+    """The files and folders that a dataset needs or was made from."""
+    yield from dataset.manifest.inputs
+    for column in ("file", "label_file"):
+        yield from dataset.images[column].drop_null().unique().to_pylist()
+
+
+def annotator_names(path: str, options: ReadOptions) -> list[str]:
+    """Each is a value for `ReadOptions.annotator`. Formats without answers have none."""
+    source = open_source(path, options)
+    if options.format in (None, "auto"):
+        formats = [format for format, _ in detect_formats(source)]
+    else:
+        formats = [get_format(str(options.format))]
+    if not formats:
+        raise nothing_found(source, None)
+    with Draft(source, formats[0]) as draft:
+        draft.format.read(draft)
+        return sorted(draft.finish().annotators)

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from annot.arrays import Ints
-from annot.converters.joining.reference import fitted
-from annot.converters.parsing.text_files import head
+from annot.converters.joining.reference import adapt_to_truth
+from annot.converters.parsing.text_files import read_head
 from annot.converters.reading.class_lists import (
     LABELME_FIRST_LINE,
     ClassList,
-    given_classes,
     nearest_class_list,
     read_class_list,
+    read_given_class_list,
 )
 from annot.converters.reading.draft import FinishedDraft
 from annot.converters.reading.image_records import ImageRecord
@@ -54,7 +54,7 @@ OUTSIDE = Note("out-of-bounds", "box", "reaching outside the image kept")
 def assemble(draft: FinishedDraft) -> Dataset:
     dataset = _build_dataset(draft) if draft.stored is None else draft.stored
     if draft.source.reference is not None:
-        dataset = fitted(dataset, draft.source.reference, draft.source.options)
+        dataset = adapt_to_truth(dataset, draft.source.reference, draft.source.options)
     _note_odd_boxes(draft, dataset)
     _note_missing_images(draft, dataset)
     draft.log.notes.add_images(UNLABELLED, dataset, ~dataset.labelled)
@@ -84,7 +84,7 @@ def _note_missing_images(draft: FinishedDraft, dataset: Dataset) -> None:
 def _note_unused_files(draft: FinishedDraft, dataset: Dataset) -> None:
     tree = draft.source.tree
     for file in tree.with_suffix(".jsonl"):
-        if not head(tree.path(file)).strip():
+        if not read_head(tree.path(file)).strip():
             draft.log.note(EMPTY_FILE, file)
     has_files = dataset.images["file"].null_count < len(dataset)
     if draft.source.options.image_dir is not None or not len(draft.images) or not has_files:
@@ -102,7 +102,7 @@ def _build_dataset(draft: FinishedDraft) -> Dataset:
         if draft.images[row].lost_boxes:  # it would pass for background
             draft.images[row].labelled = False
     images, boxes = merge_repeats(draft)
-    _make_paths_distinct(images, draft.source.tree.own_splits)
+    _make_paths_distinct(images, draft.source.tree.known_split_folders)
     class_ids = boxes["category_id"].to_numpy()
     categories, indices = _order_classes(draft, class_ids)
     boxes = tables.with_columns(boxes, category_id=indices[class_ids])
@@ -138,7 +138,7 @@ def _image_table(draft: FinishedDraft, images: list[ImageRecord], scored: bool) 
     columns["width"] = [image.size[0] if image.size else None for image in images]
     columns["height"] = [image.size[1] if image.size else None for image in images]
     columns["source_format"] = [draft.format.name] * len(images)
-    columns["label_file"] = [draft.source.tree.shown(image.label_file) for image in images]
+    columns["label_file"] = [draft.source.tree.display_path(image.label_file) for image in images]
     columns["extras"] = [_packed_extras(draft, image, scored) for image in images]
     return tables.build_table(tables.IMAGES, columns)
 
@@ -174,7 +174,7 @@ def _listed_names(draft: FinishedDraft, used: list[str]) -> list[str]:
     class_list = ClassList(())
     keep_placeholders = False
     if draft.source.options.classes is not None:
-        class_list = given_classes(draft.source.options.classes)
+        class_list = read_given_class_list(draft.source.options.classes)
         keep_placeholders = class_list.names[:1] != [LABELME_FIRST_LINE]
     elif not draft.classes.declared and (file := nearest_class_list(tree, "")):
         with RecordGuard(draft.log, file):

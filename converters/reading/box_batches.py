@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from annot.arrays import Floats, Ints
 from annot.converters.parsing import values
-from annot.converters.parsing.columns import number_column, quadruples
+from annot.converters.parsing.columns import box_column, number_column
 from annot.converters.reading.image_records import ImageRecords
 from annot.converters.reading.log import ReadLog
 from annot.notes import Note
@@ -21,7 +21,7 @@ from annot.schema.rules import DECIMALS
 SWAPPED = Note("swapped-corners", "box", "with swapped corners put in order")
 # Looser than the rule for corners, which comes after conversion: a width, or a count of
 # thousandths of the image, may be larger than any corner in pixels.
-FOUR_NUMBERS = rules.Rule("four finite numbers", lambda v: abs(v) <= 1000 * rules.LARGEST)
+FOUR_NUMBERS = rules.Rule("four finite numbers", lambda v: abs(v) <= 1000 * rules.MAX_COORDINATE)
 # Six decimals, or six significant digits, leave an edge wrong by up to this share of the image.
 _ROUNDING_ERROR = 2e-6
 
@@ -119,10 +119,12 @@ class BoxBatches:
         image_rows: Ints,
         reject: _Reject,
     ) -> Floats:
-        numbers = quadruples(boxes)
+        numbers = box_column(boxes)
         reject(
             ~FOUR_NUMBERS.holds(numbers).all(axis=1),
-            lambda row: values.complaint("the box", _to_python(boxes[row]), FOUR_NUMBERS),
+            lambda row: values.invalid_value_message(
+                "the box", _to_python(boxes[row]), FOUR_NUMBERS
+            ),
         )
         xyxy = self._to_pixels(numbers, box_format, image_rows)
         reject(
@@ -173,7 +175,10 @@ def _checked_numbers(name: str, raw: Sequence[Any], rule: rules.Rule, reject: _R
     absent[absent] = [raw[row] in (None, "") for row in np.flatnonzero(absent).tolist()]
     if name == "area":
         numbers = np.abs(numbers)  # swapped corners negate it
-    reject(~absent & ~rule.holds(numbers), lambda row: values.complaint(name, raw[row], rule))
+    reject(
+        ~absent & ~rule.holds(numbers),
+        lambda row: values.invalid_value_message(name, raw[row], rule),
+    )
     return pa.array(numbers, mask=absent)
 
 

@@ -16,8 +16,8 @@ from annot.converters.parsing.text_files import read_text
 from annot.converters.parsing.values import RecordError, expect
 from annot.converters.reading.log import ReadLog
 from annot.errors import AmbiguityError, DataError
-from annot.files.names import is_layout
-from annot.files.tree import Tree
+from annot.files.names import is_layout_folder
+from annot.files.tree import FileTree
 from annot.findings import place
 from annot.notes import Note
 from annot.schema.rows import Category
@@ -69,7 +69,7 @@ class ClassTable:
         """A label that is new is checked, and gets the next id."""
         if isinstance(label, str) and label in self._ids:
             return self._ids[label]
-        return self._ids.setdefault(values.label(label), len(self._ids))
+        return self._ids.setdefault(values.parse_label(label), len(self._ids))
 
     def declare(self, category: Category | str) -> int:
         """Add a class of the source's own list, which fixes its place in the order."""
@@ -85,7 +85,7 @@ class ClassTable:
         for index, category in enumerate(categories):
             if category.name in seen:
                 self._log.note(SAME_NAME, detail=category.name)
-            elif category.name == unnamed_class(index):
+            elif category.name == name_for_index(index):
                 self._log.note(NAMELESS, detail=category.name)
             seen.add(category.name)
         return list(map(self.declare, categories))
@@ -118,7 +118,7 @@ class ClassList:
         """The class of each index. A blank line takes up an index, unless it is only spacing."""
         if self._blanks_are_spacing(used_indices):
             return self.names
-        return [line or unnamed_class(index) for index, line in enumerate(self.lines)]
+        return [line or name_for_index(index) for index, line in enumerate(self.lines)]
 
     def _blanks_are_spacing(self, used_indices: Callable[[], Set[int]]) -> bool:
         """They may be if they all lead the list or follow every name. The labels then decide."""
@@ -151,7 +151,7 @@ def read_class_list(path: str) -> ClassList:
     return ClassList(tuple(lines) if any(lines) else ())
 
 
-def given_classes(path: Path) -> ClassList:
+def read_given_class_list(path: Path) -> ClassList:
     """The class list that the user named. Nothing is read without it."""
     try:
         return read_class_list(str(path))
@@ -169,24 +169,24 @@ def parse_class_names(names: Any) -> list[str]:
         by_index = {int(key): name for key, name in names.items()}
         names = [by_index.get(index, "") for index in range(max(by_index, default=-1) + 1)]
     texts = [expect(name, str, "a class name") for name in expect(names, list, "names")]
-    return [name if name.strip() else unnamed_class(index) for index, name in enumerate(texts)]
+    return [name if name.strip() else name_for_index(index) for index, name in enumerate(texts)]
 
 
 def is_index(text: str) -> bool:
     return text.isdecimal() and len(text) <= _MAX_INDEX_DIGITS and int(text) < MAX_CLASSES
 
 
-def unnamed_class(index: int | str) -> str:
+def name_for_index(index: int | str) -> str:
     return f"class_{index}"
 
 
-def unnamed_classes(listed: int, used: Set[int]) -> dict[int, str]:
+def names_past_the_list(listed: int, used: Set[int]) -> dict[int, str]:
     """Names for the indices past a list, up to the highest in use, so that each keeps its place."""
     indices = {*range(listed, min(max(used, default=0), _MAX_FILLED_INDEX)), *used}
-    return {index: unnamed_class(index) for index in sorted(indices) if index >= listed}
+    return {index: name_for_index(index) for index in sorted(indices) if index >= listed}
 
 
-def nearest_class_list(tree: Tree, folder: str) -> str | None:
+def nearest_class_list(tree: FileTree, folder: str) -> str | None:
     """The class list in this folder of the tree or the nearest above it, as a relative path."""
     for level in _folders_upward(tree, folder):
         entries = sorted(os.listdir(tree.path(level)))
@@ -196,7 +196,7 @@ def nearest_class_list(tree: Tree, folder: str) -> str | None:
         files = [posixpath.join(level, name) for name in names]
         if len(files) > 1 and len({read_class_list(tree.path(f)).lines for f in files}) > 1:
             raise AmbiguityError(
-                f"The class lists {' and '.join(map(tree.shown, files))} differ. "
+                f"The class lists {' and '.join(map(tree.display_path, files))} differ. "
                 "Name the right one with --classes."
             )
         if files:
@@ -204,7 +204,7 @@ def nearest_class_list(tree: Tree, folder: str) -> str | None:
     return None
 
 
-def _folders_upward(tree: Tree, folder: str) -> Iterator[str]:
+def _folders_upward(tree: FileTree, folder: str) -> Iterator[str]:
     """The folder and those above it. Above the tree, only out of folders like `labels/train`."""
     while folder:
         yield folder
@@ -212,6 +212,6 @@ def _folders_upward(tree: Tree, folder: str) -> Iterator[str]:
     yield ""
     root = Path(tree.root)
     for level, above in zip(("..", "../.."), (root, root.parent)):
-        if not is_layout(above.name, tree.own_splits):
+        if not is_layout_folder(above.name, tree.known_split_folders):
             return
         yield level

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from annot.arrays import Floats, Ints
-from annot.converters.joining.partners import class_partners, image_partners
+from annot.converters.joining.names import match_classes, match_images
 from annot.converters.parsing.values import RecordError
 from annot.converters.parsing.xml_files import parse_xml
 from annot.converters.reading.log import INVALID_RECORD
@@ -15,8 +15,8 @@ from annot.converters.reading.source import Source
 from annot.converters.registry import format_names, formats, get_format
 from annot.converters.spec import Format
 from annot.errors import AmbiguityError, DataError
-from annot.files.marker import MARKER, read_marker
-from annot.findings import Finding, counted, listed
+from annot.files.marker import MARKER_FILE, read_marker
+from annot.findings import Finding, count_text, list_text
 from annot.notes import Note, Notes
 from annot.schema.box_formats import CONVENTION_SHIFT, BoxFormat, same_box
 from annot.schema.dataset import Dataset
@@ -38,7 +38,7 @@ def detect_formats(source: Source) -> list[tuple[Format, str]]:
     by_family: dict[str, tuple[Format, str]] = {}
     for format in formats():
         if format.family not in by_family and (file := format.detect(source)):
-            by_family[format.family] = format, tree.shown(file)
+            by_family[format.family] = format, tree.display_path(file)
     return list(by_family.values())
 
 
@@ -71,14 +71,14 @@ def read_detected(source: Source, read_in_format: Callable[[Source, Format], Dat
 
 
 def _describe_contents(dataset: Dataset | None) -> str:
-    return "unreadable" if dataset is None else counted(len(dataset.annotations), "box")
+    return "unreadable" if dataset is None else count_text(len(dataset.annotations), "box")
 
 
 def same_boxes(first: Dataset, second: Dataset) -> bool:
     if len(first.annotations) != len(second.annotations):
         return False
-    images = image_partners(second, first)[second.image_ids]
-    classes = class_partners(second, first)[second.category_ids]
+    images = match_images(second, first)[second.image_ids]
+    classes = match_classes(second, first)[second.category_ids]
     if (images < 0).any() or (classes < 0).any():
         return False
     # One number for each pair of image and class.
@@ -112,9 +112,11 @@ def nothing_found(source: Source, format: Format | None) -> DataError:
     elif not format:
         message += " `annot formats` lists the formats; naming one gives its reader's errors."
     if not tree.is_file:
-        outputs = sorted(marker.parent.name for marker in Path(tree.root).glob(f"*/{MARKER}"))
+        outputs = sorted(marker.parent.name for marker in Path(tree.root).glob(f"*/{MARKER_FILE}"))
         if outputs:
-            message += f" Sub-folders that annot wrote are read only when named: {listed(outputs)}."
+            message += (
+                f" Sub-folders that annot wrote are read only when named: {list_text(outputs)}."
+            )
     return NothingFoundError(message, _malformed_files(source))
 
 
@@ -128,7 +130,7 @@ def _malformed_files(source: Source) -> list[Finding]:
         except RecordError as error:
             errors[file] = error
     return [
-        Finding(INVALID_RECORD, "error", error.message, tree.shown(file), error.line)
+        Finding(INVALID_RECORD, "error", error.message, tree.display_path(file), error.line)
         for file, error in errors.items()
         if error
     ]

@@ -21,7 +21,7 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.shapes import extent
 
-BATCH = 5000
+BOXES_PER_BATCH = 5000
 """How many boxes may be Python objects at a time. So few stay in the processor's cache."""
 
 ROUND_AS_BOX = Note("round-shapes-as-boxes", "round shape", "read as the bounding box", loss=True)
@@ -176,7 +176,7 @@ class Draft:
         columns["extras"] = self.pack_extras(own) if own else None
         category = self._classes.id_of(label)
         self._pending.append((image.row, category, box, box_format, line or image.line, columns))
-        if len(self._pending) >= BATCH:
+        if len(self._pending) >= BOXES_PER_BATCH:
             self._flush()
 
     def add_polygon(

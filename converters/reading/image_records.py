@@ -16,11 +16,11 @@ from annot.converters.parsing.values import RecordError, expect
 from annot.converters.reading.log import ReadLog, RecordGuard
 from annot.converters.reading.source import Source
 from annot.files import urls
-from annot.files.finder import AmbiguousImageError, ImageFile, Match, stem_key, stem_keys
-from annot.files.names import dataset_path, folded, split_suffix
+from annot.files.finder import AmbiguousImageError, ImageFile, ImageMatch, stem_key, stem_keys
+from annot.files.names import dataset_path, fold_case, stem_and_suffix
 from annot.files.scratch import scratch_file
-from annot.images.decoding import SUFFIXES, Header, ImageError, ImageTooLargeError
-from annot.images.headers import Headers
+from annot.images.decoding import IMAGE_SUFFIXES, ImageError, ImageHeader, ImageTooLargeError
+from annot.images.headers import HeaderReader
 from annot.notes import Note
 from annot.schema.authors import Author
 from annot.schema.rows import Sample
@@ -39,7 +39,7 @@ _DERIVED_FOLDER = re.compile(
 )
 # How Python spells the bytes of a file name that is not UTF-8.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Below the claim of any label file that has the image's own name.
+# Below the priority of any label file that has the image's own name.
 _LOW_PRIORITY = (0,)
 
 
@@ -65,8 +65,8 @@ class ImageRecord:
     declared_size: Size | None = None
     found_as: str = ""
     """The path of its file below the folder that was searched."""
-    claim: tuple[int, ...] = ()
-    """Of two records that find one file, the one with the higher claim keeps it."""
+    priority: tuple[int, ...] = ()
+    """Of two records that find one file, the one with the higher priority keeps it."""
     sideways: int = 0
     """The EXIF orientation, where the label declares the size before that turn."""
     lost_boxes: bool = False
@@ -112,7 +112,7 @@ class ImageRecords:
         self._source = source
         self._log = log
         self._records: list[ImageRecord] = []
-        self._headers = Headers()
+        self._headers = HeaderReader()
 
     def __getitem__(self, row: int) -> ImageRecord:
         return self._records[row]
@@ -165,11 +165,11 @@ class ImageRecords:
             url = checked_url(name)
             name = urls.url_file_name(url)
         if content is not None:
-            match: Match | None = Match(ImageFile(scratch_file(content), name), ())
+            match: ImageMatch | None = ImageMatch(ImageFile(scratch_file(content), name), ())
         else:
             match = self._find(self._source.finder.find, name, label_file, split, is_stem)
         if match is None and url and self._source.options.download:
-            match = Match(ImageFile(urls.download(url), name), ())
+            match = ImageMatch(ImageFile(urls.download(url), name), ())
         image = ImageRecord(
             label_file, line, split, labelled, declared_size, source_id, url, extras or {}
         )
@@ -198,7 +198,7 @@ class ImageRecords:
         has_suffix = self._has_image_suffix(label_file, named)
         name = stem
         if named and not has_suffix:
-            name += split_suffix(named)[1]
+            name += stem_and_suffix(named)[1]
         is_stem = name == stem and not has_suffix
 
         match = self._find(finder.find_by_stem, name, label_file, split, is_stem)
@@ -209,9 +209,9 @@ class ImageRecords:
             if not names_agree:
                 name = named
                 if match:
-                    match = match._replace(claim=_LOW_PRIORITY)
+                    match = match._replace(priority=_LOW_PRIORITY)
         if match is None and content:
-            match = Match(ImageFile(scratch_file(content()), name), ())
+            match = ImageMatch(ImageFile(scratch_file(content()), name), ())
         if match:
             name = match.file.relative
         image = ImageRecord(label_file, None, split, labelled, declared_size, extras=extras or {})
@@ -221,7 +221,7 @@ class ImageRecords:
         """Add an image that no label file names."""
         split = self._source.tree.split_of_folder(file.relative)
         image = ImageRecord(file.relative, split=split, labelled=labelled)
-        return self._append(image, file.relative, Match(file, ()))
+        return self._append(image, file.relative, ImageMatch(file, ()))
 
     def add_unlabelled(self) -> None:
         """For formats with a label file for each image: add the images that have none."""
@@ -278,7 +278,7 @@ class ImageRecords:
             if isinstance(header, ImageError) or not header.drawn_by_annot
         ]
 
-    def _find(self, find: Callable[..., Match | None], *arguments: Any) -> Match | None:
+    def _find(self, find: Callable[..., ImageMatch | None], *arguments: Any) -> ImageMatch | None:
         """Which of several files a prediction is for is settled by its reference."""
         try:
             return find(*arguments)
@@ -290,31 +290,31 @@ class ImageRecords:
     def _has_image_suffix(self, label_file: str, named: str | None) -> bool:
         """Whether `a.jpg.json` is for `a.jpg`, as some tools have it, rather than for `a.jpg.jpg`."""
         stem, _, extension = label_file.rpartition(".")
-        shorter, suffix = split_suffix(stem)
+        shorter, suffix = stem_and_suffix(stem)
         tree = self._source.tree
         if not suffix or f"{shorter}.{extension}" in tree:
             return False
         if named:
-            return stem_key(named.replace("\\", "/")) != folded(stem.rpartition("/")[2])
-        return any(f"{stem}{each}.{extension}" in tree for each in SUFFIXES)
+            return stem_key(named.replace("\\", "/")) != fold_case(stem.rpartition("/")[2])
+        return any(f"{stem}{each}.{extension}" in tree for each in IMAGE_SUFFIXES)
 
     def _append(
         self,
         image: ImageRecord,
         name: str,
-        match: Match | None,
+        match: ImageMatch | None,
         is_stem: bool = False,
         expects_size: bool = False,
     ) -> ImageRecord:
         """`image.size` is so far what the label declares."""
         image.row = len(self._records)
-        image.path = dataset_path(name, self._source.tree.own_splits)
+        image.path = dataset_path(name, self._source.tree.known_split_folders)
         image.declared_size = image.size
         if match:
             if not match.file.path.isascii() and _SURROGATE.search(match.file.path):
                 raise RecordError("the name of the image file is not UTF-8; rename the file")
             image.file, image.found_as = match.file
-            image.claim = match.claim
+            image.priority = match.priority
             self._measure(image, match.file, expects_size)
         elif self._source.reference is not None:
             self._fill_from_reference(image, is_stem)
@@ -367,15 +367,15 @@ def _folder_of(file: ImageFile) -> str:
     return file.relative.rpartition("/")[0]
 
 
-def _with_real_suffix(path: str, file: ImageFile, header: Header) -> str:
+def _with_real_suffix(path: str, file: ImageFile, header: ImageHeader) -> str:
     """The path with the suffix of the file, or of its contents if the file has none."""
     name = path.rpartition("/")[2]
     real_name = file.relative.rpartition("/")[2]
-    real_stem, real_suffix = split_suffix(real_name)
+    real_stem, real_suffix = stem_and_suffix(real_name)
     if not real_suffix:
-        return split_suffix(path)[0] + header.suffix
+        return stem_and_suffix(path)[0] + header.suffix
     if name == real_name:
         return path
-    if folded(name) == folded(real_stem):
+    if fold_case(name) == fold_case(real_stem):
         return path + real_suffix
-    return split_suffix(path)[0] + real_suffix
+    return stem_and_suffix(path)[0] + real_suffix

@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from annot.errors import AmbiguityError, AnnotError, SetupError, UsageError
-from annot.files.tree import Tree
+from annot.files.tree import FileTree
 from annot.findings import Finding
 from annot.notes import Note, Notes
 
@@ -26,8 +26,8 @@ _FATAL = (AmbiguityError, SetupError, UsageError)
 class ReadLog:
     """Files are named relative to the tree, and reported by the path that the user knows."""
 
-    def __init__(self, tree: Tree, format_name: str) -> None:
-        self._display_path = tree.shown
+    def __init__(self, tree: FileTree, format_name: str) -> None:
+        self._display_path = tree.display_path
         self._format_name = format_name
         self._errors: list[Finding] = []
         self._findings: list[Finding] = []
@@ -42,8 +42,8 @@ class ReadLog:
     def notes(self) -> Notes:
         return self._notes
 
-    def move_to(self, tree: Tree) -> None:
-        self._display_path = tree.shown
+    def move_to(self, tree: FileTree) -> None:
+        self._display_path = tree.display_path
 
     def error(
         self, file: str, line: int | None, message: str, boxes: int = 0, code: str = INVALID_RECORD

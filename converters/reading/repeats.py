@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from annot.converters.reading.draft import FinishedDraft
 from annot.converters.reading.image_records import ImageRecord
-from annot.files.urls import public_part
+from annot.files.urls import without_secrets
 from annot.notes import Note
 from annot.schema import tables
 from annot.schema.splits import NO_SPLIT, ordered_splits
@@ -58,16 +58,17 @@ class _Merger:
             self._boxes_of[image][row] = tuple(description)
 
     def owners_among(self, group: list[ImageRecord]) -> list[ImageRecord]:
-        """Those with the best claim, if they name one image, and any with the very same boxes."""
-        claim = max(image.claim for image in group)
-        best = [image for image in group if image.claim == claim]
-        if len({(image.path, image.url and public_part(image.url)) for image in best}) > 1:
+        """Those with the best priority, if they name one image, and any with the very same boxes."""
+        priority = max(image.priority for image in group)
+        best = [image for image in group if image.priority == priority]
+        if len({(image.path, image.url and without_secrets(image.url)) for image in best}) > 1:
             return []
         boxes = set(self._boxes_of[best[0].row].values())
         return [
             image
             for image in group
-            if image.claim == claim or (boxes and set(self._boxes_of[image.row].values()) == boxes)
+            if image.priority == priority
+            or (boxes and set(self._boxes_of[image.row].values()) == boxes)
         ]
 
     def take_file_from(self, image: ImageRecord) -> None:

@@ -12,7 +12,7 @@ from annot.converters.reading.image_records import ImageRecord
 from annot.notes import Note
 from annot.schema.box_formats import BoxFormat, reaches_outside
 from annot.schema.dataset import Dataset
-from annot.schema.image_transforms import turned_upright
+from annot.schema.image_transforms import turn_labels_upright
 
 _CODE = "exif-size"
 _OUTCOMES = {
@@ -45,7 +45,7 @@ def settle_sideways(draft: FinishedDraft, images: list[ImageRecord], dataset: Da
     for image in images:
         if image.sideways:
             draft.log.note(_OUTCOMES[frame], image.label_file, image.line, image.path)
-    return turned_upright(dataset, orientations) if frame == "stored" else dataset
+    return turn_labels_upright(dataset, orientations) if frame == "stored" else dataset
 
 
 def _drop_boxes(

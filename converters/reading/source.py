@@ -5,13 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from annot.converters.joining.partners import folders_agree
+from annot.converters.joining.names import folders_agree
 from annot.converters.options import ReadOptions
 from annot.converters.parsing.json_files import JsonFile
 from annot.converters.parsing.values import RecordError
 from annot.files.finder import ImageFinder, stem_key, stem_keys
-from annot.files.names import split_suffix
-from annot.files.tree import Tree
+from annot.files.names import stem_and_suffix
+from annot.files.tree import FileTree
 from annot.schema.splits import split_name
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Source:
 
     def __init__(
         self,
-        tree: Tree,
+        tree: FileTree,
         options: ReadOptions,
         reference: "Dataset | None" = None,
         *,
@@ -58,7 +58,9 @@ class Source:
 
     def at(self, path: Path, only: list[str] | None = None) -> "Source":
         """Another place, such as the one that a config file points to, with the same options."""
-        return Source(Tree(path, only=only), self.options, self.reference, confined=self.confined)
+        return Source(
+            FileTree(path, only=only), self.options, self.reference, confined=self.confined
+        )
 
     def json(self, file: str) -> JsonFile:
         """Of the documents parsed for their outline, the largest is kept until it is asked for."""
@@ -96,8 +98,8 @@ class Source:
         # Each further clue narrows them down, unless it would leave none.
         for wanted in filter(None, (split, split_name(self.options.split))):
             images = [image for image in images if image.split == wanted] or images
-        stem = split_suffix(path)[0]
-        return [image for image in images if split_suffix(image.path)[0] == stem] or images
+        stem = stem_and_suffix(path)[0]
+        return [image for image in images if stem_and_suffix(image.path)[0] == stem] or images
 
     @cached_property
     def _reference_by_stem(self) -> dict[str, list[ReferenceImage]]:

@@ -106,3 +106,16 @@ def _interpret(line: int, delimiter: str, names: list[str]) -> Header | None:
         if "file" in columns and all(part in columns for part in parts):
             return Header(line, delimiter, names, columns, order, tuple(columns[p] for p in parts))
     return None
+
+
+_FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def escape_formula(text: str) -> str:
+    """A leading apostrophe makes a spreadsheet show the rest as text."""
+    return f"'{text}" if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    return text[1:] if text[:1] == "'" and _FORMULA_START.match(text) else text

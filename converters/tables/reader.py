@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from annot.converters.parsing import values
-from annot.converters.parsing.columns import quadruples
-from annot.converters.parsing.text_files import head, read_text
+from annot.converters.parsing.columns import box_column
+from annot.converters.parsing.text_files import read_head, read_text
 from annot.converters.reading.box_guess import guess_box_format, looks_normalized
-from annot.converters.reading.draft import BATCH, Draft
+from annot.converters.reading.draft import BOXES_PER_BATCH, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
-from annot.converters.tables.cells import unguarded
-from annot.converters.tables.dialect import Header, find_header
+from annot.converters.tables.dialect import Header, find_header, unescape_formula
 from annot.notes import Note
 from annot.runtime.parallel import batched
 from annot.runtime.progress import track
@@ -42,7 +41,7 @@ def _is_descriptions(file: str) -> bool:
 
 def _detect(source: Source, *, open_images: bool) -> str | None:
     for file in source.tree.sample(*SUFFIXES):
-        header = find_header(head(source.tree.path(file), _HEAD_SIZE).splitlines())
+        header = find_header(read_head(source.tree.path(file), _HEAD_SIZE).splitlines())
         if header and header.is_open_images == open_images and not _is_imagefolder(source, file):
             return file
     return None
@@ -50,7 +49,7 @@ def _detect(source: Source, *, open_images: bool) -> str | None:
 
 def _is_imagefolder(source: Source, file: str) -> bool:
     """A Hugging Face imagefolder's table has lists of boxes, not a row for each."""
-    return file.endswith("metadata.csv") and "[[" in head(source.tree.path(file))
+    return file.endswith("metadata.csv") and "[[" in read_head(source.tree.path(file))
 
 
 def detect_plain(source: Source) -> str | None:
@@ -91,7 +90,7 @@ def _class_descriptions(draft: Draft) -> dict[str, str]:
         with draft.record(file):
             for row in csv.reader(io.StringIO(read_text(tree.path(file)))):
                 if len(row) > 1 and row[0] != "LabelName":
-                    names[unguarded(row[0])] = unguarded(row[1])
+                    names[unescape_formula(row[0])] = unescape_formula(row[1])
     return names
 
 
@@ -116,7 +115,7 @@ class _TableReader:
         self.draft.images.read_ahead(
             row[column].strip('"\n ') for row in cells if len(row) > column
         )
-        for batch in track(batched(self._rows(text), BATCH), "Reading the table"):
+        for batch in track(batched(self._rows(text), BOXES_PER_BATCH), "Reading the table"):
             self._add(batch)
 
     def _rows(self, text: str) -> Iterator[Row]:
@@ -159,11 +158,11 @@ class _TableReader:
             if has_size:
                 size = values.declared_size(cells[columns["width"]], cells[columns["height"]])
             self.images[name, split] = self.draft.images.add(
-                values.label(unguarded(name), header.names[columns["file"]]),
+                values.parse_label(unescape_formula(name), header.names[columns["file"]]),
                 self.file,
                 line,
                 is_stem=header.is_open_images,
-                split=split_name(unguarded(split)) or self.split,
+                split=split_name(unescape_formula(split)) or self.split,
                 declared_size=size,
                 expects_size=has_size,
             )
@@ -174,7 +173,7 @@ class _TableReader:
         column = self.header.columns.get("label")
         key = "object"
         if column is not None:
-            key = values.label(unguarded(cells[column]), self.header.names[column])
+            key = values.parse_label(unescape_formula(cells[column]), self.header.names[column])
         name = self.descriptions.get(key, key)
         if name != key and name not in classes.declared:
             classes.declare(Category(name, extras={"csv": {"LabelName": key}}))
@@ -211,14 +210,16 @@ class _TableReader:
         columns: dict[str, Any] = {}
         for meaning, index in header.columns.items():
             if meaning in tables.FLAGS:
-                columns[meaning] = [values.flag(row[index]) for row in rows]
+                columns[meaning] = [values.parse_flag(row[index]) for row in rows]
             elif meaning == "score":
                 columns[meaning] = [row[index] for row in rows]
-        if extra_columns := [(unguarded(header.names[i]), i) for i in header.extra_columns()]:
+        if extra_columns := [
+            (unescape_formula(header.names[i]), i) for i in header.extra_columns()
+        ]:
             blank = ("", "-1") if header.is_open_images else ("",)
             extras = (
                 {
-                    name: unguarded(row[index])
+                    name: unescape_formula(row[index])
                     for name, index in extra_columns
                     if row[index] not in blank
                 }
@@ -228,10 +229,10 @@ class _TableReader:
         return columns
 
     def _find_box_format(self, boxes: Any, images: Any) -> BoxFormat:
-        numbers = quadruples(boxes)
+        numbers = box_column(boxes)
         if self.header.order is None:
             sizes = self.draft.images.sizes_wh(np.array(images))
-            shown = self.draft.source.tree.shown(self.file)
+            shown = self.draft.source.tree.display_path(self.file)
             return guess_box_format(numbers, sizes, np.full(len(numbers), np.nan), shown)
         if looks_normalized(numbers) and not self.draft.source.tree.marker:
             self.draft.note(NORMALIZED, self.file)

@@ -9,8 +9,8 @@ import numpy as np
 
 from annot.converters.parsing.columns import number_texts
 from annot.converters.spec import Feature
-from annot.converters.tables.cells import guarded
-from annot.converters.writing.job import Job, stems
+from annot.converters.tables.dialect import escape_formula
+from annot.converters.writing.job import Job, image_stems
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
@@ -24,7 +24,7 @@ def write_plain(job: Job) -> None:
     for name, part in job.splits():
         images = part.images.take(part.image_ids)
         columns: Columns = {
-            "filename": map(guarded, images["path"].to_pylist()),
+            "filename": map(escape_formula, images["path"].to_pylist()),
             "width": images["width"].to_pylist(),
             "height": images["height"].to_pylist(),
             "class": _labels(part, part.class_names),
@@ -42,14 +42,14 @@ def write_plain(job: Job) -> None:
 
 def write_open_images(job: Job) -> None:
     classes = job.dataset.classes
-    keys = [job.own(category).get("LabelName", category.name) for category in classes]
+    keys = [job.extras_of(category).get("LabelName", category.name) for category in classes]
     for name, part in job.splits():
         own = job.extras(part.annotations)
-        names = [guarded(stem) for stem in stems(part)]
+        names = [escape_formula(stem) for stem in image_stems(part)]
         corners = _corners(part, BoxFormat.XYXY_NORMALIZED, ("XMin", "YMin", "XMax", "YMax"))
         columns: Columns = {
             "ImageID": [names[image] for image in part.image_ids.tolist()],
-            "Source": [guarded(each.get("Source", "")) for each in own],
+            "Source": [escape_formula(each.get("Source", "")) for each in own],
             "LabelName": _labels(part, keys),
             "Confidence": part.annotations["score"].fill_null(1).to_pylist(),
             **{key: corners[key] for key in ("XMin", "XMax", "YMin", "YMax")},
@@ -57,13 +57,15 @@ def write_open_images(job: Job) -> None:
             "IsTruncated": _flag_digits(part, "truncated"),
             "IsGroupOf": _flag_digits(part, "crowd"),
             **{
-                key: [guarded(each.get(key, "-1")) for each in own]
+                key: [escape_formula(each.get(key, "-1")) for each in own]
                 for key in ("IsDepiction", "IsInside")
             },
         }
         _write_table(job, f"{name}-annotations-bbox.csv", columns, part)
         job.place_images(part, f"images/{name}")
-    rows = [(guarded(key), guarded(category.name)) for key, category in zip(keys, classes)]
+    rows = [
+        (escape_formula(key), escape_formula(category.name)) for key, category in zip(keys, classes)
+    ]
     _write_rows(job, "class-descriptions.csv", rows)
     job.write_class_list()
 
@@ -76,7 +78,7 @@ def prepare_open_images(job: Job) -> None:
 
 
 def _labels(dataset: Dataset, names: Iterable[str]) -> list[str]:
-    cells = [guarded(name) for name in names]
+    cells = [escape_formula(name) for name in names]
     return [cells[index] for index in dataset.category_ids.tolist()]
 
 
@@ -94,7 +96,7 @@ def _corners(dataset: Dataset, box_format: BoxFormat, names: tuple[str, ...]) ->
 def _write_table(job: Job, file: str, columns: Columns, dataset: Dataset) -> None:
     own = job.extras(dataset.annotations)
     for key in dict.fromkeys(key for each in own for key in each if key not in columns):
-        columns[guarded(key)] = [guarded(str(each.get(key, ""))) for each in own]
+        columns[escape_formula(key)] = [escape_formula(str(each.get(key, ""))) for each in own]
     _write_rows(job, file, chain([columns], zip(*columns.values())))
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annot.arrays import Floats, Ints, spans
-from annot.converters.parsing.columns import joined, joined_lists, number_texts
+from annot.arrays import Floats, Ints, concatenated_ranges
+from annot.converters.parsing.columns import concat_texts, join_lists, number_texts
 from annot.converters.parsing.xml_files import (
     attributes_xml,
     children_xml,
@@ -26,7 +26,7 @@ from annot.converters.reading.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
 from annot.converters.voc.image_sets import UNLABELLED_SETS, assign_splits
 from annot.converters.voc.parsing import OFFSETS, ParsedFiles, SharedFields, settle_convention
-from annot.converters.writing.job import Job, in_batches, per_image, stems
+from annot.converters.writing.job import Job, image_batches, image_stems, join_per_image
 from annot.notes import Note, loss
 from annot.runtime.parallel import batched, in_processes
 from annot.runtime.progress import track
@@ -109,11 +109,11 @@ def _add_objects(draft: Draft, batch: ParsedFiles, images: Ints, shift: Floats) 
 
 
 def _write(job: Job) -> None:
-    batches = in_batches(job.dataset, "Writing VOC")
+    batches = image_batches(job.dataset, "Writing VOC")
     job.write_files(file for batch in batches for file in _documents(job, batch))
     trainval: list[str] = []
     for name, part in job.splits():
-        listed = list(zip(stems(part), part.images["labelled"].to_pylist()))
+        listed = list(zip(image_stems(part), part.images["labelled"].to_pylist()))
         labelled = [stem for stem, is_labelled in listed if is_labelled]
         job.write_lines(f"ImageSets/Main/{name}.txt", labelled)
         if unlabelled := [stem for stem, is_labelled in listed if not is_labelled]:
@@ -130,10 +130,10 @@ def _documents(job: Job, dataset: Dataset) -> Iterator[tuple[str, str]]:
     headers = list(map(dict, job.extras(dataset.images)))
     conventions = [settle_convention(header, job.options.voc_pixels) for header in headers]
     offsets = np.array([OFFSETS[name] for name in conventions], dtype=np.float64)
-    bodies = per_image(dataset, _objects_xml(job, dataset, offsets[dataset.image_ids]))
+    bodies = join_per_image(dataset, _objects_xml(job, dataset, offsets[dataset.image_ids]))
     columns = (dataset.images[name].to_pylist() for name in ("path", "width", "height", "labelled"))
     for stem, header, body, path, width, height, labelled in zip(
-        stems(dataset), headers, bodies, *columns
+        image_stems(dataset), headers, bodies, *columns
     ):
         if not labelled:
             continue
@@ -169,10 +169,12 @@ def _objects_xml(job: Job, dataset: Dataset, offsets: Floats) -> pa.Array:
     kept = list(map(pose_and_tail, table["extras"].to_pylist(), table["occluded"].to_pylist()))
     poses = pa.array([pose for pose, _ in kept], pa.string())
     tails = pa.array([tail for _, tail in kept], pa.string())
-    scores = joined("\t\t<score>", table["score"].combine_chunks().cast(pa.string()), "</score>\n")
+    scores = concat_texts(
+        "\t\t<score>", table["score"].combine_chunks().cast(pa.string()), "</score>\n"
+    )
     names = pa.array(map(escape, dataset.class_names), pa.string()).take(dataset.category_ids)
     x1, y1, x2, y2 = map(number_texts, corners.T)
-    return joined(
+    return concat_texts(
         *("\t<object>\n\t\t<name>", names, "</name>\n", poses),
         *("\t\t<truncated>", digit("truncated"), "</truncated>\n"),
         *("\t\t<difficult>", digit("difficult"), "</difficult>\n\t\t<bndbox>\n"),
@@ -190,15 +192,19 @@ def _polygons_xml(polygons: pa.Array, offsets: Floats) -> pa.Array:
     rings = polygons.flatten()
     points, rows = vertices(polygons)
     counts = pc.list_value_length(rings).to_numpy()
-    places = spans(np.zeros_like(counts), counts)  # of each coordinate within its ring
+    places = concatenated_ranges(
+        np.zeros_like(counts), counts
+    )  # of each coordinate within its ring
     max_points = counts.max(initial=0) // 2
     tags = pa.array([f"{axis}{n}>" for n in range(1, max_points + 1) for axis in "xy"], pa.string())
     numbers = number_texts((points + offsets[rows, None]).ravel())
-    lines = joined(
-        joined("\t\t\t<", tags).take(places), numbers, joined("</", tags, "\n").take(places)
+    lines = concat_texts(
+        concat_texts("\t\t\t<", tags).take(places),
+        numbers,
+        concat_texts("</", tags, "\n").take(places),
     )
-    elements = joined("\t\t<polygon>\n", joined_lists(rings, lines, ""), "\t\t</polygon>\n")
-    return joined_lists(polygons, elements, "").fill_null("")
+    elements = concat_texts("\t\t<polygon>\n", join_lists(rings, lines, ""), "\t\t</polygon>\n")
+    return join_lists(polygons, elements, "").fill_null("")
 
 
 VOC = Format(

@@ -7,7 +7,7 @@ from annot.converters.parsing.text_files import read_lines
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.repeats import TWO_SPLITS
-from annot.files.names import split_suffix
+from annot.files.names import stem_and_suffix
 from annot.notes import Note
 from annot.schema.splits import ordered_splits, split_name
 
@@ -64,7 +64,7 @@ def _assign_below(draft: Draft, root: str, files: dict[str | None, list[str]]) -
 
 def _index_by_name(images: list[ImageRecord], root: str) -> dict[str, ImageRecord]:
     """A list may name an image by its own stem, or by that of its XML file below `Annotations`."""
-    by_name = {split_suffix(image.path)[0].casefold(): image for image in images}
+    by_name = {stem_and_suffix(image.path)[0].casefold(): image for image in images}
     for image in images:
         stem = posixpath.splitext(image.label_file[len(root) :])[0]
         by_name[(stem.partition("/")[2] or stem).casefold()] = image
@@ -72,7 +72,7 @@ def _index_by_name(images: list[ImageRecord], root: str) -> dict[str, ImageRecor
 
 
 def _look_up(name: str, by_name: dict[str, ImageRecord]) -> ImageRecord | None:
-    stem = split_suffix(name.removesuffix(".xml"))[0]
+    stem = stem_and_suffix(name.removesuffix(".xml"))[0]
     return by_name.get(name) or by_name.get(stem) or by_name.get(posixpath.basename(stem))
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annot.converters.parsing import values
-from annot.converters.parsing.xml_files import TAGS, Element, add_plain, parse_xml
+from annot.converters.parsing.xml_files import BARE_TAGS, Element, add_plain, parse_xml
 from annot.errors import AnnotError
 from annot.schema import extras, rules
 
@@ -88,7 +88,7 @@ class ParsedFiles:
                 self.documents.append(error)
             else:
                 self.documents.append(
-                    self._read_document(root) if TAGS[root.tag] == "annotation" else None
+                    self._read_document(root) if BARE_TAGS[root.tag] == "annotation" else None
                 )
         self.corners: Sequence[Any] = self._corner_texts
         with suppress(TypeError, ValueError):  # else the reader reports the bad ones
@@ -101,13 +101,13 @@ class ParsedFiles:
         size = {}
         named = None
         for child in root:
-            tag = TAGS[child.tag]
+            tag = BARE_TAGS[child.tag]
             if tag == "object":
                 elements.append(child)
             elif tag == "objects":
                 elements += child
             elif tag == "size":
-                size = {TAGS[each.tag]: each.text for each in child}
+                size = {BARE_TAGS[each.tag]: each.text for each in child}
             elif tag == "filename":
                 named = (child.text or "").strip()
             else:
@@ -133,7 +133,7 @@ class ParsedFiles:
         rest: dict[str, Any] = {}
         box = polygons = None
         for child in element:
-            tag = TAGS[child.tag]
+            tag = BARE_TAGS[child.tag]
             if tag in _TEXT_TAGS:
                 fields[tag] = child.text
             elif tag == "bndbox":
@@ -141,12 +141,16 @@ class ParsedFiles:
                     raise values.RecordError("the object has several <bndbox> elements")
                 corners = {}
                 for corner in child:
-                    corners[TAGS[corner.tag]] = corner.text
+                    corners[BARE_TAGS[corner.tag]] = corner.text
                 try:
                     box = corners["xmin"], corners["ymin"], corners["xmax"], corners["ymax"]
                 except KeyError as error:
                     raise values.RecordError(f"the field {error} is missing") from None
-            elif tag == "polygon" and len(child) >= _MIN_RING_LENGTH and TAGS[child[0].tag] == "x1":
+            elif (
+                tag == "polygon"
+                and len(child) >= _MIN_RING_LENGTH
+                and BARE_TAGS[child[0].tag] == "x1"
+            ):
                 polygons = [*(polygons or []), _ring(child, OFFSETS[convention][0])]
             elif tag != "pose" or child.text != "Unspecified":
                 add_plain(rest, child)
@@ -174,15 +178,15 @@ class ParsedFiles:
 
 def _shared_fields(fields: dict[str, Any], rest: dict[str, Any]) -> SharedFields:
     difficult, truncated, occluded = (
-        values.flag(fields.get(name)) for name in ("difficult", "truncated", "occluded")
+        values.parse_flag(fields.get(name)) for name in ("difficult", "truncated", "occluded")
     )
     if fields.get("occluded") and not occluded:
         rest["occluded"] = False  # so that it is written again
-    name = values.label((fields.get("name") or "").strip(), "<name>")
+    name = values.parse_label((fields.get("name") or "").strip(), "<name>")
     return SharedFields(name, difficult, truncated, occluded, extras.pack({"voc": rest}))
 
 
 def _ring(polygon: Element, offset: int) -> list[float]:
-    ring = values.coordinates([corner.text for corner in polygon], "<polygon>")
+    ring = values.parse_coordinates([corner.text for corner in polygon], "<polygon>")
     rules.RING_LENGTH.check("the number of a polygon's coordinates", len(ring))
     return [round(value - offset, rules.DECIMALS) for value in ring] if offset else ring

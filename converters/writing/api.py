@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read_with
-from annot.converters.reading.inputs import inputs_of
+from annot.converters.reading.api import ensure_dataset, inputs_of
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.converters.writing.fit import fit_to_format
@@ -17,10 +16,11 @@ from annot.converters.writing.job import Job
 from annot.converters.writing.naming import fit_names
 from annot.errors import DataError, LossError, OutputError, require_extra
 from annot.files.marker import Marker
-from annot.files.names import split_folder
-from annot.findings import MISSING_IMAGE, Finding, counted
+from annot.files.names import folder_for_split
+from annot.findings import MISSING_IMAGE, Finding, count_text
 from annot.logs import log_findings
-from annot.output.staging import claimed, staged_folder
+from annot.output.destination import reserve_output
+from annot.output.staging import staged_folder
 from annot.runtime.garbage import paused_gc
 from annot.schema.dataset import Dataset
 
@@ -43,9 +43,9 @@ class Report:
         return {**vars(self), "path": str(self.path), "findings": findings}
 
     def __repr__(self) -> str:
-        boxes = f"{counted(self.boxes_in, 'box')} in, {self.boxes_out:,} out"
+        boxes = f"{count_text(self.boxes_in, 'box')} in, {self.boxes_out:,} out"
         title = (
-            f"<Report of {self.format} in {self.path}: {counted(self.images, 'image')}, {boxes}>"
+            f"<Report of {self.format} in {self.path}: {count_text(self.images, 'image')}, {boxes}>"
         )
         return "\n  ".join([title, *map(str, self.findings)])
 
@@ -58,22 +58,22 @@ def write(
     writing: WriteOptions = WriteOptions(),
 ) -> Report:
     """Write into the folder `path`."""
-    dataset = read_with(dataset, ReadOptions(skip_invalid=writing.skip_invalid))
-    return write_with(dataset, Path(path), format, writing)
+    dataset = ensure_dataset(dataset, ReadOptions(skip_invalid=writing.skip_invalid))
+    return write_dataset(dataset, Path(path), format, writing)
 
 
-def write_with(
+def write_dataset(
     dataset: Dataset, path: Path, format: str, options: WriteOptions, sources: Sequence[str] = ()
 ) -> Report:
     """`sources` are further files or folders that the output must not replace."""
     target = get_format(format)
     if target.extra:
         require_extra(target.extra)
-    with claimed(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
-        job = fitted(dataset, target, options, path)
+    with reserve_output(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
+        job = prepare_job(dataset, target, options, path)
         written = job.dataset
         split_sizes = {
-            split_folder(split): int(written.in_split(split).sum()) for split in written.splits
+            folder_for_split(split): int(written.in_split(split).sum()) for split in written.splits
         }
         marker = Marker(target.name, list(split_sizes))
         try:
@@ -91,7 +91,7 @@ def write_with(
         path=path,
         format=target.name,
         images=len(written),
-        boxes_in=boxes_read(dataset),
+        boxes_in=count_source_boxes(dataset),
         boxes_out=len(written.annotations),
         splits=split_sizes,
         findings=tuple(_all_findings(job, dataset)),
@@ -99,12 +99,12 @@ def write_with(
     )
 
 
-def boxes_read(dataset: Dataset) -> int:
+def count_source_boxes(dataset: Dataset) -> int:
     """The boxes of the source: those that the dataset has, and those that it was made without."""
     return len(dataset.annotations) + sum(finding.boxes_dropped for finding in dataset.findings)
 
 
-def fitted(dataset: Dataset, target: Format, options: WriteOptions, path: Path) -> Job:
+def prepare_job(dataset: Dataset, target: Format, options: WriteOptions, path: Path) -> Job:
     """A job whose dataset is what the target can hold of this one."""
     job = Job(dataset, target, options, path)
     if target.prepare:
@@ -128,5 +128,6 @@ def _refuse_losses(job: Job, dataset: Dataset) -> None:
     losses = [each for each in _all_findings(job, dataset) if each.loss]
     if job.options.strict and losses:
         raise LossError(
-            f"Nothing was written: --strict refuses {counted(len(losses), 'kind')} of loss.", losses
+            f"Nothing was written: --strict refuses {count_text(len(losses), 'kind')} of loss.",
+            losses,
         )

@@ -9,7 +9,7 @@ from annot.converters.spec import Feature
 from annot.converters.writing.foreign_fields import report_foreign_fields
 from annot.converters.writing.job import Job
 from annot.errors import DataError
-from annot.findings import Finding, counted
+from annot.findings import Finding, count_text
 from annot.notes import Note, loss
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat, box_areas
@@ -17,9 +17,9 @@ from annot.schema.classes import without_parent_class
 from annot.schema.dataset import Dataset
 from annot.schema.rle import mask_extent
 
-SAME = 0.011
+ROUNDING_TOLERANCE = 0.011
 """Pixels by which rounding to two decimals can move an edge. Such a change is not reported."""
-NEAR = 1.5
+MAX_OUTLINE_GAP = 1.5
 """Pixels by which an outline's extent may miss its box, and still be written in its place."""
 # The corners of a box as indices into its xyxy.
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
@@ -38,7 +38,7 @@ _EMPTY_DROPPED = loss(
 )
 _UNSIZED_DROPPED = loss("unsized-left-out", "image", "of unknown size left out", drops_images=True)
 _UNSIZED_BOXES_DROPPED = loss("unsized-boxes-dropped", "box", "dropped with them", drops_boxes=True)
-CROWD = loss(
+CROWD_DROPPED = loss(
     "crowd-dropped",
     "crowd region",
     "dropped, so as not to be taken for single objects",
@@ -46,7 +46,7 @@ CROWD = loss(
 )
 _POLYGONS_JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
 _BOXES_MOVED = loss(
-    "boxes-moved", "box", f"moved by up to {NEAR} px to the extent of their outline"
+    "boxes-moved", "box", f"moved by up to {MAX_OUTLINE_GAP} px to the extent of their outline"
 )
 _POLYGONS_ARE_BOXES = Note(
     "polygons-are-boxes", "polygon", "that only repeat their box left out", "info"
@@ -83,12 +83,14 @@ def fit_to_format(job: Job) -> None:
     _drop_unlabelled_images(job)
     _drop_unsized_images(job)
     if Feature.CROWD not in job.holds:
-        drop_boxes(job, CROWD, job.dataset.has("crowd"))
+        drop_boxes(job, CROWD_DROPPED, job.dataset.has("crowd"))
     if Feature.POLYGONS not in job.holds:
-        clear(job, Feature.POLYGONS, mere_boxes(job.dataset), _POLYGONS_ARE_BOXES)
+        drop_feature(
+            job, Feature.POLYGONS, polygons_that_are_boxes(job.dataset), _POLYGONS_ARE_BOXES
+        )
     for feature, (column, _) in _COLUMN_AND_NOTE.items():
         if feature not in job.holds:
-            clear(job, feature, job.dataset.has(column))
+            drop_feature(job, feature, job.dataset.has(column))
     if job.format.outlines == "instead":
         _fit_outlines(job)
     if Feature.EMPTY not in job.holds:
@@ -97,7 +99,7 @@ def fit_to_format(job: Job) -> None:
         report_foreign_fields(job)
 
 
-def mere_boxes(dataset: Dataset) -> Mask:
+def polygons_that_are_boxes(dataset: Dataset) -> Mask:
     """The polygons that only repeat their box's four corners, as those of converted VOC do."""
     column = dataset.annotations["polygons"]
     ring_rows = pc.list_parent_indices(column).to_numpy()
@@ -109,12 +111,12 @@ def mere_boxes(dataset: Dataset) -> Mask:
         return is_box
     points = pc.list_flatten(column.take(rows), recursive=True).to_numpy().reshape(-1, 4, 2)
     corners = dataset.boxes(BoxFormat.XYXY)[rows][:, _CORNERS]
-    on_corner = np.abs(points[:, :, None] - corners[:, None]).max(axis=3) <= SAME
+    on_corner = np.abs(points[:, :, None] - corners[:, None]).max(axis=3) <= ROUNDING_TOLERANCE
     is_box[rows] = on_corner.any(axis=1).all(axis=1)
     return is_box
 
 
-def clear(job: Job, feature: Feature, which: Mask, note: Note | None = None) -> None:
+def drop_feature(job: Job, feature: Feature, which: Mask, note: Note | None = None) -> None:
     """Take a feature from some boxes, and report it: as a loss, unless a `note` is given."""
     if not which.any():
         return
@@ -162,7 +164,7 @@ def _drop_unsized_images(job: Job) -> None:
             for row in dataset.images.filter(unsized).to_pylist()
         ]
         raise DataError(
-            f"{job.format.name} needs image sizes, and {counted(len(findings), 'image')} have none. "
+            f"{job.format.name} needs image sizes, and {count_text(len(findings), 'image')} have none. "
             "Find them with --image-dir or --download, or leave them out with --skip-invalid.",
             findings,
         )
@@ -177,17 +179,17 @@ def _fit_outlines(job: Job) -> None:
     # How far each outline's extent is from its box, and NaN without an outline.
     gaps = job.dataset.polygon_gaps()
     rotated = job.dataset.has("rotation")
-    clear(job, Feature.POLYGONS, (gaps > NEAR) | (rotated & ~np.isnan(gaps)))
+    drop_feature(job, Feature.POLYGONS, (gaps > MAX_OUTLINE_GAP) | (rotated & ~np.isnan(gaps)))
     has_polygon = job.dataset.has("polygons")
     gaps[~has_polygon] = np.nan
 
     has_mask = job.dataset.has("rle")
     mask_gaps = _mask_gaps(job.dataset, has_mask & ~has_polygon & ~rotated)
-    keeps_mask = mask_gaps <= NEAR
+    keeps_mask = mask_gaps <= MAX_OUTLINE_GAP
     gaps[keeps_mask] = mask_gaps[keeps_mask]
-    clear(job, Feature.MASKS, has_mask & ~keeps_mask)
+    drop_feature(job, Feature.MASKS, has_mask & ~keeps_mask)
 
-    job.notes.add_boxes(_BOXES_MOVED, job.dataset, gaps > SAME)
+    job.notes.add_boxes(_BOXES_MOVED, job.dataset, gaps > ROUNDING_TOLERANCE)
     _join_rings(job)
 
 
@@ -213,7 +215,7 @@ def _join_rings(job: Job) -> None:
     if not in_pieces.any():
         return
     job.notes.add_boxes(_POLYGONS_JOINED, job.dataset, in_pieces)
-    joined = [[shapes.joined_ring(rings)] for rings in column.filter(in_pieces).to_pylist()]
+    joined = [[shapes.join_rings(rings)] for rings in column.filter(in_pieces).to_pylist()]
     # Arrow cannot assign into a list column, so the new values are appended and taken from there.
     extended = pa.chunked_array([*column.chunks, pa.array(joined, column.type)])
     rows = np.arange(len(column))

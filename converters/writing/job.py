@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from annot.converters.options import WriteOptions
 from annot.converters.parsing.json_files import json_list, record_lines
 from annot.converters.reading.class_lists import CLASS_FILE
-from annot.converters.reading.draft import BATCH
+from annot.converters.reading.draft import BOXES_PER_BATCH
 from annot.converters.spec import Format
 from annot.files.checksums import checksum, link_checksum, stream_checksum
-from annot.files.names import split_folder, split_suffix
+from annot.files.names import folder_for_split, stem_and_suffix
 from annot.files.scratch import is_scratch
-from annot.images.upright import upright_content
+from annot.images.upright import upright_copy
 from annot.notes import Note, Notes
 from annot.runtime.parallel import batched, in_threads
 from annot.runtime.progress import track
@@ -37,7 +37,7 @@ _MAX_THREADS = 8
 _LABEL_FILES_PER_TASK = 1000
 _IMAGES_PER_TASK = 64
 # A writer's batch has about this many images and boxes. So many bytes of polygons count as one box.
-_ROWS_PER_BATCH = 4 * BATCH
+_ROWS_PER_BATCH = 4 * BOXES_PER_BATCH
 _POLYGON_BYTES_PER_ROW = 64
 # Exclusive: two names that the file system takes for one must not overwrite each other.
 _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -76,13 +76,13 @@ class Job:
     def splits(self) -> Iterator[tuple[str, Dataset]]:
         """The folder name and the images of each split."""
         for split in self.dataset.splits:
-            yield split_folder(split), self.dataset.select_images(self.dataset.in_split(split))
+            yield folder_for_split(split), self.dataset.select_images(self.dataset.in_split(split))
 
     def extras(self, table: pa.Table) -> list[dict[str, Any]]:
         """This format's extras on each row of a table."""
         return extras_for(table["extras"], self.format.family)
 
-    def own(self, row: Any) -> dict[str, Any]:
+    def extras_of(self, row: Any) -> dict[str, Any]:
         """A copy of this format's extras on a `Sample`, `Annotation` or `Category`."""
         return dict(row.extras.get(self.format.family, {}))
 
@@ -117,12 +117,12 @@ class Job:
             out.write(b"\n")
 
     def write_lines(self, file: str, lines: Sequence[str]) -> None:
-        self.write(file, as_lines(lines))
+        self.write(file, join_lines(lines))
 
     def write_class_list(self, file: str = CLASS_FILE) -> None:
         self.write_lines(file, self.dataset.class_names)
 
-    def places_image(self, sample: Sample) -> bool:
+    def will_place_image(self, sample: Sample) -> bool:
         return self.options.images != "none" and sample.file is not None
 
     def place_images(self, dataset: Dataset, folder: str) -> None:
@@ -149,7 +149,7 @@ class Job:
 
     def _place_image(self, file: str, target: str) -> _PlacedImage:
         with open(file, "rb") as source:
-            if not self.format.keeps_image_bytes and (upright := upright_content(source)):
+            if not self.format.keeps_image_bytes and (upright := upright_copy(source)):
                 return _PlacedImage(_create_file(target, upright), turned=True)
             if self.options.images == "link" and not is_scratch(file):
                 original = os.path.realpath(file)
@@ -174,27 +174,27 @@ class Job:
         if file is None:
             return None, False
         with open(file, "rb") as source:
-            if not self.format.keeps_image_bytes and (upright := upright_content(source)):
+            if not self.format.keeps_image_bytes and (upright := upright_copy(source)):
                 return upright, True
             return source.read(), False
 
 
-def as_lines(lines: Iterable[str]) -> str:
+def join_lines(lines: Iterable[str]) -> str:
     return "".join([f"{line}\n" for line in lines])
 
 
-def stems(dataset: Dataset) -> list[str]:
+def image_stems(dataset: Dataset) -> list[str]:
     """Each image's path without its suffix."""
-    return [split_suffix(path)[0] for path in dataset.images["path"].to_pylist()]
+    return [stem_and_suffix(path)[0] for path in dataset.images["path"].to_pylist()]
 
 
-def per_image(dataset: Dataset, texts: pa.Array) -> list[str]:
+def join_per_image(dataset: Dataset, texts: pa.Array) -> list[str]:
     """Join one text per annotation into one text per image."""
     nested = pa.LargeListArray.from_arrays(dataset.offsets, texts.cast(pa.large_string()))
     return list(pc.binary_join(nested, pa.scalar("", pa.large_string())).to_pylist())
 
 
-def in_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
+def image_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
     """Runs of images, so that a writer's text for all boxes is never in memory at once."""
     polygon_rows = dataset.annotations["polygons"].nbytes // _POLYGON_BYTES_PER_ROW
     rows = len(dataset) + len(dataset.annotations) + polygon_rows

@@ -6,8 +6,14 @@ from functools import cache
 from itertools import count
 
 from annot.converters.reading.class_lists import is_class_list
-from annot.converters.writing.job import Job, stems
-from annot.files.names import folded, is_layout, portable_name, split_folder, split_suffix
+from annot.converters.writing.job import Job, image_stems
+from annot.files.names import (
+    fold_case,
+    folder_for_split,
+    is_layout_folder,
+    portable_name,
+    stem_and_suffix,
+)
 from annot.notes import Note, loss
 from annot.schema import tables
 from annot.schema.dataset import Dataset
@@ -37,7 +43,7 @@ def _rename_splits(job: Job) -> None:
     old = [name for name in job.dataset.splits if name is not None]
     # A name that would be read back as no split at all gains an underscore.
     wanted = [split_name(portable_name(job.format.split_name(name))) or f"{name}_" for name in old]
-    new = _make_unique(old, wanted, key=lambda row, name: folded(name))
+    new = _make_unique(old, wanted, key=lambda row, name: fold_case(name))
     if _report_renamed(job, _SPLIT_RENAMED, old, new):
         renamed = dict(zip(old, new))
         splits = job.dataset.images["split"].to_pylist()
@@ -47,7 +53,7 @@ def _rename_splits(job: Job) -> None:
 def _rename_images(job: Job) -> None:
     old = job.dataset.images["path"].to_pylist()
     splits = job.dataset.images["split"].to_pylist()
-    split_folders = set(map(split_folder, {None, *splits}))
+    split_folders = set(map(folder_for_split, {None, *splits}))
     has_label_file_each = job.format.label_files != "per split"
     splits_share_names = job.format.label_files == "per image, splits together"
 
@@ -56,20 +62,20 @@ def _rename_images(job: Job) -> None:
         # A folder called `images` or `train` would be read back, and by YOLO tools, as layout.
         parts = map(portable_name, name.split("/")) if name else ()
         return "".join(
-            f"{part}_/" if is_layout(part, split_folders) else f"{part}/" for part in parts
+            f"{part}_/" if is_layout_folder(part, split_folders) else f"{part}/" for part in parts
         )
 
     def safe_path(path: str) -> str:
         folder, _, name = path.rpartition("/")
         name = portable_name(name)
         # The label file of `classes.jpg` would be taken for the list of classes.
-        if has_label_file_each and is_class_list(f"{split_suffix(name)[0]}.txt"):
+        if has_label_file_each and is_class_list(f"{stem_and_suffix(name)[0]}.txt"):
             name = _number_before_suffix(name, 1)
         return safe_folder(folder) + name
 
     def key(row: int, path: str) -> Hashable:
         split = None if splits_share_names else splits[row]
-        return split, folded(split_suffix(path)[0] if has_label_file_each else path)
+        return split, fold_case(stem_and_suffix(path)[0] if has_label_file_each else path)
 
     new = _make_unique(old, list(map(safe_path, old)), key, _number_before_suffix)
     if _report_renamed(job, _IMAGE_RENAMED, old, new):
@@ -78,8 +84,8 @@ def _rename_images(job: Job) -> None:
 
 def distinct_stems(dataset: Dataset) -> list[str]:
     """A portable name of its own for each image, without a suffix, whatever its split."""
-    names = ["/".join(map(portable_name, stem.split("/"))) for stem in stems(dataset)]
-    return _make_unique(names, names, key=lambda row, name: folded(name))
+    names = ["/".join(map(portable_name, stem.split("/"))) for stem in image_stems(dataset)]
+    return _make_unique(names, names, key=lambda row, name: fold_case(name))
 
 
 def _number_at_end(name: str, number: int) -> str:
@@ -87,7 +93,7 @@ def _number_at_end(name: str, number: int) -> str:
 
 
 def _number_before_suffix(path: str, number: int) -> str:
-    stem, suffix = split_suffix(path)
+    stem, suffix = stem_and_suffix(path)
     return f"{stem}_{number}{suffix}"
 
 

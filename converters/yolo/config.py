@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from annot.converters.parsing import values
-from annot.converters.parsing.text_files import head, read_lines
+from annot.converters.parsing.text_files import read_head, read_lines
 from annot.converters.parsing.yaml_files import load_yaml
 from annot.converters.reading.class_lists import (
     MAX_CLASSES,
     ClassList,
     is_index,
+    name_for_index,
     parse_class_names,
     read_class_list,
-    unnamed_class,
 )
 from annot.converters.reading.source import Source
 from annot.errors import AmbiguityError
@@ -45,7 +45,7 @@ class Config:
 
 def config_files(source: Source) -> list[str]:
     def describes_data(file: str) -> bool:
-        text = head(source.tree.path(file), _HEAD_BYTES)
+        text = read_head(source.tree.path(file), _HEAD_BYTES)
         keys = set(re.findall(r"(?m)^\W{0,8}(\w+)\W?\s*[:=]", text.lower()))
         return "names" in keys or ("train" in keys and not keys.isdisjoint({"nc", "classes"}))
 
@@ -60,7 +60,7 @@ def choose_config(source: Source) -> str | None:
     top = [file for file in top if posixpath.basename(file).lower() == "data.yaml"] or top
     if len(top) > 1 and len({read_config(source, file).names for file in top}) > 1:
         raise AmbiguityError(
-            f"{' and '.join(map(source.tree.shown, top))} list different classes. "
+            f"{' and '.join(map(source.tree.display_path, top))} list different classes. "
             "Give the one that you want as the source."
         )
     return top[0] if top else None
@@ -81,8 +81,8 @@ def _read_ultralytics(path: str, file: str) -> Config:
     if typed.get("names"):
         config.names = ClassList(tuple(parse_class_names(text["names"])))
     elif typed.get("nc"):
-        count = min(int(values.number(text["nc"], "nc")), MAX_CLASSES)
-        config.names = ClassList(tuple(map(unnamed_class, range(count))))
+        count = min(int(values.parse_number(text["nc"], "nc")), MAX_CLASSES)
+        config.names = ClassList(tuple(map(name_for_index, range(count))))
     _read_splits_and_extras(config, typed, text)
     config.task = typed.get("task") if typed.get("task") in TASKS else None
     if shape := typed.get("kpt_shape"):
@@ -90,7 +90,7 @@ def _read_ultralytics(path: str, file: str) -> Config:
         if typed.get("kpt_names"):
             config.keypoint_names = _keypoint_names(text["kpt_names"], config.names)
     if typed.get("flip_idx"):
-        config.flip_idx = values.whole_numbers(typed["flip_idx"], "flip_idx")
+        config.flip_idx = values.parse_whole_numbers(typed["flip_idx"], "flip_idx")
     return config
 
 
@@ -113,7 +113,7 @@ def _read_splits_and_extras(config: Config, typed: dict[str, Any], text: dict[st
 
 
 def _keypoint_shape(given: Any) -> tuple[int, int]:
-    shape = values.whole_numbers(given, "kpt_shape")
+    shape = values.parse_whole_numbers(given, "kpt_shape")
     if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
         raise values.RecordError(f"kpt_shape must be a count and 2 or 3; got {given}")
     return shape[0], shape[1]
@@ -144,7 +144,7 @@ def _read_darknet(source: Source, file: str) -> Config:
         config.names = read_class_list(names)
     for key, value in settings.items():
         name = posixpath.splitext(posixpath.basename(value))[0]
-        if known_split(key) or key == name.lower() or name in source.tree.own_splits:
+        if known_split(key) or key == name.lower() or name in source.tree.known_split_folders:
             config.splits[split_name(key if known_split(key) else name)] = [value]
     return config
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from annot.arrays import Ints
-from annot.converters.parsing.text_files import head, read_texts
+from annot.converters.parsing.text_files import read_head, read_texts
 from annot.converters.reading import class_lists
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
@@ -18,7 +18,7 @@ from annot.converters.reading.source import Source
 from annot.converters.yolo.config import SUFFIXES, Config, choose_config, config_files, read_config
 from annot.converters.yolo.layout import SplitMap, move_to_data
 from annot.converters.yolo.rows import add_rows, parse_rows
-from annot.files.names import is_layout
+from annot.files.names import is_layout_folder
 from annot.notes import Note
 from annot.runtime.parallel import batched, in_processes
 from annot.runtime.progress import track
@@ -58,7 +58,7 @@ def _has_image(source: Source, file: str) -> bool:
 def detect(source: Source) -> str | None:
     tree = source.tree
     for file in tree.sample(".txt"):
-        without_comments = re.sub(r"(?m)^#.*", "", head(tree.path(file)))
+        without_comments = re.sub(r"(?m)^#.*", "", read_head(tree.path(file)))
         if _ROW.match(without_comments.lstrip()):
             return file
     # A config alone may point to its labels, unless it lies among those of another format.
@@ -114,7 +114,7 @@ def _row_count(text: str | Exception) -> int:
 
 def _is_label_file(source: Source, file: str) -> bool:
     """For a file with no image: it has rows, or it is empty and lies where labels do."""
-    text = head(source.tree.path(file)).strip()
+    text = read_head(source.tree.path(file)).strip()
     folders = Path(source.tree.path(file)).parent.parts[-_MAX_LABELS_DEPTH:]
     return bool(_ROW.search(text)) if text else any(part.lower() == "labels" for part in folders)
 
@@ -140,7 +140,7 @@ def _config_above(source: Source) -> str | None:
     """The `data.yaml` of the dataset whose `train` or `labels` folder is the source."""
     folder = Path(source.tree.root)
     for file in ("../data.yaml", "../../data.yaml"):
-        if not is_layout(folder.name):
+        if not is_layout_folder(folder.name):
             break
         folder = folder.parent
         if (folder / "data.yaml").is_file():
@@ -180,7 +180,7 @@ class _ClassIndices:
         self._label_files = label_files
         self._shared_list = config.names
         if draft.options.classes is not None:
-            self._shared_list = class_lists.given_classes(draft.options.classes)
+            self._shared_list = class_lists.read_given_class_list(draft.options.classes)
         self._unnamed: set[int] = set()
         self._longest_list = 0
         self._ids_for_folder = cache(self._find_ids)
@@ -241,7 +241,7 @@ class _ClassIndices:
             result[listed] = known[indices[listed]]
             for index in np.unique(indices[here & ~listed]).tolist():
                 rows = here & (indices == index)
-                result[rows] = draft.classes.id_of(class_lists.unnamed_class(index))
+                result[rows] = draft.classes.id_of(class_lists.name_for_index(index))
                 self._unnamed.add(index)
                 if not len(known) and draft.source.reference is not None:
                     continue  # the reference names them once all are read
@@ -252,5 +252,7 @@ class _ClassIndices:
 
     def declare_unnamed(self) -> None:
         """Keep every index up to the highest, so that writing YOLO again gives the same numbers."""
-        for index, name in class_lists.unnamed_classes(self._longest_list, self._unnamed).items():
+        for index, name in class_lists.names_past_the_list(
+            self._longest_list, self._unnamed
+        ).items():
             self._draft.classes.declare(self._category(index, name))

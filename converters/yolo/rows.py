@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from annot.arrays import Floats, Ints, Mask, spans
+from annot.arrays import Floats, Ints, Mask, concatenated_ranges
 from annot.converters.parsing import values
 from annot.converters.parsing.columns import number_column
 from annot.converters.reading.class_lists import MAX_CLASSES
@@ -50,7 +50,7 @@ class Rows:
 
     def span(self, which: Mask, first: int, counts: Ints) -> Floats:
         """`counts[i]` numbers from each chosen row, from position `first` on, end to end."""
-        return self.flat[spans(self.starts[which] + first, counts[which])]
+        return self.flat[concatenated_ranges(self.starts[which] + first, counts[which])]
 
 
 def parse_rows(texts: Sequence[str], images: Sequence[int]) -> Rows:
@@ -139,7 +139,7 @@ def _check_rows(draft: Draft, rows: Rows, boxes: Floats, trailing: Ints, expecte
     def reject(wrong: ArrayLike, problem: str) -> None:
         for row in np.flatnonzero(np.asarray(wrong) & valid).tolist():
             file = draft.images[rows.images[row]].label_file
-            text = rules.shown(rows.texts[row].as_py())
+            text = rules.short_repr(rows.texts[row].as_py())
             draft.error(file, int(rows.lines[row]), f"{problem}; got {text}", boxes=1)
             valid[row] = False
 
@@ -203,7 +203,7 @@ def _scores_and_track_ids(
     return {
         "score": np.where(scored, first, None).tolist(),  # type: ignore[call-overload]
         "extras": [
-            draft.pack_extras({"track_id": values.identifier(key)}) if has else None
+            draft.pack_extras({"track_id": values.parse_id(key)}) if has else None
             for key, has in zip(last.tolist(), tracked.tolist())
         ],
     }

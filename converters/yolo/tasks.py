@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from annot.converters.spec import Feature
-from annot.converters.writing.fit import NEAR, clear, mere_boxes
+from annot.converters.writing.fit import MAX_OUTLINE_GAP, drop_feature, polygons_that_are_boxes
 from annot.converters.writing.job import Job
 from annot.notes import Note, loss
 from annot.schema.authors import holds_only_predictions
@@ -45,7 +45,7 @@ def _drop_odd_keypoints(job: Job) -> None:
     lengths = np.asarray(pc.list_value_length(job.dataset.annotations["keypoints"]).fill_null(0))
     candidates = ~job.dataset.has("crowd") & (lengths > 0)
     commonest = np.bincount(lengths[candidates]).argmax()
-    clear(job, Feature.KEYPOINTS, candidates & (lengths != commonest))
+    drop_feature(job, Feature.KEYPOINTS, candidates & (lengths != commonest))
 
 
 def _choose_task(dataset: Dataset) -> str:
@@ -55,8 +55,8 @@ def _choose_task(dataset: Dataset) -> str:
     has_keypoints = dataset.has("keypoints")
     if (
         not has_keypoints.all()
-        and (dataset.polygon_gaps() <= NEAR).all()
-        and not mere_boxes(dataset).all()
+        and (dataset.polygon_gaps() <= MAX_OUTLINE_GAP).all()
+        and not polygons_that_are_boxes(dataset).all()
     ):
         return "segment"
     return "pose" if has_keypoints.any() else "detect"

@@ -10,10 +10,10 @@ import yaml
 from annot.arrays import Floats, Ints, Mask
 from annot.converters.parsing.columns import number_texts
 from annot.converters.reading.class_lists import CLASS_FILE
-from annot.converters.writing.job import Job, in_batches, per_image, stems
+from annot.converters.writing.job import Job, image_batches, image_stems, join_per_image
 from annot.converters.yolo.config import RESERVED_KEYS
 from annot.converters.yolo.tasks import keypoint_count, pose_config, task_of
-from annot.files.names import split_folder
+from annot.files.names import folder_for_split
 from annot.notes import Note, loss
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat, convert_boxes
@@ -50,7 +50,7 @@ def _write_config(job: Job) -> None:
     task = task_of(job)
     # There is no `path`: Ultralytics would resolve it against the working directory.
     config: dict[str, Any] = {}
-    for name in map(split_folder, dataset.splits):
+    for name in map(folder_for_split, dataset.splits):
         config[f"{name}_images" if name.lower() in RESERVED_KEYS else name] = f"images/{name}"
     if None in dataset.splits and not dataset.has("score").any():
         # They keep their own key too, by which annot knows that they are still to be assigned.
@@ -88,8 +88,8 @@ def write_darknet(job: Job) -> None:
 def _write_labels(job: Job, dataset: Dataset, folder: str) -> None:
     job.write_files(
         (f"{folder}/{stem}.txt", text)
-        for batch in in_batches(dataset, "Writing YOLO")
-        for stem, text in zip(stems(batch), per_image(batch, _rows(job, batch)))
+        for batch in image_batches(dataset, "Writing YOLO")
+        for stem, text in zip(image_stems(batch), join_per_image(batch, _rows(job, batch)))
     )
 
 

@@ -59,9 +59,9 @@ def test_the_queue_goes_out_and_its_answers_come_back(faulty_labels):
 
 def test_the_train_split_is_left_out_unless_there_is_no_other(faulty_labels):
     _, faulty, predictions = faulty_labels
-    half = annot.audit(faulty.with_images(split=["train", "val"] * 15), predictions).paired
+    half = annot.audit(faulty.with_images(split=["train", "val"] * 15), predictions).aligned
     assert (half.truth.splits, codes(half)) == (["val"], {"training-left-out": 15})
-    whole = annot.audit(faulty.with_images(split=["train"] * 30), predictions).paired
+    whole = annot.audit(faulty.with_images(split=["train"] * 30), predictions).aligned
     assert (len(whole.truth), codes(whole)) == (30, {"trained-on": 30})
 
 
@@ -75,13 +75,13 @@ def test_the_images_that_a_run_trained_on_are_left_out_in_any_format(run, blocks
     assert cli_json("audit", "coco", "predictions", "--include-training")["images"] == 8
     with pytest.raises(annot.DataError, match="trained on all of these images"):
         annot.audit(blocks, annot.predict(run, blocks, split="train"))
-    assert codes(annot.audit(run).paired) == {}
+    assert codes(annot.audit(run).aligned) == {}
 
 
 def test_a_weak_model_is_called_that(faulty_labels):
     _, faulty, predictions = faulty_labels
     misplaced = predictions.with_boxes(predictions.boxes("xyxy") / 4, "xyxy")
-    assert "weak-model" in codes(annot.audit(faulty, misplaced).paired)
+    assert "weak-model" in codes(annot.audit(faulty, misplaced).aligned)
 
 
 def test_folds_predict_each_image_with_a_model_that_never_saw_it(blocks, tiny_detr, monkeypatch):
@@ -166,7 +166,7 @@ def test_a_run_serves_as_the_predictions(run, blocks):
     expected = annot.audit(run, min_score=0).to_dict()["suspects"]
     for given in (run, run.path):
         audit = annot.audit(blocks, given, min_score=0)
-        assert audit.paired.truth.splits == ["val"]
+        assert audit.aligned.truth.splits == ["val"]
         assert [each.score for each in audit.suspects] == pytest.approx(
             [each["score"] for each in expected], abs=1e-4
         )

@@ -17,8 +17,8 @@ from sklearn.metrics import average_precision_score
 import annot
 from annot import Annotation, Box, Dataset
 from annot.auditing.suspects import Fault
+from annot.evaluation.alignment import align_datasets
 from annot.evaluation.metrics import evaluator_for, image_numbers
-from annot.evaluation.pairing import pair
 from annot.schema.box_formats import box_iou
 
 
@@ -74,8 +74,8 @@ def planted(truth, seed):
     return Dataset.from_samples(samples, truth.classes), faulty
 
 
-def by_objectlab(paired):
-    truth = paired.truth.select_annotations(~np.asarray(paired.truth.annotations["crowd"]))
+def by_objectlab(aligned):
+    truth = aligned.truth.select_annotations(~np.asarray(aligned.truth.annotations["crowd"]))
     labels = [
         {
             "bboxes": np.reshape([a.box.xyxy for a in s.annotations], (-1, 4)),
@@ -84,7 +84,7 @@ def by_objectlab(paired):
         for s in truth
     ]
     found = []
-    for sample in paired.predictions:
+    for sample in aligned.predictions:
         by_class = np.empty(len(truth.class_names), object)
         for index, name in enumerate(truth.class_names):
             by_class[index] = np.reshape(
@@ -94,15 +94,15 @@ def by_objectlab(paired):
     return -get_label_quality_scores(labels, found, verbose=False)
 
 
-def by_hotcoco(paired):
-    scores = dict.fromkeys(image_numbers(paired.truth).tolist(), 0.0)
-    for error in evaluator_for(paired).image_diagnostics()["label_errors"]:
+def by_hotcoco(aligned):
+    scores = dict.fromkeys(image_numbers(aligned.truth).tolist(), 0.0)
+    for error in evaluator_for(aligned).image_diagnostics()["label_errors"]:
         scores[error["image_id"]] = max(scores[error["image_id"]], error["dt_score"])
     return list(scores.values())
 
 
 RANKERS = {
-    "annot": lambda paired: annot.Audit(paired).image_scores,
+    "annot": lambda aligned: annot.Audit(aligned).image_scores,
     "ObjectLab": by_objectlab,
     "hotcoco": by_hotcoco,
 }
@@ -123,7 +123,9 @@ def main():
         damaged, faulty = planted(truth, seed)
         with warnings.catch_warnings(action="ignore"):
             for name, ranker in RANKERS.items():
-                results[name].append(average_precision_score(faulty, ranker(pair(damaged, found))))
+                results[name].append(
+                    average_precision_score(faulty, ranker(align_datasets(damaged, found)))
+                )
     print(
         *(
             f"{name} {np.mean(v):.3f} ± {np.std(v) / len(v) ** 0.5:.3f}"

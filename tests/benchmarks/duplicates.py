@@ -17,7 +17,7 @@ from PIL import Image
 
 from annot import Dataset
 from annot.duplicates.search import Duplicates
-from annot.duplicates.thumbnails import similar
+from annot.duplicates.thumbnails import find_similar_pairs
 from tests.copies import background_from, fixed_camera, planted_copies, with_planted_copies
 
 
@@ -40,7 +40,7 @@ def among_photographs(files, first_seed):
         with tempfile.TemporaryDirectory() as scratch:
             copies = list(planted_copies(files, 300, seed, scratch))
             every = [*files, *(file for _, _, file in copies)]
-            linked = {(link.first, link.copy) for link in Duplicates(every).links}
+            linked = {(link.first, link.copy) for link in Duplicates(every).copy_pairs}
         pairs = {(row, len(files) + turn): kind for turn, (row, kind, _) in enumerate(copies)}
         planted.update(pairs.values())
         found.update(pairs[pair] for pair in linked & set(pairs))
@@ -59,7 +59,9 @@ def among_frames(files, seed):
             with tempfile.TemporaryDirectory() as scratch:
                 frames = fixed_camera(background_from(file), scratch, 100, share_of_width, number)
                 samples, pairs = with_planted_copies(frames, 24, number, scratch)
-                linked = {link[:2] for link in Duplicates.of(Dataset.from_samples(samples)).links}
+                linked = {
+                    link[:2] for link in Duplicates.of(Dataset.from_samples(samples)).copy_pairs
+                }
             counts.update(frames=len(frames), planted=len(pairs), found=len(linked & pairs))
             counts.update(wrong=len(linked - pairs))
         print(
@@ -84,7 +86,7 @@ def search_time(files):
             ]
         )
         began = time.perf_counter()
-        links = len(similar(crops[crops.std(axis=(1, 2)) > 3]).firsts)
+        links = len(find_similar_pairs(crops[crops.std(axis=(1, 2)) > 3]).firsts)
         print(
             f"search among {count:,} random crops: {time.perf_counter() - began:.1f} s, {links} pairs"
         )

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import annot
-from annot.logs import unlogged
+from annot.logs import findings_not_logged
 from tests.benchmarks.commands import native, photographs
 from tests.benchmarks.inputs import Labels
 from tests.benchmarks.processes import ANNOT, measured, python, race
@@ -86,7 +86,7 @@ def formats(bench):
         def verify(_, __, folder=folder, images=images):
             shutil.rmtree(folder, ignore_errors=True)
             Path("out").rename(folder)
-            with unlogged():
+            with findings_not_logged():
                 return len(annot.read(folder, image_dir=images).annotations) == labels.checksum[0]
 
         writing = {

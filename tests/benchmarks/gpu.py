@@ -20,7 +20,7 @@ import annot
 from annot.cli.demo_data import draw_dataset
 from annot.runtime.parallel import cores
 from annot.trainers.devices import best_precision, chosen_device
-from annot.trainers.training.engine import Engine
+from annot.trainers.training.step import Engine
 from tests.benchmarks.training import Clock, per_second, plain_trainer
 
 WARM_UP_STEPS = 10

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 import annot
 from annot import Annotation, Box, Rotation
 from annot.schema import shapes
-from annot.schema.image_transforms import turned_upright
+from annot.schema.image_transforms import turn_labels_upright
 from annot.schema.rle import mask_of, rle_from_patch
 from tests.support import (
     boxes,
@@ -65,7 +65,7 @@ def test_a_rotated_box_keeps_its_corners(orientation):
     before = one_image(
         Annotation("fox", Box(*xyxy), rotation=Rotation(**rotation), polygons=[ring])
     )
-    (after,) = turned_upright(before, np.array([orientation]))[0].annotations
+    (after,) = turn_labels_upright(before, np.array([orientation]))[0].annotations
     corners = shapes.corners_of(after.box.xyxy, asdict(after.rotation))
     assert np.allclose(
         sorted(corners.tolist()), sorted(np.reshape(after.polygons[0], (-1, 2)).tolist())

@@ -22,7 +22,7 @@ def test_planted_copies_are_found_and_look_alikes_are_not(shared):
     files = sorted(str(file) for folder in folders for file in (shared / "data" / folder).iterdir())
     copies = list(planted_copies(files, 120, 1, "."))
     all_files = [*files, *(file for _, _, file in copies)]
-    pairs = {(pair.first, pair.copy) for pair in Duplicates(all_files).links}
+    pairs = {(pair.first, pair.copy) for pair in Duplicates(all_files).copy_pairs}
     planted = {(row, len(files) + number) for number, (row, _, _) in enumerate(copies)}
     assert len(pairs & planted) >= 0.95 * len(planted)
     assert len(pairs & planted) >= 0.99 * len(pairs)
@@ -38,7 +38,7 @@ def test_small_objects_on_one_plain_background_are_not_copies():
         image.save(f"{row}.jpg")
         files += [f"{row}.jpg", str(picture(f"blank{row}.png", color=(row, 6 * row, 0)))]
     # The background is symmetric, so a spot at the mirrored place does make a flipped copy.
-    assert [pair for pair in Duplicates(files).links if pair.turn == IDENTITY] == []
+    assert [pair for pair in Duplicates(files).copy_pairs if pair.transform == IDENTITY] == []
 
 
 def noise(seed):

@@ -23,7 +23,7 @@ PAIR_CODES = "leakage,related-across-splits,duplicate-image,duplicate-labels-dif
 
 def reported_pairs(samples, code="duplicate-image"):
     groups = annot.check(Dataset.from_samples(samples), select=code).groups
-    cases = [case for group in groups for case in group.cases]
+    cases = [case for group in groups for case in group.violations]
     return {tuple(sorted((case.image, case.other_image))) for case in cases}
 
 

@@ -40,10 +40,10 @@ def box(label, x, score=None, **fields):
 def test_totals_and_gains_are_hotcocos(shared, truth, predictions):
     result = annot.evaluate(shared / "data" / truth, shared / "data" / predictions, threshold=0)
     document = result.to_dict()
-    reference = evaluator_for(result.paired).tide_errors()
+    reference = evaluator_for(result.aligned).tide_errors()
     assert document["errors"] == {name: reference["counts"][key] for name, key in TIDE.items()}
     # hotcoco gains nothing from a class that is missed whole.
-    truth, verdicts = result.paired.truth, result.true.verdicts
+    truth, verdicts = result.aligned.truth, result.true.verdicts
     present = set(truth.category_ids[verdicts != Verdict.IGNORED])
     aimed_at = set(truth.category_ids[~np.isin(verdicts, (Verdict.IGNORED, Verdict.MISSED))])
     reference["delta_ap"]["Miss"] += len(present - aimed_at) / len(present)

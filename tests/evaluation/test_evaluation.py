@@ -128,7 +128,7 @@ def test_every_image_of_a_touched_split_is_scored(small):
     only_a = small.select_images([0])
     assert (
         annot.evaluate(small, only_a).splits,
-        len(annot.evaluate(small, only_a).paired.truth),
+        len(annot.evaluate(small, only_a).aligned.truth),
     ) == (["train"], 2)
     with pytest.raises(annot.DataError, match="No image of val was predicted"):
         annot.evaluate(small, only_a, split="val")

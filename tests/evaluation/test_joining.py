@@ -98,7 +98,7 @@ def test_rotated_results_have_no_bbox():
         {"rbox": [62.5, 35, 50, 25, math.atan2(3, 4)]},
     ):
         result = annot.evaluate("truth", put("p.json", [record | shape]))
-        rotation = result.paired.predictions[0].annotations[0].rotation
+        rotation = result.aligned.predictions[0].annotations[0].rotation
         assert (result.metrics["AP"], rotation.degrees) == pytest.approx((1, 36.8699), abs=1e-3)
 
 
@@ -107,7 +107,7 @@ def test_a_wrong_model_is_not_flattered():
     shifted = ultralytics(data, lambda index: (index + 1) % 3)
     result = annot.evaluate(written(data, "yolo"), shifted)
     assert result.metrics["AP"] == 0
-    assert "Either the model is wrong" in str(result.paired.findings)
+    assert "Either the model is wrong" in str(result.aligned.findings)
     with pytest.raises(annot.AmbiguityError, match="--class-ids from-0"):
         annot.evaluate(written(data, "coco", "coco"), shifted)
     assert ap("coco", shifted, class_ids="from-0") == 0
@@ -137,7 +137,7 @@ def test_names_beat_ids_and_a_file_name_must_not_contradict_its_id():
     named = ultralytics(data, lambda index: 3 - index, lambda s, a: {"category_name": a.label})
     result = annot.evaluate(data, named)
     assert result.metrics["AP"] == pytest.approx(1)
-    assert "category_id contradicts" in str(result.paired.findings)
+    assert "category_id contradicts" in str(result.aligned.findings)
     clashing = ultralytics(data, more=lambda s, a: {"image_id": 1, "file_name": s.path})
     with pytest.raises(annot.AmbiguityError, match="--image-ids names"):
         annot.evaluate(data, clashing)
@@ -171,7 +171,7 @@ def test_predictions_on_resized_copies_are_rescaled(format, size):
     annot.write(predictions, "predictions", format, images="none")
     for options in [{}] if format == "annot" else [{}, {"image_dir": "pictures"}]:
         result = annot.evaluate(data, "predictions", **options)
-        assert (result.metrics["AP"], codes(result.paired)) == (
+        assert (result.metrics["AP"], codes(result.aligned)) == (
             pytest.approx(1),
             {"boxes-rescaled": 1},
         )
@@ -183,7 +183,7 @@ def test_a_wrong_declared_size_does_not_move_boxes_that_fit():
     data = animals(list("abc"))
     result = annot.evaluate(data, scored(data.with_images(width=[640] * 3, height=[480] * 3)))
     assert result.metrics["AP"] == pytest.approx(1)
-    assert "fit as given" in str(result.paired.findings)
+    assert "fit as given" in str(result.aligned.findings)
 
 
 @pytest.mark.parametrize("order", ["xywh", "xyxy", "cxcywh"])
@@ -247,7 +247,7 @@ def test_a_stray_training_image_does_not_pull_in_its_split(form):
     data = together(animals(list("uvwxyz"), "train"), animals(list("abc")))
     result = annot.evaluate(written(data, "yolo"), form(data.select_images([0, 6, 7, 8])))
     assert (result.splits, result.metrics["AP"]) == (["val"], pytest.approx(1))
-    assert codes(result.paired)["image-of-other-split"] == 1
+    assert codes(result.aligned)["image-of-other-split"] == 1
 
 
 def test_a_folder_of_all_images_does_not_make_them_predicted():
@@ -263,10 +263,10 @@ def test_a_folder_of_all_images_does_not_make_them_predicted():
 def test_the_number_of_predicted_images_is_reported(form, count):
     data = together(animals(list("uvw"), "train"), animals(list("abcdef")))
     truth, predictions = written(data, "yolo"), form(data.select_images([3, 5]))
-    paired = annot.evaluate(truth, predictions).paired
-    warnings = [each.message for each in paired.findings if each.severity == "warning"]
+    aligned = annot.evaluate(truth, predictions).aligned
+    warnings = [each.message for each in aligned.findings if each.severity == "warning"]
     assert "2 of 6 images" in warnings[0]
-    assert (paired.predicted_images, len(paired.truth)) == (count, 6)
+    assert (aligned.predicted_images, len(aligned.truth)) == (count, 6)
     with pytest.raises(annot.DataError, match=r"No image of train was predicted.*for val"):
         annot.evaluate(truth, predictions, split="train")
 

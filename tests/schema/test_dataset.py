@@ -114,7 +114,7 @@ def test_masks_are_coded_as_pycocotools_codes_them(seed, share):
 def test_joined_rings_keep_their_area():
     square, other = [0, 0, 4, 0, 4, 4, 0, 4], [10, 0, 12, 0, 12, 2, 10, 2]
     column = pa.array(
-        [[shapes.joined_ring([square, other])], None, [square, other]],
+        [[shapes.join_rings([square, other])], None, [square, other]],
         pa.list_(pa.list_(pa.float64())),
     )
     assert shapes.polygon_areas(column).tolist() == [20, 0, 20]

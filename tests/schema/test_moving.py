@@ -5,7 +5,7 @@ import pytest
 
 from annot import Annotation, Box, Rle, Rotation
 from annot.schema import rle, shapes
-from annot.schema.shape_transforms import moved_to
+from annot.schema.shape_transforms import move_annotation
 from tests.support import one_image
 
 STEPS = np.tri(4, 4, dtype=bool)
@@ -26,7 +26,7 @@ def through_the_dataset(annotation, box):
     return moved
 
 
-@pytest.fixture(params=[through_the_dataset, moved_to])
+@pytest.fixture(params=[through_the_dataset, move_annotation])
 def move(request):
     return request.param
 

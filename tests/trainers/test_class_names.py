@@ -5,7 +5,7 @@ import annot
 from annot import Annotation, Box, Category, Dataset
 from annot.trainers.models.faster_rcnn import FasterRcnnDetector
 from annot.trainers.models.huggingface import TransformersDetector
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 from tests import tiny
 from tests.support import one_image
 
@@ -19,7 +19,7 @@ def test_a_head_keeps_the_rows_that_it_has_under_older_names():
 
 def test_faster_rcnn_knows_the_voc_names_of_coco_classes():
     classes = list(map(Category, ["aeroplane", "airplane", "dining_table", "dining table", "yak"]))
-    detector = FasterRcnnDetector(Card.for_classes("fasterrcnn", classes))
+    detector = FasterRcnnDetector(ModelInfo.for_classes("fasterrcnn", classes))
     _, *rows = detector.network.model.roi_heads.box_predictor.cls_score.weight
     assert torch.equal(rows[0], rows[1])
     assert torch.equal(rows[2], rows[3])

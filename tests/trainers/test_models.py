@@ -16,7 +16,7 @@ from annot.trainers.models import loading
 from annot.trainers.models.faster_rcnn import FasterRcnnDetector
 from annot.trainers.models.frozen_backbone import FrozenBackbone
 from annot.trainers.models.huggingface import TransformersDetector
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, TrainSettings
 from annot.trainers.training.run_folder import RunFolder
 from tests import tiny
@@ -71,7 +71,7 @@ def test_faster_rcnn_overfits_on_a_timm_backbone(blocks, timm_resnet):
 def test_faster_rcnn_takes_the_layout_of_the_coco_weights():
     from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
-    actual = FasterRcnnDetector(Card.for_classes("fasterrcnn", [Category("dog")]))
+    actual = FasterRcnnDetector(ModelInfo.for_classes("fasterrcnn", [Category("dog")]))
     expected = fasterrcnn_resnet50_fpn(
         weights=None, weights_backbone=None, num_classes=2
     ).state_dict()
@@ -95,7 +95,7 @@ def test_largest_object(blocks, timm_resnet, variant, reported):
         augment="none",
     )
     assert {name for name in ("accuracy", "IoU") if run.metrics.get(name, 0) > 0.8} == reported
-    assert len(annot.evaluate(run).paired.predictions.annotations) <= len(tiny.SCENES)
+    assert len(annot.evaluate(run).aligned.predictions.annotations) <= len(tiny.SCENES)
 
 
 @pytest.mark.parametrize("family", ["detr", "rtdetr"])

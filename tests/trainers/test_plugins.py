@@ -81,7 +81,7 @@ def test_a_plugin_model_trains_saves_loads_and_predicts(plugin, blocks):
     assert load("run/model/detector.json")["family"] == "colour"
     predictions = annot.predict(run, blocks, split="val", threshold=0)
     assert predictions[0].annotations[0].box.xyxy == (0, 0, 160, 96)
-    assert predictions.scores == pytest.approx(runs.run_predictions(run).scores)
+    assert predictions.scores == pytest.approx(runs.load_run_predictions(run).scores)
     assert annot.train(blocks, "second", model=run, epochs=1).finished
 
 

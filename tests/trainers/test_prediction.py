@@ -10,7 +10,7 @@ import annot
 from annot.trainers.data.batches import BatchLoader
 from annot.trainers.models import loading
 from annot.trainers.models.base import Detections, Predictor
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 from annot.trainers.prediction.api import predict_to_folder
 from annot.trainers.prediction.runner import ModelRunner
 from annot.trainers.settings import PredictSettings
@@ -75,7 +75,7 @@ def test_in_python_too_but_not_once_the_predictions_are_edited(half_trained, blo
     predictions = annot.predict(half_trained, blocks).select_split("val")
     assert annot.evaluate(blocks, predictions).metrics == pytest.approx(half_trained.metrics)
     fewer = predictions.select_annotations(np.arange(len(predictions.annotations)) > 0)
-    assert len(annot.evaluate(blocks, fewer).paired.predictions.annotations) == len(
+    assert len(annot.evaluate(blocks, fewer).aligned.predictions.annotations) == len(
         fewer.annotations
     )
     annot.write(predictions, "out", "yolo")
@@ -106,7 +106,7 @@ class WhiteFinder(Predictor):
     """Finds the white patch, twice, if it covers 32 pixels of the input."""
 
     def __init__(self):
-        super().__init__(Card("test", ["patch"], [None], (64, 64)))
+        super().__init__(ModelInfo("test", ["patch"], [None], (64, 64)))
         self.network = torch.nn.PReLU(init=1)  # changes nothing, and has a device
 
     def postprocess(self, outputs, size_wh):

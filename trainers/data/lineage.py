@@ -8,17 +8,18 @@ import msgspec
 import numpy as np
 import pyarrow.parquet as pq
 
-from annot.duplicates.related import origin
-from annot.duplicates.search import Duplicates, Labels
+from annot.duplicates.image_set import ImageLabels
+from annot.duplicates.related import original_name
+from annot.duplicates.search import Duplicates
 from annot.errors import DataError
 from annot.files.fingerprints import Fingerprint, fingerprint
-from annot.output.staging import added_files
-from annot.prepare.options import USUAL_SHARES
-from annot.runs import DATA_DIR, MODEL_DIR, is_run, open_run, run_data
+from annot.output.staging import staged_additions
+from annot.prepare.options import DEFAULT_SHARES
+from annot.runs import DATA_DIR, MODEL_DIR, is_run, load_run_data, open_run
 from annot.schema.dataset import Dataset
 
 LINEAGE_FILE = "lineage.json"
-SPLITS = list(USUAL_SHARES)
+SPLITS = list(DEFAULT_SHARES)
 
 Splits = list[str | None]
 
@@ -37,7 +38,7 @@ def lineage_of(model: str | None) -> list[UsedImage]:
     run = _run_folder(model) if model else None
     if run is None:
         return []
-    data = run_data(open_run(run))
+    data = load_run_data(open_run(run))
     columns = (data.whole.images[name].to_pylist() for name in ("path", "split", "file"))
     images = []
     for path, split, file, content, used in zip(*columns, stored_fingerprints(run), data.used):
@@ -87,7 +88,7 @@ def save_lineage(lineage: Sequence[UsedImage], run: Path) -> None:
         msgspec.structs.replace(each, file=_relative(each.file, run)) if each.file else each
         for each in lineage
     ]
-    with added_files(run) as folder:
+    with staged_additions(run) as folder:
         (folder / LINEAGE_FILE).write_bytes(msgspec.json.encode(stored) + b"\n")
 
 
@@ -134,17 +135,17 @@ def earlier_splits(dataset: Dataset, lineage: Sequence[UsedImage]) -> Splits:
 
     # A name is all that ties a tile to its photograph, or an image to a file that is gone.
     # Other pictures may share it, so it never overrules the data's own split.
-    by_name = _split_by_key([(origin(each.path), each.split) for each in absent])
+    by_name = _split_by_key([(original_name(each.path), each.split) for each in absent])
     compared = {each.path for each in intact}
     for row in np.flatnonzero(dataset.in_split(None)).tolist():
         if not splits[row] and paths[row] not in compared:
-            splits[row] = by_name.get(origin(paths[row]))
+            splits[row] = by_name.get(original_name(paths[row]))
     return splits
 
 
 def _fill_from_duplicates(splits: Splits, dataset: Dataset, earlier: list[UsedImage]) -> Splits:
     files = [*dataset.images["file"].to_pylist(), *(each.file for each in earlier)]
-    labels = Labels.of(dataset)
+    labels = ImageLabels.of(dataset)
     # The earlier images go in as images without boxes.
     labels = labels._replace(offsets=np.pad(labels.offsets, (0, len(earlier)), mode="edge"))
     groups = Duplicates(files, labels).groups.tolist()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from annot.checks.api import check_subject
+from annot.checks.api import run_checks
 from annot.checks.options import CheckOptions
-from annot.checks.spec import Subject
+from annot.checks.spec import CheckContext
 from annot.errors import DataError
 from annot.logs import log_findings, logger
 from annot.notes import Note, Notes
@@ -24,7 +24,9 @@ ALL_LEAKED = Note(
 
 def check_box_format(dataset: Dataset, trust_boxes: bool) -> None:
     """Boxes that were read in the wrong format teach nothing, so they stop the run."""
-    for finding in check_subject(Subject(dataset), CheckOptions(select="box-convention")).findings:
+    for finding in run_checks(
+        CheckContext(dataset), CheckOptions(select="box-convention")
+    ).findings:
         if not trust_boxes:
             raise DataError(
                 f"Not training, as {finding.message}. Look at them with `annot inspect`. Name the "
@@ -36,11 +38,11 @@ def check_box_format(dataset: Dataset, trust_boxes: bool) -> None:
 def preflight(data: RunData) -> RunData:
     """Warn of what would spoil the run. Leave out what cannot be decoded, or would inflate a score."""
     dataset = data.used_part()
-    subject = Subject(dataset)
-    for group in check_subject(subject, CheckOptions(select=_SERIOUS_CHECKS)).groups:
+    subject = CheckContext(dataset)
+    for group in run_checks(subject, CheckOptions(select=_SERIOUS_CHECKS)).groups:
         more = f" and {len(group.findings) - 1:,} more" if len(group.findings) > 1 else ""
         logger.warning("%s%s; see `annot check`", group.findings[0].message, more)
-    unreadable = np.isin(np.arange(len(dataset)), list(subject.duplicates.faults))
+    unreadable = np.isin(np.arange(len(dataset)), list(subject.duplicates.decode_errors))
     if not all((~unreadable & dataset.in_split(split)).any() for split in ("train", "val")):
         raise DataError("No image of train, or none of val, can be decoded.")
 

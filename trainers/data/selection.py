@@ -9,9 +9,9 @@ from annot.duplicates.search import Duplicates
 from annot.errors import DataError
 from annot.logs import log_findings
 from annot.notes import Note, Notes
-from annot.prepare.assignment import UNDEALT, Deal, dealt
-from annot.prepare.options import USUAL_SHARES
-from annot.prepare.stable import TRAIN, VAL, stable_parts
+from annot.prepare.assignment import UNASSIGNED, SplitPlan, assign_splits
+from annot.prepare.options import DEFAULT_SHARES
+from annot.prepare.stable import TRAIN, VAL, assign_stable
 from annot.runs import RunData
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import SPLITS, UsedImage, earlier_splits
@@ -99,7 +99,7 @@ def _choose_splits(
     if has_val or not new.any():
         notes.add_images(UNSPLIT, dataset, dataset.in_split(None) & (splits == "train"))
         return splits, False
-    shares = dict(USUAL_SHARES)
+    shares = dict(DEFAULT_SHARES)
     if test.any() or "train" in dataset.splits:
         shares["test"] = 0
     splits[new] = _draw_splits(dataset, splits, new, list(shares.values()), seed, notes)
@@ -129,14 +129,16 @@ def _draw_splits(
     dataset: Dataset, splits: np.ndarray, new: Mask, shares: list[float], seed: int, notes: Notes
 ) -> list[str]:
     """The splits of the `new` images. `splits` has those of the others."""
-    given = np.array([SPLITS.index(name) if name in SPLITS else UNDEALT for name in splits])
+    given = np.array([SPLITS.index(name) if name in SPLITS else UNASSIGNED for name in splits])
     # What is tied to the data's own test split is no reason to add to that split.
-    rows = new | ((given != UNDEALT) & ~dataset.in_split("test"))
-    given[new] = UNDEALT
+    rows = new | ((given != UNASSIGNED) & ~dataset.in_split("test"))
+    given[new] = UNASSIGNED
     dataset = dataset.select_images(rows)
     given, new = given[rows], new[rows]
-    parts = dealt(dataset, Deal(shares, seed, given, stable_parts), Duplicates.of(dataset), notes)
+    parts = assign_splits(
+        dataset, SplitPlan(shares, seed, given, assign_stable), Duplicates.of(dataset), notes
+    )
     if new.all() and not {TRAIN, VAL} <= set(parts.tolist()):
         # All are copies of a few, and the checks will say so.
-        parts = stable_parts(dataset, shares, seed, np.arange(len(dataset)))
+        parts = assign_stable(dataset, shares, seed, np.arange(len(dataset)))
     return [SPLITS[part] for part in parts[new].tolist()]

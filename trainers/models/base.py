@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from annot.errors import UsageError
 from annot.schema.rows import Category
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 from annot.trainers.models.preprocessing import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -66,7 +66,7 @@ class Predictor(nn.Module, ABC):
     default_nms: float | None = None
     """The IoU from which overlapping boxes are suppressed, for a model that needs it."""
 
-    def __init__(self, info: Card) -> None:
+    def __init__(self, info: ModelInfo) -> None:
         super().__init__()
         self.info = info
 
@@ -117,20 +117,20 @@ class Detector(Predictor):
     selection_metrics: tuple[str, ...] = ("AP",)
     """The epoch with the highest sum of these is kept. They are COCO's, or from `own_metrics`."""
 
-    def __init__(self, info: Card, *, pretrained: bool = False) -> None:
+    def __init__(self, info: ModelInfo, *, pretrained: bool = False) -> None:
         super().__init__(info)
 
     @classmethod
-    def load(cls, source: str, info: Card | None) -> Self:
+    def load(cls, source: str, info: ModelInfo | None) -> Self:
         """The model that `save_weights` wrote into the folder `source`."""
-        detector = cls(info or Card.read(source), pretrained=False)
+        detector = cls(info or ModelInfo.read(source), pretrained=False)
         load_model(detector.network, Path(source, _WEIGHTS_FILE))
         return detector
 
     @classmethod
     def for_fine_tuning(cls, source: str, classes: Sequence[Category]) -> Self:
         """The saved model in `source`, ready to train on these classes."""
-        info = Card.read(source)
+        info = ModelInfo.read(source)
         if info.classes != [category.name for category in classes]:
             raise UsageError(
                 f"{source} can go on training only with its own classes: {', '.join(info.classes)}."

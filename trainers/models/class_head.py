@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForObjectDetection
 
-from annot.converters.joining.class_names import rows_known_as
+from annot.converters.joining.names import find_class_rows
 
 # The score that a new class of a sigmoid head starts with, as most boxes are background.
 _PRIOR_SCORE = 0.01
@@ -26,7 +26,7 @@ def with_classes(
     head. Other rows start as the mean of the old ones, which already tells objects from background.
     """
     old_names = [model.config.id2label[index] for index in range(model.config.num_labels)]
-    old_rows = rows_known_as(names, old_names)
+    old_rows = find_class_rows(names, old_names)
     head_names = _class_dependent_names(model)
     new_model = _build(model.config, names, config_overrides)
     state = model.state_dict()

@@ -14,10 +14,10 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from annot.converters.joining.class_names import rows_known_as
+from annot.converters.joining.names import find_class_rows
 from annot.trainers.devices import in_float32
 from annot.trainers.models.base import Detections, Detector, Target
-from annot.trainers.models.info import SCORE_FLOOR, Card
+from annot.trainers.models.info import SCORE_FLOOR, ModelInfo
 
 _COCO_WEIGHTS = detection.FasterRCNN_ResNet50_FPN_Weights.COCO_V1
 _COCO_CLASSES = _COCO_WEIGHTS.meta["categories"]
@@ -64,7 +64,7 @@ class FasterRcnnDetector(Detector):
     learning_rate = 2e-4
     takes_backbone = True
 
-    def __init__(self, info: Card, *, pretrained: bool = False) -> None:
+    def __init__(self, info: ModelInfo, *, pretrained: bool = False) -> None:
         super().__init__(info)
         names = ["__background__", *info.classes]
         if info.backbone:
@@ -139,7 +139,7 @@ def _coco_model(pretrained: bool) -> Any:
 @torch.no_grad()
 def _head_for(names: list[str], coco_head: Any) -> Any:
     """A class that COCO has keeps its weights. The others start from the mean of COCO's."""
-    coco_rows = rows_known_as(names, _COCO_CLASSES)
+    coco_rows = find_class_rows(names, _COCO_CLASSES)
     head = FastRCNNPredictor(coco_head.cls_score.in_features, len(names))
     for name, parameter in head.named_parameters():
         by_class = coco_head.get_parameter(name).unflatten(0, (len(_COCO_CLASSES), -1))

@@ -17,7 +17,7 @@ from annot.trainers.devices import in_float32
 from annot.trainers.models.base import Detections, Detector, Target
 from annot.trainers.models.class_head import with_classes
 from annot.trainers.models.detr_loss import DetrLoss, class_weights
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 from annot.trainers.models.registry import CHECKPOINT_FAMILY
 from annot.trainers.models.rtdetr_loss import rtdetr_loss
 
@@ -69,7 +69,7 @@ class TransformersDetector(Detector):
     network: QueryNetwork
 
     def __init__(
-        self, info: Card, model: Any, processor: Any, head_names: Sequence[str] = ()
+        self, info: ModelInfo, model: Any, processor: Any, head_names: Sequence[str] = ()
     ) -> None:
         """`head_names` are the names in `model` of the parameters that depend on the classes."""
         super().__init__(info)
@@ -107,11 +107,11 @@ class TransformersDetector(Detector):
         return self.network.model
 
     @classmethod
-    def load(cls, source: str, info: Card | None) -> Self:
+    def load(cls, source: str, info: ModelInfo | None) -> Self:
         model = AutoModelForObjectDetection.from_pretrained(source, dtype=torch.float32)
         if info is None:
             names = [model.config.id2label[index] for index in range(model.config.num_labels)]
-            info = Card(CHECKPOINT_FAMILY, names, [None] * len(names))
+            info = ModelInfo(CHECKPOINT_FAMILY, names, [None] * len(names))
         return cls(info, model, AutoImageProcessor.from_pretrained(source))
 
     @classmethod
@@ -122,7 +122,7 @@ class TransformersDetector(Detector):
         if model_type in _SINGLE_SCALE_TYPES:
             # A loss on every decoder layer and no dropout: both speed up a short schedule.
             overrides = {"auxiliary_loss": True, "dropout": 0.0}
-        info = Card.for_classes(CHECKPOINT_FAMILY, classes)
+        info = ModelInfo.for_classes(CHECKPOINT_FAMILY, classes)
         model, head_names = with_classes(original, info.classes, overrides)
         if model_type in _REALTIME_TYPES and model.config.auxiliary_loss:
             model.loss_function = rtdetr_loss

@@ -17,7 +17,7 @@ SCORE_FLOOR = 0.001
 """Metrics need nearly every prediction; below this score they no longer change."""
 
 
-class Card(msgspec.Struct):
+class ModelInfo(msgspec.Struct):
     """`family` is a name in the registry, and `class_ids` are the data's own category ids."""
 
     family: str

@@ -11,7 +11,7 @@ from torchvision.ops import box_area, box_convert, box_iou, generalized_box_iou_
 
 from annot.trainers.devices import in_float32
 from annot.trainers.models.base import Detections, Detector, Target
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 
 # The box head sees the features on a grid of this many cells a side, whatever the input's size.
 _GRID = 7
@@ -28,7 +28,7 @@ class LargestObjectOutputs(NamedTuple):
 
 
 class LargestObjectNetwork(nn.Module):
-    def __init__(self, info: Card, pretrained: bool) -> None:
+    def __init__(self, info: ModelInfo, pretrained: bool) -> None:
         super().__init__()
         self.body = timm.create_model(
             info.backbone, pretrained=pretrained, features_only=True, out_indices=(-1,)
@@ -65,7 +65,7 @@ class LargestObjectDetector(Detector):
     learns_class = True
     learns_box = True
 
-    def __init__(self, info: Card, *, pretrained: bool = False) -> None:
+    def __init__(self, info: ModelInfo, *, pretrained: bool = False) -> None:
         super().__init__(info)
         self.network = LargestObjectNetwork(info, pretrained)
         self.network.classifier.requires_grad_(self.learns_class)

@@ -15,7 +15,7 @@ from annot.runs import MODEL_DIR, is_run
 from annot.schema.rows import Category
 from annot.trainers.models import registry
 from annot.trainers.models.base import Detector, Predictor
-from annot.trainers.models.info import INFO_FILE, Card
+from annot.trainers.models.info import INFO_FILE, ModelInfo
 from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, PRESETS, TrainSettings
 
 
@@ -75,16 +75,16 @@ def _new_detector(name: str, backbone: str | None, classes: Sequence[Category]) 
         with _loading(name):
             return _family_of(_saved_info(name)).for_fine_tuning(name, classes)
     backbone = backbone.removeprefix("timm/") if backbone else family.default_backbone
-    info = Card.for_classes(name, classes, backbone)
+    info = ModelInfo.for_classes(name, classes, backbone)
     with _loading(backbone or name):
         return family(info, pretrained=True)
 
 
-def _saved_info(name: str) -> Card | None:
-    return Card.read(name) if os.path.isfile(os.path.join(name, INFO_FILE)) else None
+def _saved_info(name: str) -> ModelInfo | None:
+    return ModelInfo.read(name) if os.path.isfile(os.path.join(name, INFO_FILE)) else None
 
 
-def _family_of(info: Card | None) -> type[Detector]:
+def _family_of(info: ModelInfo | None) -> type[Detector]:
     return registry.get_family(info.family if info else registry.CHECKPOINT_FAMILY)
 
 

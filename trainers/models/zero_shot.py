@@ -11,7 +11,7 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 from annot.errors import UsageError
 from annot.trainers.models.base import Detections, Predictor
 from annot.trainers.models.huggingface import QueryOutputs
-from annot.trainers.models.info import Card
+from annot.trainers.models.info import ModelInfo
 
 _MAX_BOXES = 300
 _OWL_THRESHOLD = 0.1
@@ -45,7 +45,7 @@ class ZeroShotPredictor(Predictor):
         if not names:
             raise UsageError("--prompt takes class names with commas between them.")
         # In fp32, as nothing keeps the box heads of these models out of half precision.
-        super().__init__(Card("zero-shot", names, [None] * len(names), precision="fp32"))
+        super().__init__(ModelInfo("zero-shot", names, [None] * len(names), precision="fp32"))
         model = AutoModelForZeroShotObjectDetection.from_pretrained(source, dtype=torch.float32)
         processor = AutoProcessor.from_pretrained(source)
         self.mean = processor.image_processor.image_mean

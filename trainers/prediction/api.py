@@ -10,16 +10,17 @@ import numpy as np
 
 from annot.converters.joining.reference import with_classes_of
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read_images, read_with
+from annot.converters.reading.api import ensure_dataset, read_images
 from annot.converters.reading.detection import NothingFoundError
 from annot.converters.registry import get_format
-from annot.converters.writing.api import Report, write_with
+from annot.converters.writing.api import Report, write_dataset
 from annot.errors import DataError
 from annot.files.fingerprints import fingerprint
-from annot.files.names import split_suffix
-from annot.logs import log_findings, unlogged
+from annot.files.names import stem_and_suffix
+from annot.logs import findings_not_logged, log_findings
 from annot.notes import Notes, loss
-from annot.output.staging import claimed, record
+from annot.output.destination import reserve_output
+from annot.output.staging import add_to_marker
 from annot.runs import Run, is_run
 from annot.runtime.progress import is_first_rank
 from annot.schema.authors import with_trained_on
@@ -28,7 +29,7 @@ from annot.settings import name_list
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.models import loading
 from annot.trainers.models.base import Detections, Predictor
-from annot.trainers.models.info import SCORE_FLOOR, Card
+from annot.trainers.models.info import SCORE_FLOOR, ModelInfo
 from annot.trainers.prediction.runner import ModelRunner
 from annot.trainers.prediction.scoring import as_dataset
 from annot.trainers.settings import PredictSettings
@@ -116,31 +117,31 @@ def predict_to_folder(
         return SavedPredictions(predict(model, data, settings=settings, reading=reading), None)
     out = Path(out)
     sources = [] if isinstance(data, Dataset) else [os.fspath(data)]
-    with claimed(out, writing.force, [*sources, os.fspath(model), *reading.paths()]):
+    with reserve_output(out, writing.force, [*sources, os.fspath(model), *reading.paths()]):
         predictions = predict(model, data, settings=settings, reading=reading)
         target = to or predictions.format or _DEFAULT_FORMAT
-        with unlogged():  # the report has the findings
-            report = write_with(predictions, out, target, writing, sources)
+        with findings_not_logged():  # the report has the findings
+            report = write_dataset(predictions, out, target, writing, sources)
         if draw:
-            from annot.render.drawn_images import save_drawn
+            from annot.render.drawn_images import save_drawn_images
 
-            save_drawn(predictions, out / _DRAWINGS_DIR)
-            record(out, _DRAWINGS_DIR)
+            save_drawn_images(predictions, out / _DRAWINGS_DIR)
+            add_to_marker(out, _DRAWINGS_DIR)
     return SavedPredictions(predictions, report)
 
 
 def _read_images(data: Data, options: ReadOptions) -> Dataset:
     """Labels are not needed here, so those that cannot be read stop nothing."""
     if isinstance(data, Dataset):
-        return read_with(data, options)
-    is_one_image = os.path.isfile(data) and split_suffix(os.fspath(data))[1]
+        return ensure_dataset(data, options)
+    is_one_image = os.path.isfile(data) and stem_and_suffix(os.fspath(data))[1]
     if not is_one_image:
         try:
-            return read_with(data, replace(options, skip_invalid=True))
+            return ensure_dataset(data, replace(options, skip_invalid=True))
         except NothingFoundError:
             if options.format:
                 raise
-    return read_with(read_images(data), options)
+    return ensure_dataset(read_images(data), options)
 
 
 def _load_predictor(name: str, settings: PredictSettings) -> Predictor:
@@ -158,7 +159,7 @@ def _score_floor(detections: Iterable[Detections]) -> float:
 
 
 def _manifest_details(
-    model: str, settings: PredictSettings, info: Card, threshold: float
+    model: str, settings: PredictSettings, info: ModelInfo, threshold: float
 ) -> dict[str, Any]:
     """`model_threshold` is where `eval` counts, so it is left out if the user's own is higher."""
     details = {key: value for key, value in asdict(settings).items() if value}

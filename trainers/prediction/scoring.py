@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from annot.evaluation.pairing import pair
+from annot.evaluation.alignment import align_datasets
 from annot.evaluation.result import Evaluation
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
 from annot.trainers.data.batches import targets_of
 from annot.trainers.models.base import Detections, Detector
-from annot.trainers.models.info import SCORE_FLOOR, Card
+from annot.trainers.models.info import SCORE_FLOOR, ModelInfo
 
 # What a checkpoint calls a class number that it does not use.
 _UNUSED_CLASS = "N/A"
@@ -21,7 +21,7 @@ _NO_CATEGORY = -1
 
 
 def as_dataset(
-    images: Dataset, detections: Sequence[Detections], info: Card, threshold: float
+    images: Dataset, detections: Sequence[Detections], info: ModelInfo, threshold: float
 ) -> Dataset:
     """The detections on these images, clipped to them. Unused slots of a class list are left out."""
     boxes = torch.cat([each.boxes for each in detections]).numpy()
@@ -62,5 +62,5 @@ def score_detections(
     It is against the dataset itself, never against the targets that training made of it.
     """
     predictions = as_dataset(truth, detections, detector.info, SCORE_FLOOR)
-    evaluation = Evaluation(pair(truth, predictions))
+    evaluation = Evaluation(align_datasets(truth, predictions))
     return evaluation, evaluation.metrics | detector.own_metrics(detections, targets_of(truth))

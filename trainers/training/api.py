@@ -9,14 +9,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from annot.converters.native.images import SINCE_STORING
+from annot.converters.native.images import IMAGE_CHANGE_CODES
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
-from annot.converters.reading.inputs import inputs_of
+from annot.converters.reading.api import ensure_dataset, inputs_of
 from annot.errors import DataError, SetupError, UsageError
 from annot.evaluation.result import Evaluation
 from annot.logs import logger
-from annot.runs import MODEL_DIR, Run, RunData, is_run, open_run, run_data
+from annot.runs import MODEL_DIR, Run, RunData, is_run, load_run_data, open_run
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import UsedImage, lineage_of, save_lineage
 from annot.trainers.data.preflight import check_box_format, preflight
@@ -64,7 +63,7 @@ def train(
         raise UsageError("Give the data to train on.")
     if settings.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SetupError("--tensorboard needs the package: pip install tensorboard")
-    whole = read_with(data, replace(reading, split=None))
+    whole = ensure_dataset(data, replace(reading, split=None))
     check_box_format(whole, settings.trust_boxes)
     lineage = lineage_of(settings.model_name)
     selected = with_training_splits(whole, settings.seed, reading.split, lineage)
@@ -78,7 +77,7 @@ def _inputs(dataset: Dataset, model: str | None) -> Iterator[str]:
     if model:
         yield loading.resolve_name(model)
         if is_run(model):
-            yield from inputs_of(run_data(open_run(model)).whole)
+            yield from inputs_of(load_run_data(open_run(model)).whole)
 
 
 def _start(
@@ -115,7 +114,7 @@ def _resume(run: Run, data: Data | None, given: Mapping[str, Any], reading: Read
     check_same_settings(run, given)
     files = None
     if data is not None:
-        files = matching_files(read_with(data, replace(reading, split=None)), run)
+        files = matching_files(ensure_dataset(data, replace(reading, split=None)), run)
     if run.finished:
         return run
     with hold_for_resuming(run.path):
@@ -134,14 +133,14 @@ def _stored_data(
     run: Run, image_dir: Path | None, spare_files: list[str | None] | None = None
 ) -> Dataset:
     """`spare_files` stand in for the images that are no longer where the run had them."""
-    data = run_data(run, image_dir)
+    data = load_run_data(run, image_dir)
     if spare_files:
         stored_files = data.whole.images["file"].to_pylist()
         files = [stored or spare for stored, spare in zip(stored_files, spare_files)]
         data = data._replace(whole=data.whole.with_images(file=files))
     dataset = data.used_part()
     if not dataset.has_pixels.all():
-        changes = [each for each in dataset.findings if each.code in SINCE_STORING]
+        changes = [each for each in dataset.findings if each.code in IMAGE_CHANGE_CODES]
         raise DataError("The run cannot go on without all the images that it uses.", changes)
     return dataset.with_findings(())  # the losses of the labels are not those of the predictions
 

@@ -5,14 +5,14 @@ import shutil
 import numpy as np
 
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.duplicates.search import Duplicates
 from annot.errors import UsageError
 from annot.files.scratch import scratch_path
-from annot.logs import log_findings, unlogged
+from annot.logs import findings_not_logged, log_findings
 from annot.notes import Note, Notes
-from annot.prepare.assignment import Deal, dealt
-from annot.schema.concatenation import concatenated
+from annot.prepare.assignment import SplitPlan, assign_splits
+from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import earlier_splits, lineage_of
 from annot.trainers.data.selection import usable_images
@@ -39,11 +39,13 @@ def cross_validate(
 
     `epochs` and `max_minutes` are for each fold.
     """
-    dataset = usable_images(read_with(data, reading)).used_part()
+    dataset = usable_images(ensure_dataset(data, reading)).used_part()
     if not 2 <= folds <= len(dataset) // 2:
         raise UsageError(f"folds must be from 2 to half the number of images; got {folds}")
     notes = Notes()
-    parts = dealt(dataset, Deal([1] * folds, settings.seed), Duplicates.of(dataset), notes)
+    parts = assign_splits(
+        dataset, SplitPlan([1] * folds, settings.seed), Duplicates.of(dataset), notes
+    )
     earlier = earlier_splits(dataset, lineage_of(settings.model_name))
     notes.add_images(TRAINED_ON, dataset, [split == "train" for split in earlier])
     log_findings(notes.findings())
@@ -52,10 +54,10 @@ def cross_validate(
     for fold in range(folds):
         rest = dataset.select_images(parts != fold)
         folder = scratch_path()
-        with unlogged():
+        with findings_not_logged():
             run = train(rest.with_images(split=["train"] * len(rest)), folder, settings=settings)
         by_fold.append(predict(run, dataset.select_images(parts == fold), settings=keep_all))
         shutil.rmtree(folder)
     original_order = np.argsort(np.argsort(parts, kind="stable"))
-    predictions = concatenated(by_fold).select_images(original_order)
+    predictions = concatenate(by_fold).select_images(original_order)
     return predictions.with_manifest(dataset.manifest.after("cross_validate", folds=folds))

@@ -4,9 +4,9 @@ import torch
 from torchvision.transforms.v2.functional import to_pil_image
 
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
+from annot.converters.reading.api import ensure_dataset
 from annot.files.scratch import scratch_path
-from annot.render.sampling import covering_images
+from annot.render.sampling import sample_covering_classes
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Annotation, Box, Sample
@@ -25,7 +25,7 @@ def augmented(
     reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
     """Images from the first epochs of a run with these settings, as a dataset for `grid`."""
-    whole = read_with(dataset, reading)
+    whole = ensure_dataset(dataset, reading)
     lineage = lineage_of(settings.model_name)
     dataset = with_training_splits(whole, settings.seed, lineage=lineage).used_part()
     detector = load_starting_model(settings, dataset).detector
@@ -33,7 +33,7 @@ def augmented(
     preprocessing = detector.preprocessing()
     size_wh = preprocessing.size_wh
     train = dataset.select_split("train")
-    rows = covering_images(train, count, settings.seed)
+    rows = sample_covering_classes(train, count, settings.seed)
     keys = [ImageKey(rows[index % len(rows)], index // len(rows)) for index in range(count)]
     loader = BatchLoader(train, preprocessing, settings.augment, settings.seed)
     samples = []

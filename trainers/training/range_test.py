@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import read_with
-from annot.converters.reading.inputs import inputs_of
+from annot.converters.reading.api import ensure_dataset, inputs_of
 from annot.files.marker import Marker
 from annot.output.staging import staged_folder
 from annot.render.curves import save_range_test
@@ -56,7 +55,7 @@ def find_learning_rate(
 ) -> RangeTest:
     """Draw the test into the folder `out`."""
     settings = with_settings_file(settings, config)
-    whole = read_with(data, reading)
+    whole = ensure_dataset(data, reading)
     check_box_format(whole, settings.trust_boxes)
     lineage = lineage_of(settings.model_name)
     dataset = with_training_splits(whole, settings.seed, lineage=lineage).used_part()

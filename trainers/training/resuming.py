@@ -10,7 +10,7 @@ import numpy as np
 from annot.duplicates.search import Duplicates
 from annot.errors import DataError, UsageError
 from annot.files.fingerprints import fingerprint
-from annot.runs import Run, run_data
+from annot.runs import Run, load_run_data
 from annot.schema.box_formats import PIXEL_ROUNDING, BoxFormat, same_box
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import LINEAGE_FILE, stored_fingerprints
@@ -99,7 +99,7 @@ class _Columns:
 
 class _Comparison:
     def __init__(self, run: Run, given: Dataset) -> None:
-        self.stored = _Columns(run_data(run).whole)
+        self.stored = _Columns(load_run_data(run).whole)
         self.given = _Columns(given)
         self._fingerprints = stored_fingerprints(run.path)
         # The run's splits are the data's own only if it drew none, and took none from an earlier run.
@@ -134,4 +134,4 @@ class _Comparison:
         # An export may have saved the image anew, and the run can still use its own file.
         if not stored_file or fingerprint(stored_file) != expected:
             return False
-        return bool(Duplicates([stored_file, given_file]).links)
+        return bool(Duplicates([stored_file, given_file]).copy_pairs)

@@ -12,12 +12,13 @@ import torch
 import yaml
 
 from annot.converters.options import WriteOptions
-from annot.converters.tables.cells import guarded
-from annot.converters.writing.api import write_with
+from annot.converters.tables.dialect import escape_formula
+from annot.converters.writing.api import write_dataset
 from annot.evaluation.result import Evaluation
-from annot.files.marker import RUN, Marker, read_marker
+from annot.files.marker import RUN_KIND, Marker, read_marker
 from annot.files.scratch import is_scratch
-from annot.output.staging import added_files, claimed, held, record, staged_folder
+from annot.output.destination import lock_output, reserve_output
+from annot.output.staging import add_to_marker, staged_additions, staged_folder
 from annot.runs import (
     CURVES_FILE,
     DATA_DIR,
@@ -30,7 +31,7 @@ from annot.runs import (
 )
 from annot.runtime.progress import is_first_rank
 from annot.trainers.models.base import Detector
-from annot.trainers.models.info import INFO_FILE, Card
+from annot.trainers.models.info import INFO_FILE, ModelInfo
 
 _CHECKPOINT_FILE = "checkpoint.pt"
 RANGE_PLOT_FILE = "range_test.png"
@@ -42,7 +43,7 @@ def claim_on_first_rank(
 ) -> AbstractContextManager[object]:
     if not is_first_rank():
         return nullcontext()
-    return claimed(out, force, inputs, replaces_run=replaces_run)
+    return reserve_output(out, force, inputs, replaces_run=replaces_run)
 
 
 def claim_for_run(out: Path, force: bool, inputs: Iterable[str]) -> AbstractContextManager[object]:
@@ -53,7 +54,7 @@ def claim_for_run(out: Path, force: bool, inputs: Iterable[str]) -> AbstractCont
 
 
 def hold_for_resuming(out: Path) -> AbstractContextManager[object]:
-    return held(out) if is_first_rank() else nullcontext()
+    return lock_output(out) if is_first_rank() else nullcontext()
 
 
 class RunFolder:
@@ -66,32 +67,32 @@ class RunFolder:
         """The run refers to the images where they lie, unless they were embedded or packed."""
         if not self.writes:
             return
-        with staged_folder(self.path, Marker(RUN)) as root:
+        with staged_folder(self.path, Marker(RUN_KIND)) as root:
             (root / "settings.yaml").write_text(yaml.safe_dump(self.run.settings), encoding="utf-8")
             data.save_unused(root)
             if (self.path / RANGE_PLOT_FILE).is_file():
                 shutil.copy(self.path / RANGE_PLOT_FILE, root)
         temporary = any(map(is_scratch, data.whole.images["file"].drop_null().to_pylist()))
         options = WriteOptions(images="copy" if temporary else "none")
-        write_with(data.whole, self.path / DATA_DIR, "annot", options)
+        write_dataset(data.whole, self.path / DATA_DIR, "annot", options)
         self.run.save()
-        record(self.path, DATA_DIR, RUN_FILE)
+        add_to_marker(self.path, DATA_DIR, RUN_FILE)
 
     def save_model(self, detector: Detector) -> None:
         if self.writes:
-            with added_files(self.path) as root:
+            with staged_additions(self.path) as root:
                 (root / MODEL_DIR).mkdir()
                 detector.save_weights(root / MODEL_DIR)
                 detector.info.save(root / MODEL_DIR)
 
-    def update_model_info(self, info: Card) -> None:
+    def update_model_info(self, info: ModelInfo) -> None:
         if self.writes:
             info.save(self.path / MODEL_DIR)
-            record(self.path, f"{MODEL_DIR}/{INFO_FILE}")
+            add_to_marker(self.path, f"{MODEL_DIR}/{INFO_FILE}")
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         if self.writes:
-            with added_files(self.path) as root:
+            with staged_additions(self.path) as root:
                 torch.save(state, root / _CHECKPOINT_FILE)
 
     def load_checkpoint(self) -> dict[str, Any] | None:
@@ -105,7 +106,10 @@ class RunFolder:
         if self.run.settings["tensorboard"]:
             from torch.utils.tensorboard import SummaryWriter
 
-            with added_files(self.path) as root, SummaryWriter(str(root / "tensorboard")) as board:
+            with (
+                staged_additions(self.path) as root,
+                SummaryWriter(str(root / "tensorboard")) as board,
+            ):
                 for name, value in history[-1].items():
                     board.add_scalar(name, value, round(history[-1]["epoch"]))
 
@@ -118,27 +122,27 @@ class RunFolder:
 
         options = WriteOptions(images="none", force=True)
         for split, evaluation in evaluations.items():
-            predictions = evaluation.paired.predictions
-            write_with(predictions, self.path / PREDICTIONS_DIR / split, "annot", options)
-            record(self.path, f"{PREDICTIONS_DIR}/{split}")
+            predictions = evaluation.aligned.predictions
+            write_dataset(predictions, self.path / PREDICTIONS_DIR / split, "annot", options)
+            add_to_marker(self.path, f"{PREDICTIONS_DIR}/{split}")
         self._write_table(
             "classes.csv",
             [
-                {"split": split, **asdict(each), "name": guarded(each.name)}
+                {"split": split, **asdict(each), "name": escape_formula(each.name)}
                 for split, evaluation in evaluations.items()
                 for each in evaluation.classes
             ],
         )
-        with added_files(self.path) as root:
+        with staged_additions(self.path) as root:
             save_curves(history, headline_metrics(self.run.metrics), root / CURVES_FILE)
         self.run.save()
-        record(self.path, RUN_FILE)
+        add_to_marker(self.path, RUN_FILE)
         (self.path / _CHECKPOINT_FILE).unlink(missing_ok=True)
 
     def _write_table(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
         columns = dict.fromkeys(key for row in rows for key in row)
         with (
-            added_files(self.path) as root,
+            staged_additions(self.path) as root,
             open(root / name, "w", encoding="utf-8", newline="") as out,
         ):
             writer = csv.DictWriter(out, columns, lineterminator="\n")

@@ -23,10 +23,10 @@ def with_settings_file(
     """The settings that were given by name overrule those of the file."""
     if path is None:
         return settings
-    return TrainSettings(**{**settings_file(path), **settings.given})
+    return TrainSettings(**{**read_settings_file(path), **settings.given})
 
 
-def settings_file(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_settings_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         given = {str(key).replace("-", "_"): value for key, value in load_yaml(str(path)).items()}
     except RecordError as error:

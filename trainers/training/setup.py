@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from accelerate.utils import gather_object
 
-from annot.findings import counted
+from annot.findings import count_text
 from annot.logs import logger
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
@@ -47,7 +47,7 @@ def start_engine(settings: TrainSettings, dataset: Dataset) -> tuple[Engine, Sta
     if max_boxes and (crowded := int((np.diff(dataset.offsets) > max_boxes).sum())):
         logger.warning(
             "%s with more than the %d boxes that this model can find",
-            counted(crowded, "image"),
+            count_text(crowded, "image"),
             max_boxes,
         )
     return Engine(model.detector, settings), model

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _KEYS: tuple[Callable[[str, str | None], Hashable], ...] = (
 )
 
 
-def image_partners(dataset: Dataset, other: Dataset) -> Ints:
+def match_images(dataset: Dataset, other: Dataset) -> Ints:
     """For each image of `dataset`, its row in `other`, or -1.
 
     Looser keys, down to the bare stem, count only where they single out one image in each dataset
@@ -82,7 +82,51 @@ def predicted_splits(truth: Dataset, predicted: Mask) -> list[str | None]:
     return [split for split, share in shares.items() if share > cutoff]
 
 
-def class_partners(dataset: Dataset, other: Dataset) -> Ints:
+def match_classes(dataset: Dataset, other: Dataset) -> Ints:
     """For each class of `dataset`, its row in `other`, or -1."""
     rows = {name: row for row, name in enumerate(other.class_names)}
     return np.array([rows.get(name, -1) for name in dataset.class_names], dtype=np.int64)
+
+
+# Many checkpoints trained on COCO kept the names that Pascal VOC and Darknet have for its classes.
+_OLDER_COCO_NAMES = {
+    "aeroplane": "airplane",
+    "motorbike": "motorcycle",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+    "doughnut": "donut",
+    "hairdryer": "hairdrier",
+}
+
+
+def _normalize(name: str) -> str:
+    """Equal for names that differ in case or word breaks, or as COCO's older and newer ones do."""
+    joined = "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+    return _OLDER_COCO_NAMES.get(joined, joined)
+
+
+def find_class_rows(names: Sequence[str], others: Sequence[str]) -> list[int | None]:
+    """Where each name is among the others, in any spelling. Several may get the same place."""
+    rows: dict[str, int] = {}
+    for row, name in enumerate(others):
+        rows.setdefault(_normalize(name), row)
+    return [others.index(name) if name in others else rows.get(_normalize(name)) for name in names]
+
+
+def match_spelling(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    """The names as the others spell them. A name that could be several of those stays as it is."""
+    own_spellings = _by_normal_form(set(names).difference(others))
+    other_spellings = _by_normal_form(set(others).difference(names))
+    replacements = {
+        spellings[0]: other_spellings[key][0]
+        for key, spellings in own_spellings.items()
+        if len(spellings) == 1 and len(other_spellings.get(key, ())) == 1
+    }
+    return [replacements.get(name, name) for name in names]
+
+
+def _by_normal_form(names: set[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(_normalize(name), []).append(name)
+    return groups

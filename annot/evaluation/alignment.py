@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from annot.arrays import Ints, Mask
-from annot.converters.joining.partners import class_partners, image_partners, predicted_splits
-from annot.converters.joining.reference import JOIN_CODES, fitted, with_class_names_of
+from annot.converters.joining.names import match_classes, match_images, predicted_splits
+from annot.converters.joining.reference import JOIN_CODES, adapt_to_truth, with_class_names_of
 from annot.converters.options import ReadOptions
 from annot.errors import DataError
-from annot.findings import Finding, Severity, counted, listed
+from annot.findings import Finding, Severity, count_text, list_text
 from annot.notes import Note, Notes
 from annot.schema import tables
 from annot.schema.classes import class_counts
@@ -35,7 +35,7 @@ _SUSPICIOUS_SILENCE = 0.5
 _MAX_CLASSES_LISTED = 8
 
 
-class Pair(NamedTuple):
+class AlignedDatasets(NamedTuple):
     """Two datasets with the same images and categories. Every prediction has a score.
 
     `predicted_images` is how many of them the model was run on; None where the format cannot tell.
@@ -57,16 +57,18 @@ class Pair(NamedTuple):
         )
 
 
-def pair(
+def align_datasets(
     truth: Dataset, predictions: Dataset, split: str | None = None, *, predicted_only: bool = False
-) -> Pair:
+) -> AlignedDatasets:
     """Align on the labelled images of `split`, or of the splits that the predictions are for.
 
     With `predicted_only`, just those of them that the predictions list.
     """
-    predictions = with_class_names_of(fitted(predictions, truth, ReadOptions(split=split)), truth)
-    images = image_partners(predictions, truth)
-    classes = class_partners(predictions, truth)
+    predictions = with_class_names_of(
+        adapt_to_truth(predictions, truth, ReadOptions(split=split)), truth
+    )
+    images = match_images(predictions, truth)
+    classes = match_classes(predictions, truth)
     _refuse_unrelated(truth, predictions, images, classes)
 
     lists_images = _lists_every_image(predictions)
@@ -92,7 +94,7 @@ def pair(
         *notes.findings(),
         *_coverage_findings(truth, predicted, lists_images),
     )
-    return Pair(
+    return AlignedDatasets(
         truth,
         placed.select_images(scored),
         findings,
@@ -112,15 +114,15 @@ def _refuse_unrelated(truth: Dataset, predictions: Dataset, images: Ints, classe
     if len(images) and (images < 0).all():
         raise DataError(
             "No predicted image is in the ground truth. The predictions have "
-            f"{listed(predictions.images['path'].to_pylist())}; "
-            f"the ground truth has {listed(truth.images['path'].to_pylist())}."
+            f"{list_text(predictions.images['path'].to_pylist())}; "
+            f"the ground truth has {list_text(truth.images['path'].to_pylist())}."
         )
     used = class_counts(predictions) > 0
     if used.any() and (classes[used] < 0).all():
         raise DataError(
             "No predicted class is in the ground truth. The predictions have "
-            f"{listed(predictions.select_classes(used).class_names, _MAX_CLASSES_LISTED)}; "
-            f"the ground truth has {listed(truth.class_names, _MAX_CLASSES_LISTED)}."
+            f"{list_text(predictions.select_classes(used).class_names, _MAX_CLASSES_LISTED)}; "
+            f"the ground truth has {list_text(truth.class_names, _MAX_CLASSES_LISTED)}."
         )
 
 
@@ -178,7 +180,7 @@ def _place_boxes(predictions: Dataset, truth: Dataset, images: Ints, classes: In
 def _coverage_findings(truth: Dataset, predicted: Mask, lists_images: bool) -> list[Finding]:
     if predicted.all():
         return []
-    share = f"{int(predicted.sum()):,} of {counted(len(truth), 'image')}"
+    share = f"{int(predicted.sum()):,} of {count_text(len(truth), 'image')}"
     opening = "The predictions are for" if lists_images else "Something was predicted on"
     message = f"{opening} {share}"
     severity: Severity = "info"
