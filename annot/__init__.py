@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from annot.sharing.serving import serve as serve
     from annot.summary import summarize as summarize
     from annot.trainers.prediction.api import predict as predict
+    from annot.trainers.prediction.api import predict_to_folder as predict_to_folder
     from annot.trainers.training.api import train as train
     from annot.trainers.training.cross_validation import cross_validate as cross_validate
     from annot.trainers.training.preview import augmented as augmented

@@ -49,6 +49,7 @@ from annot.schema.rows import Sample as Sample
 from annot.settings import Names
 from annot.sharing.publishing import Publication
 from annot.sharing.serving import serve as serve
+from annot.trainers.prediction.api import SavedPredictions
 from annot.trainers.settings import Augment, Device, Precision
 from annot.trainers.training.range_test import RangeTest
 from annot.viewer.api import Viewer
@@ -58,7 +59,7 @@ __version__: str
 
 def agreement(
     export: str | os.PathLike[str], *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Agreement:  # fmt: skip
     """Compare the annotators of a Prodigy or Label Studio export.
 
@@ -69,7 +70,7 @@ def audit(
     data: Data | Run, predictions: Data | Run | None=None, *, out: str | os.PathLike[str] | None=None, to: str | None=None,
     folds: int | None = None, save_predictions: str | Path | None = None, min_score: float = 0.2, include_training: bool = False,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Audit:  # fmt: skip
     """Rank likely faults in the labels, from predictions on images that the model did not train on.
@@ -93,7 +94,7 @@ def audit(
 def augmented(
     dataset: Data, count: int=12, *,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Images from the first epochs of a run with these settings, as a dataset for `grid`.
 
@@ -103,7 +104,7 @@ def augmented(
 def check(
     data: Data | Run, *,
     select: Names | None = None, ignore: Names | None = None, quick: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> CheckResult:  # fmt: skip
     """Find faults in files, boxes, classes and splits. Of a run, check the images that it used.
 
@@ -119,7 +120,7 @@ def check(
 
 def convert(
     source: Data, out: str | os.PathLike[str], to: str, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Report:  # fmt: skip
     """Convert `source` into the folder `out`, in the format `to`.
@@ -130,7 +131,7 @@ def convert(
 def cross_validate(
     data: Data, folds: int=3, *,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Train `folds` models, each without one part of the images, and predict on that part.
 
@@ -141,7 +142,7 @@ def cross_validate(
 
 def dataset_report(
     data: Data | Run | CheckResult, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Page:  # fmt: skip
     """Class balance, box sizes and positions, sample grids, and each kind of finding in pictures.
 
@@ -152,7 +153,7 @@ def dataset_report(
 
 def diff(
     first: Data, second: Data, tolerance: float=DECIMAL_ROUNDING, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Difference:  # fmt: skip
     """Images are joined by path and classes by name. A box that moved far is removed and added.
 
@@ -165,7 +166,7 @@ def diff(
 def evaluate(
     truth: Data | Run, predictions: Data | Run | None=None, *, against: Data | Run | None=None,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Evaluation:  # fmt: skip
     """Score a run, or predictions against their ground truth.
 
@@ -182,7 +183,7 @@ def evaluate(
     """
 
 def filter(
-    dataset: Data, *, classes: Sequence[str] | str=(), split: str | None=None, class_list: str | os.PathLike[str] | None=None,
+    dataset: Data, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
     min_size: float | None = None, max_size: float | None = None, min_score: float | None = None, largest: bool = False, min_boxes: int | None = None, max_boxes: int | None = None, sample: int | None = None, seed: int = 0,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
@@ -207,7 +208,7 @@ def filter(
 def find_learning_rate(
     data: Data, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, force: bool=False,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> RangeTest:  # fmt: skip
     """Draw the test into the folder `out`.
 
@@ -216,7 +217,7 @@ def find_learning_rate(
 
 def fix(
     dataset: Data, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """A repaired copy. Its `findings` list the repairs, after those that reading made.
 
@@ -225,7 +226,7 @@ def fix(
 
 def from_hf(
     data: 'datasets.Dataset | datasets.DatasetDict', *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Read a `datasets.Dataset` or `DatasetDict`.
 
@@ -234,7 +235,7 @@ def from_hf(
 
 def from_pandas(
     table: pd.DataFrame, dataset: Data | None=None, *, class_names: Sequence[str] | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """A dataset from a table with a row for each box. Its columns are named as in a CSV file.
 
@@ -248,7 +249,7 @@ def from_pandas(
 
 def from_predictions(
     dataset: 'Data | TorchDataset', outputs: Iterable[Any], *, class_names: ClassNames | None=None, box_format: BoxFormat | str='xyxy', size_wh: ArrayLike | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Predictions for `evaluate`, `audit`, `view` or `write`, from one output for each image.
 
@@ -266,11 +267,11 @@ def from_predictions(
     """
 
 def grid(
-    data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: str | None=None, class_list: str | os.PathLike[str] | None=None,
+    data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
     samples: int | None = None, columns: int | None = None, seed: int = 0, crops: bool = False, palette: Palette | None = None, threshold: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Grid:  # fmt: skip
-    """Draw samples, of some `classes` or one `split` if given.
+    """Draw samples, of some `classes` or of a `split` if given.
 
     For a run, or with predictions, each image is shown twice: truth beside prediction. Records
     that cannot be read are logged and skipped. `class_list` is the file of class names that
@@ -289,7 +290,7 @@ def grid(
 
 def merge(
     *data: Data, update: bool=False, accept_from: float | None=None, image_dir: PerInput=None, classes: PerInput=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Merge datasets. An image that several have, by content, gets the union of their boxes.
 
@@ -308,7 +309,7 @@ def merge(
 def predict(
     model: str | os.PathLike[str] | Run, data: Data, *,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """The model's boxes for an image, a folder of images, or a dataset in any format.
 
@@ -325,9 +326,33 @@ def predict(
     It also takes the options of `read`.
     """
 
+def predict_to_folder(
+    model: str | os.PathLike[str] | Run, data: Data, out: str | os.PathLike[str], *, to: str | None=None, draw: bool=False,
+    threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
+) -> SavedPredictions:  # fmt: skip
+    """Predict, and write the boxes into `out` in the format `to`, else in that of the data.
+
+    With `draw`, the images also go into `out/drawn` with their boxes drawn on them. A folder
+    that may not be replaced is refused before the model runs.
+
+    Args:
+        threshold: Keep boxes from this score up. Default: a run's best on val, else 0.3.
+        nms: Suppress same-class boxes that overlap by this IoU.
+        tile: Also look at overlapping tiles of this many pixels.
+        prompt: What a zero-shot checkpoint looks for: 'bin, hand'.
+        image_size: The longer side of the input. Default: the model's.
+        batch_size: Images in one pass. Default: by their size.
+        precision: Default: the hardware's half precision, unless trained in fp32.
+        device: cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one.
+
+    It also takes the options of `read` and `write`.
+    """
+
 def publish(
     source: Data | Run, repo: str, *, space: bool=False, public: bool=False, force: bool=False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Publication:  # fmt: skip
     """Publish a run's model (or with `space`, its demo) or a dataset as `owner/name`.
 
@@ -351,7 +376,7 @@ def pull(
 
 def read(
     path: Data, format: str | None=None, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Read a dataset in any format.
 
@@ -371,7 +396,7 @@ def read(
             By default the data decides.
         class_ids: What the class numbers of predictions are: the ground truth's ids, places in the
             class list, or COCO's ids from 1 to 90. By default the data decides.
-        split: Use only this split.
+        split: Use only this split, or these.
         box_format: What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh,
             cxcywh or yxyx, in pixels or with _normalized or _1000.
         drawn_on: For labels that have the stored size of a photograph that EXIF turns: which way
@@ -382,7 +407,7 @@ def read(
 
 def remap(
     dataset: Data, *, rename: Mapping[str, str] | None=None, drop: Sequence[str] | str=(), order: Sequence[str] | str=(), ids: Mapping[str, int] | None=None, first_id: int | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Rename, drop, order and number classes. Classes that get one name are joined.
 
@@ -396,7 +421,7 @@ def remap(
 def split(
     dataset: Data, *,
     train: float | None = None, val: float | None = None, test: float | None = None, folds: int | None = None, val_fold: int | None = None, group_by: str | None = None, seed: int = 0, replace: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """A seeded split, stratified over classes, that keeps copies and related images together.
 
@@ -417,7 +442,7 @@ def split(
 
 def summarize(
     dataset: Data | Run, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> dict[str, Any]:  # fmt: skip
     """Splits, classes, sizes and provenance, as plain values. Of a run, the images that it used.
 
@@ -427,7 +452,7 @@ def summarize(
 def tile(
     dataset: Data, *,
     size: int | None = None, overlap: float = 0.2, min_visible: float = 0.3, resize: int | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Cut images into overlapping tiles, or resize them, with the labels following.
 
@@ -455,7 +480,7 @@ def to_hf(
 
 def to_torch(
     dataset: Data, transforms: Transforms | None=None, *, background: bool=True, masks: bool=False, unlabelled: bool=False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> TorchDataset:  # fmt: skip
     """A map-style torch dataset of `(image, target)` pairs, which `transforms` is called on.
 
@@ -472,7 +497,7 @@ def to_torch(
 def train(
     data: Data | None=None, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, resume: bool=False, force: bool=False,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Run:  # fmt: skip
     """Fine-tune a detector into the run folder `out`.
 
@@ -511,7 +536,7 @@ def train(
 def view(
     data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: str | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Viewer:  # fmt: skip
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 

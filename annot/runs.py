@@ -21,6 +21,7 @@ from annot.schema.classes import without_parent_class
 from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.schema.splits import split_name
+from annot.settings import Names, name_list
 
 Stored = TypeVar("Stored")
 
@@ -186,14 +187,15 @@ def load_run_data(run: Run, image_dir: Path | None = None) -> RunData:
 
 
 def load_run_predictions(
-    run: Run, split: str | None = None, image_dir: Path | None = None
+    run: Run, split: Names | None = None, image_dir: Path | None = None
 ) -> Dataset:
     """Those of val and test. `split`, by default the last of the two, is the one to be scored."""
     run.require_finished()
     splits = list(run.split_metrics)
-    scored = split_name(split) if split else splits[-1]
-    if scored not in splits:
-        raise UsageError(f"The run has predictions for {' and '.join(splits)}, not {split}.")
+    for name in name_list(split):
+        if split_name(name) not in splits:
+            raise UsageError(f"The run has predictions for {' and '.join(splits)}, not {name}.")
+    scored = ",".join(name_list(split)) or splits[-1]
     parts = [_read_dataset(run.path / PREDICTIONS_DIR / name, image_dir) for name in splits]
     predictions = concatenate(parts)
     details = {"model": run.run, "model_threshold": run.threshold, "scored_on": scored}

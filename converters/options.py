@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, Union
 
-from annot.settings import Settings
+from annot.schema.splits import split_name
+from annot.settings import Names, Settings, name_list
 
 if TYPE_CHECKING:
     from annot.schema.dataset import Dataset
@@ -49,7 +50,7 @@ class ReadOptions(Conventions):
         "What the class numbers of predictions are: the ground truth's ids, places in the class "
         "list, or COCO's ids from 1 to 90. By default the data decides.",
     ] = None
-    split: Annotated[str | None, "Use only this split."] = None
+    split: Annotated[Names | None, "Use only this split, or these."] = None
     box_format: Annotated[
         str | None,
         "What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh, cxcywh "
@@ -61,6 +62,12 @@ class ReadOptions(Conventions):
     ] = None
     annotator: Annotated[str | None, "Whose answers count (Prodigy, Label Studio)."] = None
     download: Annotated[bool, "Fetch the images that are given as URLs."] = False
+
+    @property
+    def only_split(self) -> str | None:
+        """The split that is asked for, if it is a single one. It settles which image a name means."""
+        names = name_list(self.split)
+        return split_name(names[0]) if len(names) == 1 else None
 
     def paths(self) -> list[str]:
         """The files and folders that these options name."""

@@ -108,6 +108,9 @@ def test_the_examples_run(page, markdown, workspace, tiny_detr, fiftyone, hub, m
         shutil.copytree(workspace / "voc", "voc")
     elif page.name != "tutorial.md":
         shutil.copytree(workspace, ".", dirs_exist_ok=True)
+    for name in re.findall(r'(?:--name |name=")(\w+)', markdown):
+        if fiftyone.dataset_exists(name):  # from the other version of this page
+            fiftyone.delete_dataset(name)
     names = {}
     for language, example in examples(markdown):
         if language == "python":

@@ -60,3 +60,15 @@ def test_no_repeated_flag_loses_a_value():
                 assert "takes one value" in printed
                 refused += 1
     assert refused > 200
+
+
+def test_splits_add_up(small):
+    data = small.with_images(split=["train", "test", "val"])
+    annot.write(data, "data", "coco")
+    both = ["--split", "train", "--split", "valid"]
+    assert cli_json("convert", "coco", "voc", "data", *both)["splits"] == {"train": 1, "val": 1}
+    assert cli_json("filter", "data", "-o", "some", *both)["images"] == 2
+    assert cli_json("inspect", "data", "-o", "grid.png", *both)["shown"] == ["a.jpg", "c.jpg"]
+    assert cli_json("eval", "data", "data", *both)["splits"] == ["train", "val"]
+    assert annot.read("data", split=["val", "test"]).splits == ["val", "test"]
+    assert "no split 'tset'" in cli("inspect", "data", *both, "--split", "tset", status=2).stderr

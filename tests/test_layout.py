@@ -8,7 +8,7 @@ import annot
 from tests.support import REPOSITORY, text
 
 ORDER = """
-    findings errors notebook logs settings keywords arrays schema notes runtime images files output
+    findings errors notebook logs settings keywords arrays runtime images schema notes files output
     converters runs matching duplicates evaluation summary differences interop
     prepare checks render
     trainers auditing viewer sharing cli

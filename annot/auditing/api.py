@@ -12,7 +12,7 @@ from annot.converters.joining.names import match_images
 from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import inputs_of
 from annot.converters.registry import get_format
-from annot.converters.writing.api import write_dataset
+from annot.converters.writing.api import output_format, write_dataset
 from annot.errors import DataError, UsageError, require_extra
 from annot.evaluation.advice import weak_model_message
 from annot.evaluation.alignment import AlignedDatasets, align_datasets
@@ -80,7 +80,7 @@ def audit(
             result = _audit_predictions(truth, fold_predictions, options, ReadOptions())
             result.fold_predictions = fold_predictions
         if queue_folder and result.suspects:
-            format = to or result.aligned.truth.format or "coco"
+            format = output_format(result.aligned.truth, to)
             queue = result.queue(format).with_findings(())
             result.queue_report = write_dataset(queue, queue_folder, format, writing)
     return result

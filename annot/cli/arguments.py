@@ -23,10 +23,6 @@ Truth = Annotated[
     str, typer.Argument(metavar="RUN|DATA", help="A run, or the ground truth in any format.")
 ]
 Predictions = Annotated[str | None, typer.Argument(help="Predictions in any format.")]
-Threshold = Annotated[
-    float | None,
-    typer.Option(help="Count mistakes from this score up. Default: as in `annot eval`."),
-]
 Out = Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")]
 To = Annotated[
     str | None,

@@ -29,11 +29,9 @@ def write_output(
     dataset: "annot.Dataset", sources: list[str], out: Path, to: str | None, writing: Given
 ) -> "Report":
     """Write in the format `to`, else in the one that the dataset was read from."""
-    from annot.converters.writing.api import write_dataset
+    from annot.converters.writing.api import output_format, write_dataset
 
-    return write_dataset(
-        dataset, out, to or dataset.format or "coco", WriteOptions(**writing), sources
-    )
+    return write_dataset(dataset, out, output_format(dataset, to), WriteOptions(**writing), sources)
 
 
 def result_of_report(report: "Report") -> Result:

@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
+import annot
 from annot.cli.arguments import Out, ReadingLabels, To, Writing
 from annot.cli.command import Flags, Given, Result
 from annot.cli.output import result_of_report
-from annot.converters.options import ReadOptions, WriteOptions
-from annot.errors import require_extra
 from annot.findings import count_text
 from annot.trainers.settings import PredictSettings
 
@@ -30,19 +29,10 @@ def predict(
 
     Example: annot predict run photos -o tasks --to prodigy
     """
-    require_extra("train")
     from annot.cli.terminal import say
-    from annot.trainers.prediction.api import predict_to_folder
 
-    saved = predict_to_folder(
-        model,
-        data,
-        out,
-        to=to,
-        draw=draw,
-        settings=PredictSettings(**settings),
-        reading=ReadOptions(**reading),
-        writing=WriteOptions(**writing),
+    saved = annot.predict_to_folder(
+        model, data, out, to=to, draw=draw, **(settings | reading | writing)
     )
     if saved.report is None:
         return Result({}, lambda: None)

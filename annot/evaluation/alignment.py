@@ -15,9 +15,11 @@ from annot.errors import DataError
 from annot.findings import Finding, Severity, count_text, list_text
 from annot.notes import Note, Notes
 from annot.schema import tables
+from annot.schema.authors import is_from_a_model
 from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.schema.splits import NO_SPLIT
+from annot.settings import Names, name_list
 
 _UNKNOWN_IMAGE = Note("image-not-in-truth", "predicted image", "not in the ground truth")
 _UNKNOWN_CLASS = Note("class-not-in-truth", "predicted class", "not in the ground truth")
@@ -28,8 +30,6 @@ _OTHER_SPLIT = Note(
 )
 # Detectors write no record, file or row in these formats for an image on which they find nothing.
 _SILENT_ON_EMPTY = {"coco-results", "yolo", "darknet", "csv", "openimages"}
-# What these operations make lists every image that the model saw, whatever its format.
-_PREDICTING_OPERATIONS = {"predict", "cross_validate", "from_predictions"}
 # In those formats, a warning is due once this share of the images with objects has no prediction.
 _SUSPICIOUS_SILENCE = 0.5
 _MAX_CLASSES_LISTED = 8
@@ -58,7 +58,11 @@ class AlignedDatasets(NamedTuple):
 
 
 def align_datasets(
-    truth: Dataset, predictions: Dataset, split: str | None = None, *, predicted_only: bool = False
+    truth: Dataset,
+    predictions: Dataset,
+    split: Names | None = None,
+    *,
+    predicted_only: bool = False,
 ) -> AlignedDatasets:
     """Align on the labelled images of `split`, or of the splits that the predictions are for.
 
@@ -105,9 +109,7 @@ def align_datasets(
 
 def _lists_every_image(predictions: Dataset) -> bool:
     """Whether the predictions also name the images on which the model found nothing."""
-    if predictions.format not in _SILENT_ON_EMPTY:
-        return True
-    return any(each.name in _PREDICTING_OPERATIONS for each in predictions.manifest.operations)
+    return predictions.format not in _SILENT_ON_EMPTY or is_from_a_model(predictions)
 
 
 def _refuse_unrelated(truth: Dataset, predictions: Dataset, images: Ints, classes: Ints) -> None:
@@ -127,14 +129,15 @@ def _refuse_unrelated(truth: Dataset, predictions: Dataset, images: Ints, classe
 
 
 def _in_scored_splits(
-    truth: Dataset, covered: Mask, split: str | None, predicted_only: bool
+    truth: Dataset, covered: Mask, split: Names | None, predicted_only: bool
 ) -> Mask:
     """`covered` are the images that the predictions are known to be for."""
     if split is not None:
-        chosen = truth.in_split(truth.named_split(split))
+        chosen = truth.in_named_splits(split)
         if covered.any() and not (covered & chosen).any():
             others = " and ".join(each or NO_SPLIT for each in truth.select_images(covered).splits)
-            raise DataError(f"No image of {split} was predicted. The predictions are for {others}.")
+            named = " or ".join(name_list(split))
+            raise DataError(f"No image of {named} was predicted. The predictions are for {others}.")
         return chosen
     if not covered.any():
         return np.ones(len(truth), bool)

@@ -15,6 +15,7 @@ from annot.logs import log_findings
 from annot.notes import Note, Notes
 from annot.runs import Run
 from annot.schema.dataset import Dataset
+from annot.settings import Names
 
 _LOW_SCORES = Note(
     "low-scores-counted",
@@ -54,7 +55,7 @@ def as_evaluation(source: Evaluation | Run | str | os.PathLike[str]) -> Evaluati
 
 
 def evaluate_datasets(
-    truth: Dataset, predictions: Dataset, split: str | None, thresholds: ThresholdOptions
+    truth: Dataset, predictions: Dataset, split: Names | None, thresholds: ThresholdOptions
 ) -> Evaluation:
     """`evaluate`, for datasets that have been read."""
     predict_settings = predictions.manifest.last("predict")

@@ -13,11 +13,11 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from annot.errors import DataError
-from annot.schema.rules import MAX_PIXELS
 
 if TYPE_CHECKING:
     from annot.images.rasters import Raster
 
+MAX_PIXELS = 1_000_000_000
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
     | {".avif", ".jp2", ".ppm", ".pgm"}

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from annot.images.contrast import stretch_to_uint8
-from annot.schema.rules import MAX_PIXELS
+from annot.images.decoding import MAX_PIXELS
 
 _MAX_BYTES = 8 * MAX_PIXELS  # room for four 16-bit bands of the largest image
 _NO_DATA_TAG = 42113  # GDAL's

@@ -1,7 +1,6 @@
 """A dataset of predictions from what the user's own model returned."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from annot.arrays import Floats, to_numpy
 from annot.converters.joining.names import match_spelling
 from annot.converters.joining.reference import name_class_numbers
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import ensure_dataset
+from annot.converters.reading.api import read_images
 from annot.errors import SchemaError, UsageError
 from annot.findings import count_text, list_text
 from annot.interop.model_outputs import Output, parse_output
 from annot.logs import log_findings
 from annot.schema import rules, tables
+from annot.schema.authors import predictions_on
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
 from annot.schema.image_transforms import resize_mask
@@ -62,7 +62,7 @@ def from_predictions(
             class_names = source.class_names
         images = source.dataset
     else:
-        images = ensure_dataset(source, reading)
+        images = read_images(source, reading)
     if isinstance(outputs, Mapping):
         raise UsageError("Give a list with one output for each image, not a single dict.")
 
@@ -180,12 +180,8 @@ def _as_dataset(images: Dataset, parts: list[dict[str, Any]], reading: ReadOptio
         if any(name in part for part in parts):
             lists = (part.get(name, [None] * count) for part, count in zip(parts, counts))
             columns[name] = [value for values in lists for value in values]
-    predictions = Dataset(
-        tables.with_columns(images.images, labelled=None, extras=None, label_file=None),
-        tables.build_table(tables.ANNOTATIONS, columns),
-        category_table(classes),
-        replace(images.manifest, extras={}).after("from_predictions"),
-    )
+    predictions = predictions_on(images, columns, category_table(classes))
+    predictions = predictions.with_manifest(predictions.manifest.after("from_predictions"))
     if are_numbers:
         return name_class_numbers(predictions, images, np.arange(len(images)), reading)
     return predictions

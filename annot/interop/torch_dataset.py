@@ -10,7 +10,7 @@ from torchvision import tv_tensors
 
 from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import ensure_dataset
+from annot.converters.reading.api import ensure_dataset, read_images
 from annot.errors import DataError
 from annot.findings import Finding, count_text, list_text
 from annot.logs import log_findings
@@ -115,9 +115,8 @@ def to_torch(
     unless `unlabelled` is set.
     """
     notes = Notes()
-    dataset = _usable_images(
-        ensure_dataset(dataset, reading), unlabelled, reading.skip_invalid, notes
-    )
+    dataset = read_images(dataset, reading) if unlabelled else ensure_dataset(dataset, reading)
+    dataset = _usable_images(dataset, unlabelled, reading.skip_invalid, notes)
     targets = _trainable_boxes(dataset, notes)
     if masks:
         _require_shapes(targets)

@@ -18,6 +18,7 @@ from annot.prepare.stratify import assign_stratified
 from annot.schema.box_formats import BoxFormat
 from annot.schema.classes import named_classes
 from annot.schema.dataset import Dataset
+from annot.settings import Names
 
 BOXES_FILTERED = Note("boxes-filtered", "box", "filtered out", "info", drops_boxes=True)
 IMAGES_FILTERED = Note("images-filtered", "image", "filtered out", "info", drops_images=True)
@@ -27,7 +28,7 @@ def filter(
     dataset: Data,
     *,
     classes: Sequence[str] | str = (),
-    split: str | None = None,
+    split: Names | None = None,
     class_list: str | os.PathLike[str] | None = None,
     settings: FilterOptions = FilterOptions(),
     reading: ReadOptions = ReadOptions(),

@@ -33,6 +33,7 @@ from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset
 from annot.schema.rows import Sample
+from annot.settings import Names
 
 _IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 # Cells have the median shape of their images, within these ratios of width to height.
@@ -86,12 +87,12 @@ def grid(
     predictions: Data | Run | None = None,
     *,
     classes: Sequence[str] | str = (),
-    split: str | None = None,
+    split: Names | None = None,
     class_list: str | os.PathLike[str] | None = None,
     settings: GridOptions = GridOptions(),
     reading: ReadOptions = ReadOptions(skip_invalid=True),
 ) -> Grid:
-    """Draw samples, of some `classes` or one `split` if given.
+    """Draw samples, of some `classes` or of a `split` if given.
 
     For a run, or with predictions, each image is shown twice: truth beside prediction. Records
     that cannot be read are logged and skipped. `class_list` is the file of class names that
@@ -118,7 +119,7 @@ def grid(
 
 
 def _pair_with_truth(
-    truth: Dataset, predictions: Dataset, split: str | None, settings: GridOptions
+    truth: Dataset, predictions: Dataset, split: Names | None, settings: GridOptions
 ) -> tuple[Dataset, Dataset, float]:
     """The truth and the predictions that reach the threshold, image by image, and that threshold."""
     from annot.evaluation.api import evaluate_datasets

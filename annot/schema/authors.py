@@ -4,18 +4,37 @@ A score marks a prediction. Where a source shows who gave an image its boxes and
 mislead, the image's extras say so.
 """
 
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from annot.arrays import Mask
-from annot.schema import extras
+from annot.schema import extras, tables
 from annot.schema.dataset import Dataset
 
 Author = Literal["person", "model"]
 AUTHOR = "author"
 _TRAINED_ON = "trained_on"
 _PREDICTING = ("predict", "cross_validate", "from_predictions")
+
+
+def predictions_on(images: Dataset, columns: Mapping[str, Any], categories: pa.Table) -> Dataset:
+    """A model's boxes, given as annotation columns, on these images in place of their labels."""
+    return Dataset(
+        tables.with_columns(images.images, labelled=None, extras=None, label_file=None),
+        tables.build_table(tables.ANNOTATIONS, columns),
+        categories,
+        replace(images.manifest, extras={}),
+        format=images.format,
+    )
+
+
+def is_from_a_model(dataset: Dataset) -> bool:
+    """Whether annot itself made this dataset from a model's output."""
+    return any(each.name in _PREDICTING for each in dataset.manifest.operations)
 
 
 def images_by(dataset: Dataset, author: Author) -> Mask:
@@ -46,9 +65,7 @@ def predicted_images(dataset: Dataset) -> Mask:
 
     A box without a score shows that a person has worked on its image.
     """
-    if not len(dataset.annotations) and any(
-        operation.name in _PREDICTING for operation in dataset.manifest.operations
-    ):
+    if not len(dataset.annotations) and is_from_a_model(dataset):
         return dataset.labelled
     stated = images_by(dataset, "model")
     if not (dataset.scores < 1).any():  # some tools give ground truth a score of 1

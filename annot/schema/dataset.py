@@ -22,6 +22,7 @@ from annot.schema.rules import short_repr
 from annot.schema.shape_transforms import move_shape_columns
 from annot.schema.shapes import polygon_extents
 from annot.schema.splits import NO_SPLIT, ordered_splits, split_name
+from annot.settings import Names, name_list
 
 if TYPE_CHECKING:
     import pandas
@@ -210,11 +211,6 @@ class Dataset:
         gaps = np.concatenate(list(extents)) - self.boxes(BoxFormat.XYXY)
         return np.asarray(np.abs(gaps).max(axis=1))
 
-    def describe_box(self, row: int) -> dict[str, Any]:
-        """Class and corners, as reports of changes give them."""
-        xyxy = [column[row].item() for column in self._corners]
-        return {"label": self.class_names[self.category_ids[row]], "xyxy": xyxy}
-
     @cached_property
     def _corners(self) -> list[Floats]:
         return [self.annotations[name].to_numpy() for name in tables.CORNERS]
@@ -225,16 +221,21 @@ class Dataset:
             column.is_null() if split is None else pc.equal(column, split).fill_null(False)
         )
 
-    def named_split(self, split: str) -> str | None:
-        """The split that a user named, in any common spelling."""
-        name = split_name(split)
-        if name not in self.splits:
-            present = ", ".join(each or NO_SPLIT for each in self.splits)
-            raise UsageError(f"There is no split {split!r}. The splits are: {present}.")
-        return name
+    def in_named_splits(self, names: Names) -> Mask:
+        """The images of the split, or the splits, that a user named in any common spelling."""
+        splits = self.splits
+        if isinstance(names, str) and split_name(names) in splits:  # even if it has a comma
+            return self.in_split(split_name(names))
+        chosen = np.zeros(len(self), bool)
+        for name in name_list(names) or [NO_SPLIT]:
+            if split_name(name) not in splits:
+                present = ", ".join(each or NO_SPLIT for each in splits)
+                raise UsageError(f"There is no split {name!r}. The splits are: {present}.")
+            chosen |= self.in_split(split_name(name))
+        return chosen
 
-    def select_split(self, split: str) -> Self:
-        return self.select_images(self.in_split(self.named_split(split)))
+    def select_split(self, split: Names) -> Self:
+        return self.select_images(self.in_named_splits(split))
 
     def select_images(self, rows: ArrayLike) -> Self:
         """The images given by a mask or by distinct row numbers, with their annotations."""

@@ -7,7 +7,8 @@ import numpy as np
 
 from annot.arrays import Ints, Mask
 from annot.errors import SchemaError
-from annot.schema.rules import MAX_PIXELS, SIZE, short_repr
+from annot.images.decoding import MAX_PIXELS
+from annot.schema.rules import SIZE, short_repr
 
 
 def runs_of(counts: str | list[int], height: int, width: int) -> Ints:

@@ -4,18 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from annot.arrays import to_numpy
 from annot.errors import DataError, SchemaError
+from annot.images.decoding import load_upright
 from annot.schema import rules
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.rle import runs_of
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 Extras = Mapping[str, Mapping[str, Any]]
 """Fields that the schema does not model, keyed by the format that they came from."""
@@ -191,10 +190,8 @@ class Sample:
             raise SchemaError(f"labelled must be true for {self.path}, which has boxes; got False")
 
     @property
-    def image(self) -> "Image.Image":
+    def image(self) -> Image.Image:
         """The upright RGB picture that the boxes are on. It is decoded anew at each use."""
-        from annot.images.decoding import load_upright
-
         if self.file is None:
             raise DataError(f"{self.path} has no image file. image_dir says where the images are.")
         picture = load_upright(os.fspath(self.file))

@@ -13,7 +13,6 @@ _FORBIDDEN_PARTS = frozenset({"", ".", ".."})
 DECIMALS = 9
 MAX_COORDINATE = 1e9
 """The limit on a coordinate or a side, in pixels."""
-MAX_PIXELS = 1_000_000_000
 
 
 class Rule(NamedTuple):

@@ -10,7 +10,7 @@ from annot.converters.native.images import IMAGE_CHANGE_CODES
 from annot.converters.native.losses import losses_from_json
 from annot.converters.options import ReadOptions, WriteOptions
 from annot.converters.reading.api import read
-from annot.converters.writing.api import Report, write_dataset
+from annot.converters.writing.api import Report, output_format, write_dataset
 from annot.differences.changes import Change, make_change
 from annot.errors import DataError, SchemaError
 from annot.findings import Finding, list_text
@@ -74,7 +74,7 @@ def pull(
         return _read_review(name, reading)
     with reserve_output(Path(out), writing.force, reading.paths()):
         review = _read_review(name, reading)
-        format = to or review.dataset.format or "coco"
+        format = output_format(review.dataset, to)
         return replace(review, report=write_dataset(review.dataset, Path(out), format, writing))
 
 

@@ -29,7 +29,7 @@ from annot.errors import AmbiguityError
 from annot.findings import EXAMPLES, Finding, list_text
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
-from annot.schema.splits import NO_SPLIT, split_name
+from annot.schema.splits import NO_SPLIT
 
 # These tools number their tasks, and no model is trained on those numbers.
 _LABELLING_TOOLS = {"cvat", "labelstudio", "labelstudio-min"}
@@ -146,7 +146,7 @@ def join_images(
     if may_be_ids and "ids" not in candidates:
         candidates["positions"] = _rows_by_id(keys, truth)
     reading = choose_image_mapping(
-        candidates, truth, box_sample.overlaps, split_name(options.split), likely_split
+        candidates, truth, box_sample.overlaps, options.only_split, likely_split
     )
     if "names" in candidates and (reading is None or reading.kind == "names"):
         refuse_ambiguous_names(keys, candidates["names"], truth)
@@ -220,7 +220,7 @@ def _explain_reading(
         )
     elif reading.kind == "names" and field == "image_id":
         messages.append("image_id was read as the name of the image")
-    if options.split is None and any(len(rows) > 1 for rows in candidates):
+    if options.only_split is None and any(len(rows) > 1 for rows in candidates):
         split = reading.split or NO_SPLIT
         messages.append(f"Image names or ids that several splits have were read as of {split}")
     return [Finding(IMAGES_READ, "info", message) for message in messages]

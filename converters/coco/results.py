@@ -24,7 +24,7 @@ from annot.findings import Finding, list_text
 from annot.notes import Note
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
-from annot.schema.splits import NO_SPLIT, split_name
+from annot.schema.splits import NO_SPLIT
 
 TRUTH_FOUND = Note("reference-found", "results list", "named by the ground truth beside it", "info")
 _JSON_GLOB = "[!.]*.[jJ][sS][oO][nN]"
@@ -50,7 +50,7 @@ def read_results(draft: Draft, lists: list[str]) -> None:
             elif source.reference is not None:
                 truth = source.reference
             else:
-                split = split_name(list_options.split) or named_split
+                split = list_options.only_split or named_split
                 truth = _truth_beside(draft, file, results, split)
             _read_list(draft, file, results, truth, list_options, named_split)
 
@@ -66,7 +66,7 @@ def _read_list(
     joined = join_images(results, truth, options, named_split)
     draft.add_findings(joined.findings)
     class_field, classes = _add_classes(draft, results, truth, options, joined)
-    images = _add_images(draft, file, truth, joined, split_name(options.split) or named_split)
+    images = _add_images(draft, file, truth, joined, options.only_split or named_split)
     keys = dict(zip(results.keys(joined.field).values, images))
     add_annotations(draft, file, results.records, keys, classes, fields=(joined.field, class_field))
 

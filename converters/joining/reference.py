@@ -35,7 +35,7 @@ from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.schema.row_tables import category_table
 from annot.schema.rows import Category
-from annot.schema.splits import NO_SPLIT, split_name
+from annot.schema.splits import NO_SPLIT
 
 JOIN_CODES = frozenset({IMAGES_READ, CLASSES_READ, RESCALED})
 """The findings that say how predictions were read."""
@@ -43,7 +43,7 @@ JOIN_CODES = frozenset({IMAGES_READ, CLASSES_READ, RESCALED})
 
 def adapt_to_truth(predictions: Dataset, truth: Dataset, options: ReadOptions) -> Dataset:
     """Work out the predictions' splits, sizes and classes, so that they join the truth by name."""
-    predictions, images = _join_images(predictions, truth, split_name(options.split))
+    predictions, images = _join_images(predictions, truth, options.only_split)
     if not (images >= 0).any():
         return predictions
     predictions = scale_to_truth(predictions, truth, images)

@@ -10,12 +10,18 @@ import pyarrow.compute as pc
 from annot.converters.joining.reference import adopt_ids
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.assemble import assemble
-from annot.converters.reading.detection import detect_formats, nothing_found, read_detected
+from annot.converters.reading.detection import (
+    NothingFoundError,
+    detect_formats,
+    nothing_found,
+    read_detected,
+)
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.errors import DataError, SchemaError, UsageError
+from annot.files.names import stem_and_suffix
 from annot.files.tree import FileTree
 from annot.findings import count_text
 from annot.logs import log_findings
@@ -99,7 +105,21 @@ def read_in_format(source: Source, format: Format) -> Dataset:
         return assemble(finished)
 
 
-def read_images(path: str | os.PathLike[str]) -> Dataset:
+def read_images(data: Data, options: ReadOptions) -> Dataset:
+    """A dataset, a folder of images or one image. Labels that cannot be read stop nothing."""
+    if isinstance(data, Dataset):
+        return ensure_dataset(data, options)
+    is_one_image = os.path.isfile(data) and stem_and_suffix(os.fspath(data))[1]
+    if not is_one_image:
+        try:
+            return ensure_dataset(data, replace(options, skip_invalid=True))
+        except NothingFoundError:
+            if options.format:
+                raise
+    return ensure_dataset(_read_unlabelled(data), options)
+
+
+def _read_unlabelled(path: str | os.PathLike[str]) -> Dataset:
     """The images in a folder, or one image, as an unlabelled dataset."""
     source = open_source(os.fspath(path), ReadOptions())
     files = source.finder.files if source.tree.images else []

@@ -12,7 +12,6 @@ from annot.converters.parsing.values import RecordError
 from annot.files.finder import ImageFinder, stem_key, stem_keys
 from annot.files.names import stem_and_suffix
 from annot.files.tree import FileTree
-from annot.schema.splits import split_name
 
 if TYPE_CHECKING:
     from annot.schema.dataset import Dataset
@@ -96,7 +95,7 @@ class Source:
         same_stem = next((by_stem[key] for key in stem_keys(path, is_stem) if key in by_stem), [])
         images = [image for image in same_stem if folders_agree(path, image.path)]
         # Each further clue narrows them down, unless it would leave none.
-        for wanted in filter(None, (split, split_name(self.options.split))):
+        for wanted in filter(None, (split, self.options.only_split)):
             images = [image for image in images if image.split == wanted] or images
         stem = stem_and_suffix(path)[0]
         return [image for image in images if stem_and_suffix(image.path)[0] == stem] or images

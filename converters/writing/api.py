@@ -99,6 +99,11 @@ def write_dataset(
     )
 
 
+def output_format(dataset: Dataset, to: str | None) -> str:
+    """The format that was asked for, else the one that the dataset was read from, else COCO."""
+    return to or dataset.format or "coco"
+
+
 def count_source_boxes(dataset: Dataset) -> int:
     """The boxes of the source: those that the dataset has, and those that it was made without."""
     return len(dataset.annotations) + sum(finding.boxes_dropped for finding in dataset.findings)

@@ -31,7 +31,7 @@ def ours(dataset, model, minutes, folder):
 
     def timed(self, batch, rate):
         loss = step(self, batch, rate)
-        ticks.append((time.monotonic(), self.steps * len(batch.views)))
+        ticks.append((time.monotonic(), self.steps * len(batch.keys)))
         return loss
 
     with patch.object(Engine, "step", timed), contextlib.redirect_stderr(io.StringIO()):

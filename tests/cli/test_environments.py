@@ -70,9 +70,9 @@ def test_the_shell_completes_commands_flags_and_formats():
 
 def test_long_work_shows_progress_at_a_terminal_and_short_work_does_not():
     script = (
-        "import time; from annot.runtime.progress import busy, track\n"
-        "with busy('Brief'): list(track(range(9), 'Short'))\n"
-        "with busy('Waiting'): [time.sleep(0.1) for _ in track(range(18), 'Counting')]"
+        "import time; from annot.runtime.progress import spinner_after_delay, track\n"
+        "with spinner_after_delay('Brief'): list(track(range(9), 'Short'))\n"
+        "with spinner_after_delay('Waiting'): [time.sleep(0.1) for _ in track(range(18), 'Counting')]"
     )
     ours, theirs = pty.openpty()
     with subprocess.Popen(

@@ -59,7 +59,7 @@ def test_too_many_pixels():
     [
         (
             "a.json",
-            '{"images": [], "annotations": ' + "[" * 100_000,
+            '{"images": [], "annotations": ' + "[" * 5_000_000,
             "coco",
             "nested past the limit",
         ),

@@ -100,12 +100,13 @@ def test_an_image_that_needs_no_cutting_is_made_like_the_tiles():
 
 @pytest.mark.parametrize("name", ["NaN", "hot pixel", "12-bit RGB TIFF", "five bands"])
 def test_grids_training_and_the_copy_search_see_the_scene(name):
-    from annot.trainers.data.batches import Views
+    from annot.trainers.data.batches import BatchLoader
+    from annot.trainers.models.preprocessing import Preprocessing
 
     dataset = dataset_with(IMAGES[name]())
     drawn = np.asarray(annot.grid(dataset).image.convert("L"))
     assert len(np.unique(drawn[220])) > 200
-    assert Views(dataset, (200, 100), "none", 0).decoded(0)[0, 80].float().std() > 60
+    assert BatchLoader(dataset, Preprocessing((200, 100))).decoded(0)[0, 80].float().std() > 60
     load_upright(dataset[0].file).save("data/b.png")
     put("data/b.txt", "0 0.5 0.5 0.3 0.4")
     assert [group.code for group in annot.check("data").groups if "image" in group.code] == [

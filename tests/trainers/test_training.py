@@ -297,9 +297,9 @@ def watched_features(self, images, **options):
         log(split, key.row)
     return features(self, images, **options)
 
-features, staged, step = FrozenBackbone.__call__, run_folder.added_files, Engine.step
+features, staged, step = FrozenBackbone.__call__, run_folder.staged_additions, Engine.step
 FrozenBackbone.__call__ = watched_features
-run_folder.added_files = lambda path: (log("wrote", path.name), staged(path))[1]
+run_folder.staged_additions = lambda path: (log("wrote", path.name), staged(path))[1]
 Engine.step = lambda self, *a: (step(self, *a), log("weights", sum(p.sum().item() for p in self._trainable)))[0]
 main()
 """

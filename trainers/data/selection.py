@@ -14,6 +14,7 @@ from annot.prepare.options import DEFAULT_SHARES
 from annot.prepare.stable import TRAIN, VAL, assign_stable
 from annot.runs import RunData
 from annot.schema.dataset import Dataset
+from annot.settings import Names
 from annot.trainers.data.lineage import SPLITS, UsedImage, earlier_splits
 
 UNLABELLED = Note("unlabelled-left-out", "unlabelled image", "not used")
@@ -34,12 +35,12 @@ def _leave_out(data: RunData, note: Note, images: Mask, notes: Notes) -> RunData
     return data.without(images, note.code)
 
 
-def usable_images(dataset: Dataset, split: str | None = None) -> RunData:
+def usable_images(dataset: Dataset, split: Names | None = None) -> RunData:
     """Those that have labels and pixels, and are in `split` if one is named."""
     data = RunData(dataset, [])
     notes = Notes()
     if split is not None:
-        data = data.without(~dataset.in_split(dataset.named_split(split)), OTHER_SPLIT.code)
+        data = data.without(~dataset.in_named_splits(split), OTHER_SPLIT.code)
     data = _leave_out(data, UNLABELLED, ~dataset.labelled, notes)
     data = _leave_out(data, NO_FILE, ~dataset.has_pixels, notes)
     if not data.used[dataset.image_ids].any():
@@ -51,7 +52,7 @@ def usable_images(dataset: Dataset, split: str | None = None) -> RunData:
 
 
 def with_training_splits(
-    whole: Dataset, seed: int, split: str | None = None, lineage: Sequence[UsedImage] = ()
+    whole: Dataset, seed: int, split: Names | None = None, lineage: Sequence[UsedImage] = ()
 ) -> RunData:
     """The usable images go into train, val and perhaps test. Nothing is ever drawn from test.
 

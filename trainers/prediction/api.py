@@ -10,13 +10,11 @@ import numpy as np
 
 from annot.converters.joining.reference import with_classes_of
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import ensure_dataset, read_images
-from annot.converters.reading.detection import NothingFoundError
+from annot.converters.reading.api import read_images
 from annot.converters.registry import get_format
-from annot.converters.writing.api import Report, write_dataset
+from annot.converters.writing.api import Report, output_format, write_dataset
 from annot.errors import DataError
 from annot.files.fingerprints import fingerprint
-from annot.files.names import stem_and_suffix
 from annot.logs import findings_not_logged, log_findings
 from annot.notes import Notes, loss
 from annot.output.destination import reserve_output
@@ -39,7 +37,6 @@ _NO_FILE = loss(
 )
 # To bound the memory, the lowest scores are dropped beyond this many predictions.
 _MAX_PREDICTIONS = 3_000_000
-_DEFAULT_FORMAT = "coco"
 _DRAWINGS_DIR = "drawn"
 
 
@@ -67,7 +64,7 @@ def predict(
     reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
     """The model's boxes for an image, a folder of images, or a dataset in any format."""
-    images = _read_images(data, reading)
+    images = read_images(data, reading)
     if not images.has_pixels.any():
         raise DataError("None of the image files was found. --image-dir says where they are.")
     name = os.fspath(model)
@@ -112,14 +109,15 @@ def predict_to_folder(
     With `draw`, the images also go into `out/drawn` with their boxes drawn on them. A folder
     that may not be replaced is refused before the model runs.
     """
-    get_format(to or _DEFAULT_FORMAT)  # an unknown format is refused before the work, too
+    if to is not None:
+        get_format(to)  # an unknown format is refused before the work, too
     if not is_first_rank():
         return SavedPredictions(predict(model, data, settings=settings, reading=reading), None)
     out = Path(out)
     sources = [] if isinstance(data, Dataset) else [os.fspath(data)]
     with reserve_output(out, writing.force, [*sources, os.fspath(model), *reading.paths()]):
         predictions = predict(model, data, settings=settings, reading=reading)
-        target = to or predictions.format or _DEFAULT_FORMAT
+        target = output_format(predictions, to)
         with findings_not_logged():  # the report has the findings
             report = write_dataset(predictions, out, target, writing, sources)
         if draw:
@@ -128,20 +126,6 @@ def predict_to_folder(
             save_drawn_images(predictions, out / _DRAWINGS_DIR)
             add_to_marker(out, _DRAWINGS_DIR)
     return SavedPredictions(predictions, report)
-
-
-def _read_images(data: Data, options: ReadOptions) -> Dataset:
-    """Labels are not needed here, so those that cannot be read stop nothing."""
-    if isinstance(data, Dataset):
-        return ensure_dataset(data, options)
-    is_one_image = os.path.isfile(data) and stem_and_suffix(os.fspath(data))[1]
-    if not is_one_image:
-        try:
-            return ensure_dataset(data, replace(options, skip_invalid=True))
-        except NothingFoundError:
-            if options.format:
-                raise
-    return ensure_dataset(read_images(data), options)
 
 
 def _load_predictor(name: str, settings: PredictSettings) -> Predictor:

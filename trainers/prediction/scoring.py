@@ -1,7 +1,6 @@
 """From a model's detections to a dataset of predictions, and to its metrics."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,6 +8,7 @@ import torch
 from annot.evaluation.alignment import align_datasets
 from annot.evaluation.result import Evaluation
 from annot.schema import tables
+from annot.schema.authors import predictions_on
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.dataset import Dataset
 from annot.trainers.data.batches import targets_of
@@ -45,13 +45,8 @@ def as_dataset(
         "score": scores[keep].astype(np.float64),
     }
     source_ids = [info.class_ids[info.classes.index(name)] for name in names]
-    return Dataset(
-        tables.with_columns(images.images, labelled=None, extras=None, label_file=None),
-        tables.build_table(tables.ANNOTATIONS, annotations | dict(zip(tables.CORNERS, xyxy.T))),
-        tables.build_table(tables.CATEGORIES, {"name": names, "source_id": source_ids}),
-        replace(images.manifest, extras={}),
-        format=images.format,
-    )
+    categories = tables.build_table(tables.CATEGORIES, {"name": names, "source_id": source_ids})
+    return predictions_on(images, annotations | dict(zip(tables.CORNERS, xyxy.T)), categories)
 
 
 def score_detections(
