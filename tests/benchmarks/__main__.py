@@ -10,14 +10,14 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from tests.benchmarks import commands, converting, features, peers
+from tests.benchmarks import alternatives, commands, converting, features, peers
 
 SUITES = {
     each.__name__.rstrip("_"): each
     for each in (
         *(converting.convert, converting.variety),
         *(commands.help_, commands.inspect, commands.eval_, commands.check, commands.predict),
-        *(features.formats, features.operations, features.growth),
+        *(features.formats, features.operations, features.growth, alternatives.alternatives),
     )
 }
 

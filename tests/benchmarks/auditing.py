@@ -23,18 +23,18 @@ from annot.schema.box_formats import box_iou
 
 
 def planted(truth, seed):
-    dice, samples = np.random.default_rng(seed), list(truth)
+    rng, samples = np.random.default_rng(seed), list(truth)
     everything = [each for sample in samples for each in sample.annotations if not each.crowd]
     occupied = [
         row
         for row, s in enumerate(samples)
         if any(not a.crowd and a.box.width * a.box.height for a in s.annotations)
     ]
-    chosen = dice.permutation(occupied)[: len(samples) // 5]
+    chosen = rng.permutation(occupied)[: len(samples) // 5]
     for turn, row in enumerate(chosen, seed):
         sample, fault = samples[row], list(Fault)[turn % len(Fault)]
         objects, size = list(sample.annotations), np.array([sample.width, sample.height] * 2)
-        at = dice.choice(
+        at = rng.choice(
             [
                 i
                 for i, each in enumerate(objects)
@@ -47,12 +47,12 @@ def planted(truth, seed):
         elif fault is Fault.WRONG_CLASS:
             objects[at] = replace(
                 objects[at],
-                label=str(dice.choice(sorted({a.label for a in everything} - {objects[at].label}))),
+                label=str(rng.choice(sorted({a.label for a in everything} - {objects[at].label}))),
             )
         for _ in range(500 * (fault in (Fault.BAD_BOX, Fault.NOTHING))):
             if fault is Fault.BAD_BOX:
                 moved = np.sort(
-                    (xyxy + dice.normal(0, 0.25, 4) * np.tile(xyxy[2:] - xyxy[:2], 2))
+                    (xyxy + rng.normal(0, 0.25, 4) * np.tile(xyxy[2:] - xyxy[:2], 2))
                     .clip(0, size)
                     .reshape(2, 2),
                     axis=0,
@@ -62,8 +62,8 @@ def planted(truth, seed):
                     break
             else:
                 model, corner = (
-                    everything[dice.integers(len(everything))],
-                    dice.random(2) * size[:2],
+                    everything[rng.integers(len(everything))],
+                    rng.random(2) * size[:2],
                 )
                 stray = np.append(corner, corner + np.array([model.box.width, model.box.height]))
                 if (stray <= size).all() and box_iou(stray[None], taken).max() < 0.1:

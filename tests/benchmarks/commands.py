@@ -126,7 +126,7 @@ def photographs(longer_side, count=_PHOTOS):
         return
     size = longer_side // 2, longer_side * 3 // 8
     files = sorted((public_data() / "voc100-multiformat").rglob("*.jpg"))
-    sources, dice = (
+    sources, rng = (
         [Image.open(file).convert("RGB").resize(size) for file in files],
         random.Random(0),
     )
@@ -136,7 +136,7 @@ def photographs(longer_side, count=_PHOTOS):
             os.link(f"photos/{number - count + _COPIES}.jpg", f"photos/{number}.jpg")
             continue
         sheet = Image.new("RGB", (2 * size[0], 2 * size[1]))
-        for at, source in enumerate(dice.sample(sources, 4)):
+        for at, source in enumerate(rng.sample(sources, 4)):
             sheet.paste(source, (at % 2 * size[0], at // 2 * size[1]))
         sheet.save(f"photos/{number}.jpg", quality=92)
     put("photos/classes.txt", "thing\n")

@@ -10,7 +10,7 @@ from tests.benchmarks.commands import native, photographs
 from tests.benchmarks.inputs import Labels
 from tests.benchmarks.processes import ANNOT, measured, python, race
 
-_USUAL = 20_000
+_IMAGES = 20_000
 _READ = "import annot; data = annot.read('native')\n"
 _WRITE = "; print(annot.write(result, 'out', 'annot', images='none').boxes_in)"
 _ALONE = " -o out --images none"
@@ -55,6 +55,21 @@ _OPERATIONS = {
     ),
     "rows": (None, "print(sum(len(sample.annotations) for sample in data))", 1),
     "to_pandas": (None, "print(len(data.to_pandas()))", 1),
+    "from_pandas": (None, "print(len(annot.from_pandas(data.to_pandas(), data).annotations))", 1),
+    "from_pandas, another layout": (
+        None,
+        "table = data.to_pandas()[['path', 'width', 'height', 'label', 'x1', 'y1', 'x2', 'y2']]\n"
+        "print(len(annot.from_pandas(table, image_dir='native').annotations))",
+        1,
+    ),
+    "from_predictions": (
+        None,
+        "import numpy as np; rows = np.c_[data.boxes('xyxy'), np.ones(len(data.labels)), data.category_ids]\n"
+        "outputs = np.split(rows, data.offsets[1:-1])\n"
+        "print(annot.from_predictions(data, outputs, class_names=data.class_names))",
+        1,
+    ),
+    "map": (None, "print(data.map(lambda sample: sample))", 1),
     "to_hf": (
         None,
         "print(sum(len(o['bbox']) for o in annot.to_hf(data)['train']['objects'][:]))",
@@ -75,7 +90,7 @@ def _counts(labels, times):
 
 def formats(bench):
     """Each format written from the native one, and read back."""
-    labels = native(bench.enter(Labels, _USUAL)).prepare("yolo")
+    labels = native(bench.enter(Labels, _IMAGES)).prepare("yolo")
     for format in annot.formats():
         name, folder = format.name, f"as-{format.name}"
         shutil.rmtree(folder, ignore_errors=True)
@@ -93,21 +108,21 @@ def formats(bench):
             "annot": [*ANNOT, "convert", "annot", name, "native", *_ALONE.split()],
             "API": python(f"{_READ}annot.write(data, 'out', '{name}', images='none')"),
         }
-        race(f"write {name}, {_USUAL:,} images", writing, verify, bench.rounds)
+        race(f"write {name}, {_IMAGES:,} images", writing, verify, bench.rounds)
         reading = {
             "annot": [*ANNOT, "inspect", folder, *found],
             "API": python(f"import annot; print(annot.read('{folder}', image_dir={images!r}))"),
         }
-        race(f"read {name}, {_USUAL:,} images", reading, _counts(labels, 1), bench.rounds, folder)
+        race(f"read {name}, {_IMAGES:,} images", reading, _counts(labels, 1), bench.rounds, folder)
 
 
 def operations(bench):
     """Operations, reports and the ways out to other libraries; tiles and grids of photographs."""
-    labels = native(bench.enter(Labels, _USUAL)).prepare("guesses")
+    labels = native(bench.enter(Labels, _IMAGES)).prepare("guesses")
     for name, (arguments, code, times) in _OPERATIONS.items():
         commands = {"annot": [*ANNOT, *arguments.split(), "--json"]} if arguments else {}
         commands["API"] = python(_READ + code)
-        race(f"{name}, {_USUAL:,} images", commands, _counts(labels, times), bench.rounds)
+        race(f"{name}, {_IMAGES:,} images", commands, _counts(labels, times), bench.rounds)
     bench.enter(photographs, 2000, 100)
     tiling = {
         "annot": [*ANNOT, "tile", "photos", "-o", "out", "--size", "1100"],

@@ -33,11 +33,11 @@ class Labels:
     def __init__(self, images, kind="plain"):
         self.images, self.kind = images, kind
         self.folder = Path(f"{kind}-{images}").absolute()
-        dice = np.random.default_rng([images, KINDS.index(kind)])
+        rng = np.random.default_rng([images, KINDS.index(kind)])
         count = round(images * (150 if kind == "dense" else 7.3))
-        self.owners = np.sort(dice.integers(images, size=count))
-        self.classes = dice.integers(len(CLASSES), size=count)
-        self.xywh = dice.integers([1, 1, 8, 8], [460, 300, 170, 170], (count, 4))
+        self.owners = np.sort(rng.integers(images, size=count))
+        self.classes = rng.integers(len(CLASSES), size=count)
+        self.xywh = rng.integers([1, 1, 8, 8], [460, 300, 170, 170], (count, 4))
 
     @property
     def checksum(self):
@@ -139,13 +139,13 @@ class Labels:
 
     def _write_results(self, per_image=100):
         """Most true boxes are found several times, loosely and now and then as another class."""
-        dice, count = np.random.default_rng(self.images), per_image * self.images
-        rows = np.sort(dice.integers(len(self.xywh), size=count))
-        scores = dice.beta(1, 4, count)
+        rng, count = np.random.default_rng(self.images), per_image * self.images
+        rows = np.sort(rng.integers(len(self.xywh), size=count))
+        scores = rng.beta(1, 4, count)
         spread = (0.6 * (1 - scores) ** 3)[:, None] * np.tile(self.xywh[rows, 2:], 2)
-        boxes = (self.xywh[rows] + dice.normal(size=(count, 4)) * spread).clip(1, 460).round(2)
-        mistaken = dice.random(count) > 0.5 + scores
-        classes = np.where(mistaken, dice.integers(len(CLASSES), size=count), self.classes[rows])
+        boxes = (self.xywh[rows] + rng.normal(size=(count, 4)) * spread).clip(1, 460).round(2)
+        mistaken = rng.random(count) > 0.5 + scores
+        classes = np.where(mistaken, rng.integers(len(CLASSES), size=count), self.classes[rows])
         columns = (self.owners[rows] + 1, classes + 1, boxes, scores.round(5))
         listed = (
             json.dumps(dict(zip(("image_id", "category_id", "bbox", "score"), row)))

@@ -35,7 +35,7 @@ assert dataset.count("predictions.detections") == 20 * len(dataset)
 
 def generate(count):
     """Seven true boxes and twenty predictions an image, in twenty classes."""
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     Image.new("RGB", (640, 480)).save("one.jpg")
     images = {
         "path": [f"{i}.jpg" for i in range(count)],
@@ -43,24 +43,24 @@ def generate(count):
         "height": [480] * count,
     }
     images |= {"split": ["val"] * count, "file": [os.path.abspath("one.jpg")] * count}
-    corners = dice.uniform(20, [400, 280], (7 * count, 2))
+    corners = rng.uniform(20, [400, 280], (7 * count, 2))
     xyxy, classes = (
-        np.hstack([corners, corners + dice.uniform(50, 170, corners.shape)]),
-        dice.integers(20, size=7 * count),
+        np.hstack([corners, corners + rng.uniform(50, 170, corners.shape)]),
+        rng.integers(20, size=7 * count),
     )
-    rows = np.arange(count).repeat(20) * 7 + dice.integers(7, size=20 * count)
+    rows = np.arange(count).repeat(20) * 7 + rng.integers(7, size=20 * count)
     guessed = np.where(
-        dice.random(len(rows)) < 0.85, classes[rows], dice.integers(20, size=len(rows))
+        rng.random(len(rows)) < 0.85, classes[rows], rng.integers(20, size=len(rows))
     )
     sides = {
         "truth": ("coco", xyxy, {"image_id": np.arange(7 * count) // 7, "category_id": classes}),
         "found": (
             "coco-results",
-            xyxy[rows] + dice.uniform(-20, 20, (len(rows), 4)),
+            xyxy[rows] + rng.uniform(-20, 20, (len(rows), 4)),
             {
                 "image_id": rows // 7,
                 "category_id": guessed,
-                "score": dice.uniform(0.05, 1, len(rows)),
+                "score": rng.uniform(0.05, 1, len(rows)),
             },
         ),
     }
