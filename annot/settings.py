@@ -1,6 +1,5 @@
 """The base of every options class: a frozen dataclass whose fields carry their own help text."""
 
-import difflib
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, fields
@@ -58,6 +57,8 @@ def name_list(names: Names | None) -> list[str]:
 def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
+            import difflib
+
             close = difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"Options: {', '.join(sorted(known))}."
             raise UsageError(f"Unknown option {name!r}. {hint}")

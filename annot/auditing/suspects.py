@@ -25,6 +25,7 @@ from annot.evaluation.alignment import AlignedDatasets
 from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import Verdict
 from annot.matching import MATCH_IOU
+from annot.runtime.garbage import paused_gc
 
 # Predictions with a lower score are no evidence of anything.
 _MIN_PREDICTION_SCORE = 0.05
@@ -80,6 +81,7 @@ class _Candidate(NamedTuple):
     proposal: int | None
 
 
+@paused_gc()
 def find_suspects(aligned: AlignedDatasets) -> list[Suspect]:
     """The likeliest first, with at most one for any true box or prediction."""
     usable = aligned.predictions.scores >= _MIN_PREDICTION_SCORE

@@ -102,6 +102,8 @@ def _near_copies(duplicates: Duplicates) -> Iterator[RelatedPair]:
 
 def _neighbouring_frames(names: Sequence[str], images: ImageSet) -> Iterator[RelatedPair]:
     """Images that follow each other by the numbers in their names, and show nearly the same."""
+    if not images.first_identical:  # labels without their image files
+        return
     for series in _numbered_series(names):
         consecutive = [
             (row, next_row)
