@@ -10,7 +10,9 @@ import pytest
 
 from annot.errors import EXTRAS
 
-OPTIONAL = {"playwright", "psutil", "ruff", "safetensors", "supervision"}.union(*EXTRAS.values())
+OPTIONAL = {"bson", "playwright", "psutil", "ruff", "safetensors", "supervision"}.union(
+    *EXTRAS.values()
+)
 NEEDS_AN_EXTRA = re.compile(
     rf"(?m)^E .*(No module named '({'|'.join(OPTIONAL)})'|pip install \"annot-toolkit\[)"
 )

@@ -72,3 +72,8 @@ def test_splits_add_up(small):
     assert cli_json("eval", "data", "data", *both)["splits"] == ["train", "val"]
     assert annot.read("data", split=["val", "test"]).splits == ["val", "test"]
     assert "no split 'tset'" in cli("inspect", "data", *both, "--split", "tset", status=2).stderr
+
+
+def test_what_is_neither_a_path_nor_a_dataset_is_named(small):
+    with pytest.raises(annot.UsageError, match=r"a path or an annot\.Dataset; got list"):
+        annot.evaluate(small, [{"boxes": []}])

@@ -54,7 +54,7 @@ def from_pandas(
         result = edited.with_manifest(edited.manifest.after("from_pandas"))
     else:
         if {*_BOX_COLUMNS, *_IMAGE_COLUMNS} <= set(table.columns) and not reading.given:
-            result = _with_rows(_images_of(table), table)
+            result = _from_own_layout(table)
         else:
             result = _read_as_csv(table, reading)
         origin = Origin(_NAME, "pandas", _box_format_of(result))
@@ -67,16 +67,19 @@ def _box_format_of(dataset: Dataset) -> str:
     return sources[0].box_format if sources else BoxFormat.XYXY.value
 
 
-def _images_of(table: pd.DataFrame) -> Dataset:
-    """The images that a table from `to_pandas` describes, without boxes."""
-    keys = [name for name in ("path", "file", "image_id") if name in table]
+def _from_own_layout(table: pd.DataFrame) -> Dataset:
+    """A table from `to_pandas` describes its images too."""
+    # Two images may have one name, and no file to tell them apart.
+    keys = ["path", "file", "image_id" if "image_id" in table else "split"]
     # A row that was added by hand may give the path alone, of an image that other rows describe.
-    is_described = table["width"].notna()
-    rows = table[is_described | ~table["path"].isin(table["path"][is_described])]
-    rows = rows.drop_duplicates(keys)
-    images = {name: _arrow(rows[name]) for name in _IMAGE_COLUMNS}
-    empty = Dataset.from_samples([])
-    return replace(empty, images=tables.build_table(tables.IMAGES, images))
+    has_size = table["width"].notna()
+    describes = has_size | ~table["path"].isin(table["path"][has_size])
+    groups = table[describes].groupby(keys, sort=False, dropna=False, observed=True)
+    image_rows = np.full(len(table), np.nan)
+    image_rows[describes] = groups.ngroup()
+    columns = {name: _arrow(groups.head(1)[name]) for name in _IMAGE_COLUMNS}
+    images = replace(Dataset.from_samples([]), images=tables.build_table(tables.IMAGES, columns))
+    return _with_rows(images, table.assign(image_id=image_rows))
 
 
 def _arrow(column: pd.Series) -> pa.Array:
@@ -97,7 +100,7 @@ def _with_rows(dataset: Dataset, table: pd.DataFrame) -> Dataset:
     image_rows = _image_rows(dataset, table)
     old_rows = _old_rows(dataset, table, image_rows)
     is_old = old_rows >= 0
-    labels = table["label"].astype(str)
+    labels = table["label"].convert_dtypes().astype(str)  # class 1, not 1.0
     new_names = sorted(set(labels.unique()) - set(dataset.class_names))
 
     annotations = dataset.annotations.take(pa.array(old_rows, mask=~is_old))
@@ -139,14 +142,14 @@ def _with_rows(dataset: Dataset, table: pd.DataFrame) -> Dataset:
 
 
 def _image_rows(dataset: Dataset, table: pd.DataFrame) -> Ints:
-    """By path. Where several images have that path, by file or else by split."""
-    images = dataset.images.select(["path", "file", "split"]).to_pandas().fillna("").astype(str)
+    """By path. Where several images have that path, by `image_id`, else by file or by split."""
+    images = dataset.images.select(["path", "id", "file", "split"]).to_pandas()
+    images = images.rename(columns={"id": "image_id"})
     rows = np.full(len(table), -1)
-    for keys in (["path"], ["path", "file"], ["path", "split"]):
+    for keys in (["path"], ["path", "image_id"], ["path", "file"], ["path", "split"]):
         if (rows < 0).any() and set(keys) <= set(table.columns):
             distinct = images.drop_duplicates(keys, keep=False)
-            wanted = pd.MultiIndex.from_frame(table[keys].astype(object).fillna("").astype(str))
-            matches = pd.MultiIndex.from_frame(distinct[keys]).get_indexer(wanted)
+            matches = _as_keys(distinct[keys]).get_indexer(_as_keys(table[keys]))
             rows = np.where(rows < 0, np.append(distinct.index, -1)[matches], rows)
     if (rows < 0).any():
         paths = table["path"][rows < 0].astype(str).unique().tolist()
@@ -154,6 +157,11 @@ def _image_rows(dataset: Dataset, table: pd.DataFrame) -> Ints:
             f"These paths do not name exactly one image of the dataset: {list_text(paths)}."
         )
     return rows
+
+
+def _as_keys(columns: pd.DataFrame) -> pd.MultiIndex:
+    """As text, in which 1.0 equals 1 and every kind of missing value is the same."""
+    return pd.MultiIndex.from_frame(columns.convert_dtypes().astype("string").fillna(""))
 
 
 def _old_rows(dataset: Dataset, table: pd.DataFrame, image_rows: Ints) -> Ints:
@@ -186,6 +194,9 @@ def _read_as_csv(table: pd.DataFrame, reading: ReadOptions) -> Dataset:
     file.parent.mkdir()
     if any(table.index.names):  # the images' names may be there
         table = table.reset_index(allow_duplicates=True)
+    if "path" in table:  # the row numbers that `to_pandas` adds mean nothing in another dataset
+        table = table.drop(columns=["image_id", "annotation_id"], errors="ignore")
+    table = table.convert_dtypes()  # class 1, not 1.0
     # With one line for each row, a finding's line tells its row.
     table.replace(r"[\r\n]+", " ", regex=True).to_csv(file, index=False)
     reading = replace(reading, format="csv", image_dir=reading.image_dir or Path())

@@ -47,6 +47,8 @@ def ensure_dataset(data: Data, options: ReadOptions) -> Dataset:
 
 def read_all_splits(path: str | os.PathLike[str], options: ReadOptions) -> Dataset:
     """Every split. `options.split` only says which one a bare results list is for."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"Give a path or an annot.Dataset; got {type(path).__name__}.")
     with paused_gc():
         source = open_source(os.fspath(path), options)
         dataset = _with_input_paths(_read_source(source), os.fspath(path), source)

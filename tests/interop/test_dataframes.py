@@ -26,6 +26,8 @@ def test_edits_of_boxes_labels_and_splits_are_applied(small):
     table.loc[table.path == "c.jpg", "split"] = "test"
     added = {"path": "b.jpg", "label": "owl", "x1": 1, "y1": 2, "x2": 3, "y2": 4}
     edited = annot.from_pandas(pd.concat([table, pd.DataFrame([added])]), small)
+    alone = annot.from_pandas(pd.concat([table, pd.DataFrame([added | {"path": "c.jpg"}])]))
+    assert [len(sample.annotations) for sample in alone] == [2, 2]
     assert boxes(edited) == [
         ("a.jpg", "cat", 20, 30, 90, 70),
         ("a.jpg", "owl", 100, 10, 150, 90),
@@ -50,10 +52,11 @@ def test_an_image_whose_rows_are_gone_does_not_become_background(small):
 
 
 @pytest.mark.parametrize("with_dataset", [True, False])
-def test_one_name_in_two_splits_stays_two_images(with_dataset):
+@pytest.mark.parametrize("splits", [("train", "val"), (None, None)])
+def test_two_images_of_one_name_stay_two(with_dataset, splits):
     dataset = Dataset.from_samples(
-        Sample("a.jpg", 9, 9, [Annotation(split, Box(1, 1, 2, 2))], split=split)
-        for split in ("train", "val")
+        Sample("a.jpg", 9, 9, [Annotation(label, Box(1, 1, 2, 2))], split=split)
+        for label, split in zip(("fox", "owl"), splits)
     )
     back = annot.from_pandas(dataset.to_pandas(), dataset if with_dataset else None)
     assert list(back) == list(dataset)
@@ -94,7 +97,7 @@ def test_a_table_of_ones_own(columns):
 
 def test_paths_boxes_in_one_cell_and_class_numbers():
     file = picture("photos/a.jpg")
-    table = pd.DataFrame([{"image": file, "label": 1, "bbox": [20, 30, 60, 40], "score": 0.5}])
+    table = pd.DataFrame([{"image": file, "label": 1.0, "bbox": [20, 30, 60, 40], "score": 0.5}])
     dataset = annot.from_pandas(table, class_names=["owl", "fox"], box_format="xywh")
     assert [box[1:] for box in boxes(dataset)] == [("fox", 20, 30, 80, 70)]
     assert (dataset.class_names, dataset.scores[0]) == (("owl", "fox"), 0.5)
