@@ -49,7 +49,7 @@ def hub(monkeypatch):
             if self.path.endswith("/create"):
                 asked = json.loads(body)
                 name = f"{asked['organization']}/{asked['name']}"
-                repos[name] = asked["visibility"] == "private"
+                repos[name] = asked.get("private") or asked.get("visibility") == "private"
                 return self.reply({"url": f"{endpoint}/{name}"})
             if "/preupload/" in self.path:
                 return self.reply(

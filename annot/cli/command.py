@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import logging
+import os
 import sys
 import time
 from collections import Counter
@@ -134,9 +135,8 @@ def _execute(call: Callable[[], Result], as_json: bool) -> None:
     prints = is_first_rank()
     keep_pandas_out_of_arrow()
     try:
-        # Standard output is for the result alone, whatever a library prints.
         with (
-            redirect_stdout(sys.stderr),
+            _stdout_to_stderr(),
             _logging_to(terminal.LogHandler() if prints else logging.NullHandler()),
         ):
             result = call()
@@ -157,6 +157,19 @@ def _execute(call: Callable[[], Result], as_json: bool) -> None:
         result.show()
     if result.then:
         result.then()
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Standard output is for the result alone, whatever a library prints from Python or from C."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
 
 
 @contextmanager

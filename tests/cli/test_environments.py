@@ -1,6 +1,7 @@
 """The program under other locales, in a shell's completion, and at a terminal."""
 
 import contextlib
+import json
 import os
 import pty
 import subprocess
@@ -85,3 +86,13 @@ def test_long_work_shows_progress_at_a_terminal_and_short_work_does_not():
                 shown += chunk
     seen = [word.encode() in shown for word in ("Waiting", "Counting", "Brief", "Short")]
     assert seen == [True, True, False, False]
+
+
+def test_what_a_library_prints_stays_out_of_the_json():
+    script = (
+        "import os, sys, annot; from annot.cli.main import main\n"
+        "annot.formats = lambda: [print('Python'), os.write(1, b'C')] and []\n"
+        "sys.argv = ['annot', 'formats', '--json']; main()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert (json.loads(result.stdout), result.stderr) == ({"formats": []}, "Python\nC")
