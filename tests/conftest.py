@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from annot.errors import require_extra
 from tests import faults
 from tests.support import SHARED, small_dataset, unavailable
 
@@ -44,6 +45,7 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def fiftyone(tmp_path_factory):
     """FiftyOne on a database of the tests' own, never the user's."""
+    require_extra("view")
     from annot.viewer import database
 
     home = tmp_path_factory.mktemp("annot-home")

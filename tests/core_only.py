@@ -10,7 +10,7 @@ import pytest
 
 from annot.errors import EXTRAS
 
-OPTIONAL = {"bson", "playwright", "psutil", "ruff", "safetensors", "supervision"}.union(
+OPTIONAL = {"bson", "playwright", "psutil", "pymongo", "ruff", "safetensors", "supervision"}.union(
     *EXTRAS.values()
 )
 NEEDS_AN_EXTRA = re.compile(

@@ -162,6 +162,8 @@ class Job:
         self, files: Sequence[str | None], paths: Sequence[str]
     ) -> list[bytes | None]:
         """The bytes of each image, for a format that embeds them."""
+        if not any(files):  # labels alone, which need no threads
+            return [None] * len(files)
         contents = []
         for path, (content, turned) in zip(paths, in_threads(self._image_content, files)):
             contents.append(content)
