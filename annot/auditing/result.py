@@ -42,8 +42,8 @@ class Audit:
 
     @cached_property
     def _candidates(self) -> list[Suspect]:
-        """The suspects of every score."""
-        return find_suspects(self.aligned)
+        """The suspects, and the best of those that score too low to be listed."""
+        return find_suspects(self.aligned, self.min_score)
 
     @property
     def suspects(self) -> list[Suspect]:
@@ -57,8 +57,9 @@ class Audit:
     def image_scores(self) -> Floats:
         """For each audited image, the score of its likeliest fault."""
         scores = np.zeros(len(self.aligned.truth))
-        images = [each.image for each in self._candidates]
-        np.maximum.at(scores, images, [each.score for each in self._candidates])
+        of_every_score = find_suspects(self.aligned)
+        images = [each.image for each in of_every_score]
+        np.maximum.at(scores, images, [each.score for each in of_every_score])
         return scores
 
     @property

@@ -5,6 +5,7 @@ the score that comes out orders the suspects but is not a calibrated probability
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import repeat
@@ -82,8 +83,11 @@ class _Candidate(NamedTuple):
 
 
 @paused_gc()
-def find_suspects(aligned: AlignedDatasets) -> list[Suspect]:
-    """The likeliest first, with at most one for any true box or prediction."""
+def find_suspects(aligned: AlignedDatasets, min_score: float = 0) -> list[Suspect]:
+    """The likeliest first, with at most one for any true box or prediction.
+
+    The list ends with the first that scores under `min_score`, if there is one.
+    """
     usable = aligned.predictions.scores >= _MIN_PREDICTION_SCORE
     original_rows = np.flatnonzero(usable)
     predictions = aligned.predictions.select_annotations(usable)
@@ -101,22 +105,22 @@ def find_suspects(aligned: AlignedDatasets) -> list[Suspect]:
         score = 1 / (1 + math.exp(-log_odds - _PRIOR_LOG_ODDS))
         row = None if proposal is None else int(original_rows[proposal])
         suspects.append(Suspect(fault, score, int(image), box, row))
+        if score < min_score:
+            break
     return suspects
 
 
-def _strongest_per_box(candidates: list[_Candidate]) -> list[_Candidate]:
-    chosen = []
+def _strongest_per_box(candidates: list[_Candidate]) -> Iterator[_Candidate]:
     used_boxes: set[int] = set()
     used_proposals: set[int] = set()
     for candidate in sorted(candidates, key=lambda each: -each.evidence):
         if candidate.box in used_boxes or candidate.proposal in used_proposals:
             continue
-        chosen.append(candidate)
+        yield candidate
         if candidate.box is not None:
             used_boxes.add(candidate.box)
         if candidate.proposal is not None:
             used_proposals.add(candidate.proposal)
-    return chosen
 
 
 class _Evidence:
