@@ -94,9 +94,10 @@ def _refuse_resizing(data: "TorchDataset") -> None:
     """After a resize, boxes may be on the model's input or, post-processed, on the original."""
     if data.transforms is None:
         return
-    for row in {0, *data.dataset.sizes_wh.argmin(axis=0), *data.dataset.sizes_wh.argmax(axis=0)}:
+    sizes_wh = data.dataset.sizes_wh
+    for row in {0, *sizes_wh.argmin(axis=0), *sizes_wh.argmax(axis=0)}:
         shape = getattr(data[row][0], "shape", None)
-        width, height = data.dataset.sizes_wh[row]
+        width, height = sizes_wh[row]
         if shape is not None and tuple(shape[-2:]) != (height, width):
             raise UsageError(
                 "The transforms change the size of the images, so say which size the boxes are on: "

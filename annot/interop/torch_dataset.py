@@ -12,7 +12,7 @@ from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions
 from annot.converters.reading.api import ensure_dataset, read_images
 from annot.errors import DataError
-from annot.findings import Finding, count_text, list_text
+from annot.findings import MISSING_IMAGE, Finding, count_text, list_text
 from annot.logs import log_findings
 from annot.notes import Note, Notes, loss
 from annot.schema.box_formats import BoxFormat, box_areas, reaches_outside
@@ -25,7 +25,7 @@ Transforms = Callable[[Any, Target], tuple[Any, Any]]
 
 BACKGROUND = "__background__"
 _UNLABELLED = Note("unlabelled-left-out", "unlabelled image", "left out")
-_NO_FILE = loss("missing-image", "image", "without a readable file left out", drops_images=True)
+_NO_FILE = loss(MISSING_IMAGE, "image", "without a readable file left out", drops_images=True)
 _CROWD = loss("crowd-dropped", "crowd region", "left out of the targets", drops_boxes=True)
 _NO_AREA = loss("zero-area", "box", "with no area in the image left out", drops_boxes=True)
 _CLIPPED = loss("out-of-bounds", "box", "clipped to the image")

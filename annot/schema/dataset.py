@@ -100,8 +100,7 @@ class Dataset:
                 raise UsageError(
                     f"The function given to map must return a Sample; got {short_repr(sample)}"
                 )
-        labels = {each.label for sample in samples for each in sample.annotations}
-        classes = [*self.classes, *map(Category, sorted(labels - set(self.class_names)))]
+        classes = row_tables.with_new_labels(self.classes, samples)
         images, annotations, categories = row_tables.tables_from(samples, classes)
         return replace(
             self,

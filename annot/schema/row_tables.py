@@ -59,6 +59,12 @@ def tables_from(
     )
 
 
+def with_new_labels(classes: Sequence[Category], samples: Sequence[Sample]) -> list[Category]:
+    """The classes, and after them the samples' other labels, sorted."""
+    labels = {each.label for sample in samples for each in sample.annotations}
+    return [*classes, *map(Category, sorted(labels - {each.name for each in classes}))]
+
+
 def category_table(classes: Sequence[Category]) -> pa.Table:
     return tables.build_table(tables.CATEGORIES, _columns(classes, Category, tables.CATEGORIES))
 

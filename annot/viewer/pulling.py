@@ -18,6 +18,7 @@ from annot.logs import findings_not_logged, log_findings
 from annot.notes import Note, Notes, loss
 from annot.output.destination import reserve_output
 from annot.schema.dataset import Dataset
+from annot.schema.row_tables import with_new_labels
 from annot.schema.rows import Sample
 from annot.viewer.database import connect
 from annot.viewer.documents import LABEL_FIELDS, Document, list_path
@@ -84,8 +85,6 @@ def _read_review(name: str, reading: ReadOptions) -> Review:
         original = read(original_folder(reviewed.info["annot"]), "annot", reading=reading)
     notes = Notes()
     samples, changes = _apply_review(reviewed, original, notes)
-    labels = {each.label for sample in samples for each in sample.annotations}
-    new_classes = sorted(labels.difference(original.class_names))
     findings = (
         *_earlier_losses(reviewed),
         *(each for each in original.findings if each.code in IMAGE_CHANGE_CODES),
@@ -93,7 +92,7 @@ def _read_review(name: str, reading: ReadOptions) -> Review:
     )
     log_findings(findings)
     dataset = replace(
-        Dataset.from_samples(samples, [*original.classes, *new_classes]),
+        Dataset.from_samples(samples, with_new_labels(original.classes, samples)),
         format=reviewed.info["format"],
         findings=findings,
     )
