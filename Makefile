@@ -39,7 +39,7 @@ bench: install
 # With the annot that python3 has, from .venv if there is one. It installs and downloads nothing.
 gpu-check:
 	python3 -c "import torch; assert torch.accelerator.is_available(), 'torch finds no GPU'"
-	HF_HUB_OFFLINE=1 python3 -m pytest -q tests/trainers/test_devices.py tests/trainers/test_losses.py
+	HF_HUB_OFFLINE=1 python3 -m pytest -q $(addprefix tests/trainers/,test_devices.py test_gpu_recipe.py test_losses.py)
 	HF_HUB_OFFLINE=1 python3 -m tests.benchmarks.gpu $(DATA)
 
 lint: install

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from annot.evaluation.api import compare as compare
     from annot.evaluation.api import evaluate as evaluate
     from annot.evaluation.result import Evaluation as Evaluation
+    from annot.feature_cache import cache as cache
     from annot.findings import Finding as Finding
     from annot.interop.dataframes import from_pandas as from_pandas
     from annot.interop.predictions import from_predictions as from_predictions

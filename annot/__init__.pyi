@@ -27,6 +27,7 @@ from annot.errors import SetupError as SetupError
 from annot.errors import UsageError as UsageError
 from annot.evaluation.api import compare as compare
 from annot.evaluation.result import Evaluation as Evaluation
+from annot.feature_cache import cache as cache
 from annot.findings import Finding as Finding
 from annot.interop.predictions import ClassNames
 from annot.interop.torch_dataset import TorchDataset, Transforms
@@ -69,7 +70,7 @@ def agreement(
 def audit(
     data: Data | Run, predictions: Data | Run | None=None, *, out: str | os.PathLike[str] | None=None, to: str | None=None,
     folds: int | None = None, save_predictions: str | Path | None = None, min_score: float = 0.2, include_training: bool = False,
-    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Audit:  # fmt: skip
@@ -93,7 +94,7 @@ def audit(
 
 def augmented(
     dataset: Data, count: int=12, *,
-    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Images from the first epochs of a run with these settings, as a dataset for `grid`.
@@ -130,7 +131,7 @@ def convert(
 
 def cross_validate(
     data: Data, folds: int=3, *,
-    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Train `folds` models, each without one part of the images, and predict on that part.
@@ -207,7 +208,7 @@ def filter(
 
 def find_learning_rate(
     data: Data, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, force: bool=False,
-    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> RangeTest:  # fmt: skip
     """Draw the test into the folder `out`.
@@ -496,7 +497,7 @@ def to_torch(
 
 def train(
     data: Data | None=None, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, resume: bool=False, force: bool=False,
-    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float = 0.0001, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment = 'light', average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Run:  # fmt: skip
     """Fine-tune a detector into the run folder `out`.
@@ -506,21 +507,25 @@ def train(
     given then, it must be the same data.
 
     Args:
-        model: A preset (rtdetr, rtdetr-small, dfine, dfine-small, rfdetr, detr); a transformers
-            detection checkpoint by name or folder; a run; fasterrcnn; largest-object, -class or
-            -box; or a family that a plugin adds. Default: $ANNOT_MODEL, else rtdetr.
-        backbone: A timm backbone for fasterrcnn or largest-object.
-        epochs: Passes over the training images. Default: 30; on a GPU, at least 1,000 steps.
+        model: dinov2; a preset (rtdetr, rtdetr-small, dfine, dfine-small, rfdetr, detr); a
+            transformers detection checkpoint by name or folder; a run; fasterrcnn; largest-object,
+            -class or -box; or a family that a plugin adds. Default: $ANNOT_MODEL, else dinov2 on a
+            CPU and rtdetr on a GPU.
+        backbone: A DINOv2 checkpoint for dinov2, or a timm model for fasterrcnn or largest-object.
+        epochs: Passes over the training images. Default: by the model and the number of images.
         max_minutes: Fit the schedule to this time, caching and validation included.
-        image_size: The longer side of the model's input. Default: the model's; on a CPU, less.
-        batch_size: Images in a step, on each device. Default: 4 on a CPU, else 8 or 16.
-        learning_rate: The rate of the model's body. A new head gets 10x, the backbone 0.1x.
-        weight_decay: AdamW's weight decay.
+        image_size: The longer side of the model's input. Default: the model's; on a CPU, by the
+            objects.
+        batch_size: Images in a step on each device; for dinov2, crops. Default: 4 to 16.
+        learning_rate: The rate of the model's body. A new head gets 10x, most backbones 0.1x.
+        weight_decay: AdamW's weight decay. Default: the model's.
         warmup: The share of the schedule over which the rates rise.
         clip: Gradients are clipped to this norm.
-        freeze: What keeps its weights; body is all but the head. Default: backbone on a CPU, else
-            none.
-        augment: How much images are varied. overhead also flips them upside down.
+        freeze: What keeps its weights; body is all but the head. Default: backbone on a CPU and for
+            dinov2, else none.
+        augment: How much images are varied. overhead also flips them upside down. Default: strong
+            where a GPU trains all of the model, else light.
+        flip: Mirror images left to right. Turn it off for text and digits.
         average: Validate and keep a moving average of the weights.
         patience: Stop after this many validations without gain; 0 never stops.
         precision: Default: bf16 where the hardware has it; fp16 on older GPUs.

@@ -37,6 +37,14 @@ def small(tmp_path_factory):
     return small_dataset(tmp_path_factory.mktemp("pictures"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def a_feature_cache_of_their_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ANNOT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ANNOT_CACHE_GB", raising=False)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -97,6 +105,11 @@ def fetched(name):
 @pytest.fixture(scope="session")
 def detr():
     return fetched("facebook/detr-resnet-50")
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    return fetched("facebook/dinov2-small")
 
 
 @pytest.fixture(scope="session")

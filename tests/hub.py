@@ -1,6 +1,7 @@
 """A stand-in for the Hugging Face Hub, on loopback."""
 
 import base64
+import hashlib
 import json
 import re
 import threading
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import put
+
+COMMIT = "a" * 40
 
 
 @pytest.fixture
@@ -30,14 +33,40 @@ def hub(monkeypatch):
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
+        def do_HEAD(self):
+            file = Path("hub", *re.match(r"/(owner/[\w-]+)/resolve/\w+/(.*)", self.path).groups())
+            content = file.read_bytes() if file.is_file() else b""
+            self.send_response(200 if file.is_file() else 404)
+            if not file.is_file():
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            return content
+
         def do_GET(self):
+            if "/resolve/" in self.path:
+                return self.wfile.write(self.do_HEAD())
             name = re.search(r"owner/[\w-]+", self.path)[0]
             files = [
                 {"rfilename": f.relative_to(f"hub/{name}").as_posix()}
                 for f in Path("hub", name).rglob("*.*")
             ]
-            self.reply(
-                {"id": name, "private": repos.get(name), "siblings": files},
+            if "/tree/" in self.path:
+                return self.reply(
+                    [
+                        {
+                            "type": "file",
+                            "path": each["rfilename"],
+                            "oid": COMMIT,
+                            "size": Path("hub", name, each["rfilename"]).stat().st_size,
+                        }
+                        for each in files
+                    ]
+                )
+            return self.reply(
+                {"id": name, "sha": COMMIT, "private": repos.get(name), "siblings": files},
                 200 if name in repos else 404,
             )
 
@@ -69,7 +98,7 @@ def hub(monkeypatch):
                 elif line["key"] == "deletedFile":
                     Path("hub", name, line["value"]["path"]).unlink()
             return self.reply(
-                {"commitUrl": f"{endpoint}/{name}/commit/{'a' * 40}", "commitOid": "a" * 40}
+                {"commitUrl": f"{endpoint}/{name}/commit/{COMMIT}", "commitOid": COMMIT}
             )
 
     with HTTPServer(("127.0.0.1", 0), Hub) as server:

@@ -9,7 +9,7 @@ from tests.support import REPOSITORY, text
 
 ORDER = """
     findings errors notebook logs settings keywords arrays runtime images schema notes files output
-    converters runs matching duplicates evaluation summary differences interop
+    feature_cache converters runs matching duplicates evaluation summary differences interop
     prepare checks render
     trainers auditing viewer sharing cli
 """

@@ -10,6 +10,7 @@ from PIL import Image
 from annot import Annotation, Box, Category, Dataset, Sample
 
 TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
+FAMILIES = [*TRANSFORMERS, "dinov2", "fasterrcnn", "largest-object"]
 COLORS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
 OVERFIT = {
     "epochs": 140,
@@ -122,10 +123,21 @@ def checkpoint(family, folder, classes=("cat", "dog", "blue")):
     return str(folder)
 
 
+def dinov2(folder):
+    config = tf.Dinov2Config(
+        hidden_size=32, num_hidden_layers=3, num_attention_heads=2, image_size=112, patch_size=14
+    )
+    torch.manual_seed(0)
+    tf.Dinov2Model(config).save_pretrained(folder)
+    return str(folder)
+
+
 def untrained(family, monkeypatch):
     """The settings that start a family from random weights, with nothing to download."""
     if family in TRANSFORMERS:
         return {"model": checkpoint(family, "start")}
+    if family == "dinov2":
+        return {"model": family, "backbone": dinov2("start"), "image_size": 112}
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
     return {"model": family, "backbone": "resnet10t", "image_size": 96}

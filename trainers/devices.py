@@ -43,6 +43,18 @@ def chosen_device(name: str | None) -> torch.device:
     return device
 
 
+def description(device: torch.device) -> str:
+    return f"{processes().num_processes} x {device.type}"
+
+
+def usable_gpus(name: str | None) -> int:
+    """How many GPUs `--device` leaves to annot, unless a launcher has shared them out already."""
+    if processes().num_processes > 1 or (name or "cuda").lower() != "cuda":
+        return 0
+    can_share = torch.distributed.is_available() and torch.distributed.is_nccl_available()
+    return torch.cuda.device_count() if can_share else 0
+
+
 def best_precision(device: torch.device) -> Precision:
     """Without instructions for it, half precision is slower than fp32."""
     if device.type == "cuda":

@@ -11,15 +11,15 @@ Augment = Literal["none", "light", "strong", "overhead"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Device = Annotated[str | None, "cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one."]
 
-DEFAULT_MODEL = "PekingU/rtdetr_v2_r50vd"
-FALLBACK_MODEL = "facebook/detr-resnet-50"
+CPU_MODEL = "dinov2"
+GPU_MODEL = "rtdetr"
 PRESETS = {
-    "rtdetr": DEFAULT_MODEL,
+    "rtdetr": "PekingU/rtdetr_v2_r50vd",
     "rtdetr-small": "PekingU/rtdetr_v2_r18vd",
     "dfine": "ustc-community/dfine-medium-coco",
     "dfine-small": "ustc-community/dfine-small-coco",
     "rfdetr": "Roboflow/rf-detr-base",
-    "detr": FALLBACK_MODEL,
+    "detr": "facebook/detr-resnet-50",
 }
 
 
@@ -36,37 +36,45 @@ class TrainSettings(Settings):
 
     model: Annotated[
         str | os.PathLike[str] | None,
-        f"A preset ({', '.join(PRESETS)}); a transformers detection checkpoint by name or folder; "
-        "a run; fasterrcnn; largest-object, -class or -box; or a family that a plugin adds. "
-        "Default: $ANNOT_MODEL, else rtdetr.",
+        f"dinov2; a preset ({', '.join(PRESETS)}); a transformers detection checkpoint by name or "
+        "folder; a run; fasterrcnn; largest-object, -class or -box; or a family that a plugin adds. "
+        f"Default: $ANNOT_MODEL, else {CPU_MODEL} on a CPU and {GPU_MODEL} on a GPU.",
     ] = None
-    backbone: Annotated[str | None, "A timm backbone for fasterrcnn or largest-object."] = None
+    backbone: Annotated[
+        str | None,
+        "A DINOv2 checkpoint for dinov2, or a timm model for fasterrcnn or largest-object.",
+    ] = None
     epochs: Annotated[
-        int | None, "Passes over the training images. Default: 30; on a GPU, at least 1,000 steps."
+        int | None,
+        "Passes over the training images. Default: by the model and the number of images.",
     ] = None
     max_minutes: Annotated[
         float | None, "Fit the schedule to this time, caching and validation included."
     ] = None
     image_size: Annotated[
         int | None,
-        "The longer side of the model's input. Default: the model's; on a CPU, less.",
+        "The longer side of the model's input. Default: the model's; on a CPU, by the objects.",
     ] = None
     batch_size: Annotated[
-        int | None, "Images in a step, on each device. Default: 4 on a CPU, else 8 or 16."
+        int | None, "Images in a step on each device; for dinov2, crops. Default: 4 to 16."
     ] = None
     learning_rate: Annotated[
-        float | None, "The rate of the model's body. A new head gets 10x, the backbone 0.1x."
+        float | None, "The rate of the model's body. A new head gets 10x, most backbones 0.1x."
     ] = None
-    weight_decay: Annotated[float, "AdamW's weight decay."] = 1e-4
+    weight_decay: Annotated[float | None, "AdamW's weight decay. Default: the model's."] = None
     warmup: Annotated[float, "The share of the schedule over which the rates rise."] = 0.03
     clip: Annotated[float, "Gradients are clipped to this norm."] = 0.1
     freeze: Annotated[
         Literal["none", "backbone", "body"] | None,
-        "What keeps its weights; body is all but the head. Default: backbone on a CPU, else none.",
+        "What keeps its weights; body is all but the head. Default: backbone on a CPU and for dinov2, "
+        "else none.",
     ] = None
     augment: Annotated[
-        Augment, "How much images are varied. overhead also flips them upside down."
-    ] = "light"
+        Augment | None,
+        "How much images are varied. overhead also flips them upside down. "
+        "Default: strong where a GPU trains all of the model, else light.",
+    ] = None
+    flip: Annotated[bool, "Mirror images left to right. Turn it off for text and digits."] = True
     average: Annotated[bool, "Validate and keep a moving average of the weights."] = True
     patience: Annotated[int, "Stop after this many validations without gain; 0 never stops."] = 15
     precision: Annotated[

@@ -11,7 +11,7 @@ import typer
 
 from annot.cli.command import Result
 from annot.errors import AnnotError, OutputError, SetupError, require_extra
-from annot.trainers.settings import FALLBACK_MODEL
+from annot.trainers.settings import CPU_MODEL
 
 _MARKER_KIND = "demo"
 _DEFAULT_FOLDER = "annot-demo"
@@ -82,7 +82,7 @@ def _run_demo(out: Path, minutes: float) -> Result:
     for line in (
         "convert voc coco",
         "inspect coco -o grid.png",
-        f"train coco -o run --model {FALLBACK_MODEL} --max-minutes {minutes:g}",
+        f"train coco -o run --model {CPU_MODEL} --max-minutes {minutes:g}",
         "eval run",
         "inspect coco --predictions run -o predictions.png",
     ):

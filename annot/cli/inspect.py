@@ -18,7 +18,7 @@ from annot.trainers.settings import TrainSettings
 _MAX_CLASSES = 30
 # The training settings that do not change the images that the model gets.
 _NOT_ABOUT_INPUT = (
-    "epochs max_minutes batch_size learning_rate weight_decay warmup clip freeze average patience "
+    "epochs batch_size learning_rate weight_decay warmup clip freeze average patience "
     "precision device compile tensorboard"
 )
 

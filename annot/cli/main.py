@@ -11,6 +11,7 @@ import typer
 import annot
 from annot.cli import (
     audit,
+    cache,
     check,
     convert,
     demo,
@@ -31,7 +32,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., Result]]] = {
     "Data": [convert.convert, formats.formats, inspect.inspect, check.check, diff.diff],
     "Prepare": [prepare.split, prepare.merge, prepare.filter, prepare.remap, prepare.tile],
-    "Models": [train.train, predict.predict, share.serve, share.publish, demo.demo],
+    "Models": [train.train, predict.predict, share.serve, share.publish, cache.cache, demo.demo],
     "Review": [evaluate.evaluate, audit.audit, review.view, review.pull],
 }
 for panel, functions in _PANELS.items():

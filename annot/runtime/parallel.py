@@ -54,7 +54,7 @@ def in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def _worker_environment() -> dict[str, str]:
+def worker_environment() -> dict[str, str]:
     """Workers import from where this process does, but not from the current folder."""
     excluded = {os.getcwd()} - {str(Path(__file__).parents[2])}  # unless annot itself is from there
     paths = [path for path in map(os.path.abspath, sys.path) if path not in excluded]
@@ -76,7 +76,7 @@ def in_processes(
     if count < 2 or len(batches) < _MIN_BATCHES:
         yield from map(function, batches)
         return
-    environment = _worker_environment()
+    environment = worker_environment()
     with ExitStack() as stack:
         workers = []
         for _ in range(count):

@@ -64,6 +64,12 @@ def bar(description: str, total: float | None) -> Iterator[Callable[..., None]]:
                 display.stop()
 
 
+def hide_bars() -> None:
+    """Until the next one starts, so that another process can draw its own on this terminal."""
+    if _at_a_terminal():
+        _display().stop()
+
+
 @contextmanager
 def spinner_after_delay(description: str) -> Iterator[None]:
     """For work that has no steps to count."""

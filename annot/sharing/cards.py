@@ -41,10 +41,7 @@ def model_card(run: Run, repo: str, info: ModelInfo) -> bytes:
             f'detect("photo.jpg", threshold={run.threshold:.2f})'
         )
     else:
-        example = (
-            "import annot\nfrom huggingface_hub import snapshot_download\n\n"
-            f'annot.predict(snapshot_download("{repo}"), "photo.jpg")'
-        )
+        example = f'import annot\n\nannot.predict("{repo}", "photo.jpg")'
     if _is_hub_name(run.model):
         metadata["base_model"] = run.model
     names = headline_metrics(run.metrics, ["AP", "AP50", "AP75", "AR100"])

@@ -17,7 +17,7 @@ import transformers as tf
 
 import annot
 from annot.images.decoding import load_upright
-from annot.trainers.settings import FALLBACK_MODEL
+from annot.trainers.settings import PRESETS
 
 
 class Examples(torch.utils.data.Dataset):
@@ -143,9 +143,9 @@ def main():
         parser.error("this machine would train on its GPU; see tests.benchmarks.gpu")
     dataset, minutes = annot.read(arguments.data), arguments.minutes
     with tempfile.TemporaryDirectory() as scratch:
-        mine = ours(dataset, FALLBACK_MODEL, minutes, Path(scratch, "run"))
+        mine = ours(dataset, PRESETS["detr"], minutes, Path(scratch, "run"))
         print(json.dumps({"annot": mine}), flush=True)
-        theirs = plain(dataset, FALLBACK_MODEL, mine["size_wh"], minutes, f"{scratch}/plain")
+        theirs = plain(dataset, PRESETS["detr"], mine["size_wh"], minutes, f"{scratch}/plain")
         print(json.dumps({"plain": theirs}))
 
 

@@ -1,5 +1,7 @@
 """Publishing, against a stand-in for the Hub on loopback."""
 
+import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +12,7 @@ import transformers
 
 import annot
 from annot import Annotation, Box
-from tests.support import cli, cli_json, one_image, text
+from tests.support import cli, cli_json, one_image, process, text
 
 
 def test_a_model_goes_up_privately_with_its_card_and_nothing_else(hub, run, tmp_path):
@@ -70,3 +72,19 @@ def test_a_space_runs_from_its_own_files(hub, run):
         [sys.executable, "-c", script], cwd="hub/owner/demo", encoding="utf-8"
     ).split()
     assert (title, Path(source).is_relative_to(Path("hub").resolve())) == ("annot", True)
+
+
+@pytest.mark.parametrize("family", ["dinov2", "detr"])
+def test_a_published_model_predicts_by_its_name(family, hub, blocks, monkeypatch):
+    from huggingface_hub import constants
+
+    from tests import tiny
+
+    run = annot.train(blocks, epochs=2, **tiny.untrained(family, monkeypatch))
+    annot.publish(run, "owner/model")
+    annot.write(blocks, "data", "annot")
+    env = {**os.environ, "HF_ENDPOINT": constants.ENDPOINT, "HF_HOME": "home", "HF_TOKEN": ""}
+    result = process("predict", "owner/model", "data", "-o", "found", "--json", env=env)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["threshold"] == run.threshold
+    assert annot.read("found").scores == pytest.approx(annot.predict(run, blocks).scores)

@@ -3,6 +3,7 @@
 import math
 import signal
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -40,14 +41,14 @@ def stop_after(steps, monkeypatch, *arguments, **settings):
 
 def engine_and_batch(dataset, family="rtdetr", images=4, **settings):
     chosen = TrainSettings(model=tiny.checkpoint(family, "start"), batch_size=images, **settings)
-    engine = setup.start_engine(chosen, dataset)[0]
+    engine = setup.start_engine(chosen, dataset)
     engine.set_training()
     loader = BatchLoader(dataset, engine.detector.preprocessing())
     return engine, loader.batch([ImageKey(row % 3) for row in range(images)], engine.device)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("family", [*tiny.TRANSFORMERS, "fasterrcnn", "largest-object"])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_each_family_trains_resumes_and_predicts(family, precision, blocks, monkeypatch):
     settings = tiny.untrained(family, monkeypatch) | {"precision": precision}
     stop_after(3, monkeypatch, blocks, epochs=3, batch_size=2, **settings)
@@ -71,6 +72,24 @@ def test_a_model_learns_on_the_gpu_and_finds_the_same_on_the_cpu(family, precisi
         annot.evaluate(blocks, predictions).metrics["AP50"] for predictions in (on_gpu, on_cpu)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=0.05)
+
+
+@needs_gpu
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_the_dense_head_learns_on_the_gpu(precision, blocks, monkeypatch):
+    run = annot.train(
+        blocks, epochs=300, precision=precision, **tiny.untrained("dinov2", monkeypatch)
+    )
+    on_cpu = annot.predict(run, blocks, device="cpu", precision="fp32")
+    assert min(run.metrics["AP50"], annot.evaluate(blocks, on_cpu).metrics["AP50"]) >= 0.9
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two CUDA devices")
+def test_two_gpus_are_used_without_a_launcher(blocks, monkeypatch):
+    monkeypatch.setattr(defaults, "_MIN_STEPS_PER_EPOCH", 1)
+    settings = tiny.OVERFIT | {"model": tiny.checkpoint("rtdetr", "start"), "batch_size": 2}
+    run = annot.train(blocks, **settings)
+    assert (run.device, run.metrics["AP50"] >= 0.9) == ("2 x cuda", True)
 
 
 @needs_gpu
@@ -123,10 +142,12 @@ def test_the_gpu_recipe(small, images, batch, epochs, monkeypatch):
     monkeypatch.setattr(defaults, "chosen_device", lambda name: torch.device("cuda"))
     detector = loading.load(tiny.checkpoint("rtdetr", "start"))
     detector.native_size = 640
-    train = annot.Dataset.from_samples([small[0]] * images)
-    settings = defaults.with_defaults(TrainSettings(precision="bf16"), detector, train, 16 / 9)
-    assert (settings.batch_size, settings.epochs) == (batch, epochs)
-    assert detector.input_size((16, 9), settings.image_size) == (864, 480)  # 640 x 640 pixels
+    train = annot.Dataset.from_samples(
+        [replace(small[0], width=1920, height=1080, split="train")] * images
+    )
+    settings = defaults.configure(detector, TrainSettings(precision="bf16"), train)
+    assert (settings.batch_size, settings.epochs, settings.augment) == (batch, epochs, "strong")
+    assert detector.info.size_wh == (864, 480)  # 640 x 640 pixels
 
 
 def test_anchors_are_exact_and_fit_any_size():
@@ -170,10 +191,11 @@ def test_several_ranks_fit_their_passes_before_they_start(blocks, monkeypatch):
     def backward(self, batch, weight):
         if len(batch.keys) > 2:
             raise torch.OutOfMemoryError
+        return torch.zeros(())
 
     engine = engine_and_batch(blocks, "detr", 16)[0]
     monkeypatch.setattr(Engine, "backward", backward)
-    setup.fit_pass_size(engine, blocks)
+    setup.fit_pass_size(engine, setup.feed_for(engine, blocks))
     assert engine.pass_size == 2
 
 

@@ -56,7 +56,7 @@ def assert_same_as_predict(predictor, export, predictions, blocks):
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("family", [*tiny.TRANSFORMERS, "fasterrcnn", "largest-object"])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_trained_network(family, blocks, monkeypatch):
     settings = tiny.untrained(family, monkeypatch)
     run = annot.train(blocks, epochs=1, precision="fp32", **settings)

@@ -17,10 +17,10 @@ from annot.trainers.models.faster_rcnn import FasterRcnnDetector
 from annot.trainers.models.frozen_backbone import FrozenBackbone
 from annot.trainers.models.huggingface import TransformersDetector
 from annot.trainers.models.info import ModelInfo
-from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, TrainSettings
+from annot.trainers.settings import PRESETS, TrainSettings
 from annot.trainers.training.run_folder import RunFolder
 from tests import tiny
-from tests.support import load, process
+from tests.support import process
 
 
 def assert_plain_transformers_agrees(run, sample):
@@ -136,10 +136,11 @@ def test_real_weights_find_real_objects(detr, shared):
     )
 
 
-@pytest.mark.parametrize("status", [403, 404])
-def test_a_refused_default_falls_back_and_a_named_model_does_not(
-    status, blocks, tiny_detr, tmp_path
-):
+@pytest.mark.parametrize(
+    ("status", "flags", "name"),
+    [(403, [], "facebook/dinov2-small"), (404, ["--model", "rtdetr"], PRESETS["rtdetr"])],
+)
+def test_a_model_that_cannot_be_downloaded_is_named(status, flags, name, blocks):
     class Mirror(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.send_error(status)
@@ -147,9 +148,6 @@ def test_a_refused_default_falls_back_and_a_named_model_does_not(
         do_GET = do_HEAD
 
     annot.write(blocks, "data", "coco")
-    (tmp_path / FALLBACK_MODEL).parent.mkdir()
-    # A folder of that name stands in for the download.
-    (tmp_path / FALLBACK_MODEL).symlink_to(tiny_detr)
     with HTTPServer(("127.0.0.1", 0), Mirror) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = {
@@ -158,16 +156,10 @@ def test_a_refused_default_falls_back_and_a_named_model_does_not(
             "HF_HOME": "hub",
             "ANNOT_MODEL": "",
         }
-        named = ["--model", "rtdetr"] if status == 404 else []
-        result = process("train", "data", "--epochs", 1, *named, env=env)
+        result = process("train", "data", "--epochs", 1, "--device", "cpu", *flags, env=env)
         server.shutdown()
-    assert f"The hub refused {DEFAULT_MODEL} (HTTP {status})" in result.stderr
-    assert result.returncode == (status == 404)
-    if status == 403:
-        assert (load("run/run.json")["model"], load("run/run.json")["requested_model"]) == (
-            FALLBACK_MODEL,
-            DEFAULT_MODEL,
-        )
+    assert f"The hub refused {name} (HTTP {status})" in result.stderr
+    assert (result.returncode, os.path.exists("run")) == (1, False)
 
 
 def test_the_environment_names_the_default(monkeypatch, tiny_detr):
@@ -210,6 +202,7 @@ def test_weights_and_checkpoints_keep_the_keys_of_earlier_releases(
     assert set(position) == {
         *("seconds", "training_seconds", "validation_seconds", "last_validation", "best"),
         *("best_epoch", "stale", "view_bytes", "losses", "history"),
+        *("preparing_seconds", "prepared_views"),
     }
     assert {key.partition(".")[0] for key in engine["model"]} == prefixes
     if family not in tiny.TRANSFORMERS:
@@ -217,5 +210,7 @@ def test_weights_and_checkpoints_keep_the_keys_of_earlier_releases(
 
 
 def test_a_backbone_is_refused_where_it_would_have_no_effect(blocks, tiny_detr):
-    with pytest.raises(annot.UsageError, match="goes with --model fasterrcnn, largest-object"):
+    with pytest.raises(
+        annot.UsageError, match="goes with --model dinov2, fasterrcnn, largest-object"
+    ):
         annot.train(blocks, model=tiny_detr, backbone="resnet18")

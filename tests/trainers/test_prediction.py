@@ -200,6 +200,25 @@ def test_a_prompt_labels_a_folder_as_the_checkpoints_own_processor_would(kind):
     )
 
 
+@pytest.mark.parametrize("size", [(64, 32), (32, 64)])
+def test_owlv2_gets_an_oblong_image_padded_as_by_its_processor(size):
+    model, processor = zero_shot_checkpoint("owlv2")
+    pixels = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    Image.fromarray(pixels).save("a.png")
+    inputs = processor(images=Image.fromarray(pixels), text=[["bin", "hand"]], return_tensors="pt")
+    with torch.no_grad():
+        (expected,) = processor.post_process_grounded_object_detection(
+            model(**inputs), threshold=0, target_sizes=[size[::-1]]
+        )
+    in_image = (expected["boxes"][:, :2] < torch.tensor(size)).all(dim=1)
+    assert 0 < in_image.sum() < len(in_image)
+    actual = annot.predict("owlv2", "a.png", prompt="bin, hand", threshold=0, nms=1)
+    order = expected["scores"][in_image].argsort(descending=True)
+    assert actual.scores == pytest.approx(expected["scores"][in_image][order].numpy(), abs=1e-3)
+    boxes = expected["boxes"][in_image][order].numpy().clip(0, size * 2)
+    assert actual.boxes("xyxy") == pytest.approx(boxes, abs=0.1)
+
+
 def test_bf16_finds_the_same_boxes_and_a_run_keeps_its_own_precision(run, blocks):
     default, exact, half = (annot.predict(run, blocks, precision=p) for p in (None, "fp32", "bf16"))
     assert (default.boxes("xyxy") == exact.boxes("xyxy")).all()

@@ -255,7 +255,7 @@ def test_the_best_model_is_kept_and_patience_ends_the_run(blocks, tiny_detr, mon
 )
 def test_freezing(blocks, tiny_detr, freeze, learning):
     settings = TrainSettings(model=tiny_detr, freeze=freeze, learning_rate=1e-3)
-    engine = setup.start_engine(settings, blocks)[0]
+    engine = setup.start_engine(settings, blocks)
     before = engine.copy_weights()
     engine.set_training()
     engine.step(

@@ -12,10 +12,9 @@ from annot.arrays import Floats
 from annot.schema.box_formats import box_areas
 from annot.trainers.devices import to_device
 from annot.trainers.models.base import Target
+from annot.trainers.models.preprocessing import PADDING_GREY
 from annot.trainers.settings import Augment
 
-# What shows where an image has been shifted or shrunk away from the edge.
-_PADDING_GREY = 114
 # A box with less than this share of its area left in the image is dropped.
 _MIN_VISIBLE = 0.25
 # The other images are neither zoomed nor shifted.
@@ -57,12 +56,15 @@ class Transform(NamedTuple):
     contrast: float
 
 
-def random_transform(strength: Augment, seed: Sequence[int]) -> Transform:
+def random_transform(strength: Augment, seed: Sequence[int], mirrored: bool | None) -> Transform:
+    """`mirrored` is whether left and right change places. With None, chance decides."""
     rng = np.random.default_rng(seed)
     limits = _LIMITS[strength]
     if rng.random() > _MOVE_PROBABILITY:
         limits = limits._replace(zoom=0, shift=0)
     flipped_xy = rng.random(2) < _FLIP_PROBABILITY
+    if mirrored is not None:
+        flipped_xy[0] = mirrored
     flipped_xy[1] &= limits.flips_vertically
     brightness, contrast, saturation = rng.uniform(1 - limits.colour, 1 + limits.colour, 3)
     saturation_matrix = saturation * np.eye(3) + (1 - saturation) * _LUMA
@@ -85,12 +87,14 @@ def _hue_rotation(angle: float) -> Floats:
 def transform_target(target: Target, transform: Transform) -> Target:
     corners = 2 * target.boxes.numpy().reshape(-1, 2, 2) - 1
     moved = (corners * transform.scale + transform.shift + 1) / 2
-    boxes = np.sort(moved, axis=1).reshape(-1, 4)
+    return visible_part(np.sort(moved, axis=1).reshape(-1, 4), target.labels)
+
+
+def visible_part(boxes: Floats, labels: Tensor) -> Target:
+    """Of xyxy boxes that may reach past 0 and 1."""
     visible = boxes.clip(0, 1)
     keep = (box_areas(visible) > 0) & (box_areas(visible) >= _MIN_VISIBLE * box_areas(boxes))
-    return Target(
-        torch.from_numpy(visible[keep]).float(), torch.from_numpy(target.labels.numpy()[keep])
-    )
+    return Target(torch.from_numpy(visible[keep]).float(), torch.from_numpy(labels.numpy()[keep]))
 
 
 def transform_pixels(pixels: Tensor, transforms: Sequence[Transform]) -> Tensor:
@@ -104,8 +108,8 @@ def transform_pixels(pixels: Tensor, transforms: Sequence[Transform]) -> Tensor:
     ys = (_pixel_centres(height, pixels.device) - shift[:, 1:]) / scale[:, 1:]
     sources = torch.stack(torch.broadcast_tensors(xs[:, None, :], ys[:, :, None]), dim=-1)
     # grid_sample pads with zero, so grey is made zero for it.
-    moved = functional.grid_sample(pixels.float() - _PADDING_GREY, sources, align_corners=False)
-    coloured = (colour @ (moved.flatten(2) + _PADDING_GREY)).view_as(moved)
+    moved = functional.grid_sample(pixels.float() - PADDING_GREY, sources, align_corners=False)
+    coloured = (colour @ (moved.flatten(2) + PADDING_GREY)).view_as(moved)
     mean = coloured.mean(dim=(1, 2, 3), keepdim=True)
     contrasted = mean.lerp(coloured, contrast.view(-1, 1, 1, 1))
     return contrasted.round_().clamp_(0, 255).to(torch.uint8)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from annot.trainers.data.augment import random_transform, transform_pixels, tran
 from annot.trainers.devices import to_device
 from annot.trainers.models.base import Target
 from annot.trainers.models.preprocessing import Preprocessing
-from annot.trainers.settings import Augment
+from annot.trainers.settings import Augment, TrainSettings
 
 # Resized images stay in memory up to this size, and the rest are decoded each time.
 _DECODED_CACHE_BYTES = 2 * 1024**3
@@ -31,15 +31,24 @@ class ImageKey(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """`pixels` is uint8 of shape (B, 3, H, W)."""
+    """`pixels` is uint8 of shape (B, 3, H, W). Crops from cached views come with `features`."""
 
     keys: list[ImageKey]
     pixels: Tensor
     targets: list[Target]
+    features: Tensor | None = None
 
     def split(self, size: int) -> list["Batch"]:
         parts = (slice(start, start + size) for start in range(0, len(self.keys), size))
-        return [Batch(self.keys[part], self.pixels[part], self.targets[part]) for part in parts]
+        return [
+            Batch(
+                self.keys[part],
+                self.pixels[part],
+                self.targets[part],
+                None if self.features is None else self.features[part],
+            )
+            for part in parts
+        ]
 
 
 class BatchLoader:
@@ -51,14 +60,26 @@ class BatchLoader:
         preprocessing: Preprocessing,
         augment: Augment = "none",
         seed: int = 0,
+        flip: bool = True,
     ) -> None:
         self._preprocessing = preprocessing
-        self._augment = augment
+        self.augment = augment
         self._seed = seed
+        self._mirrored = None if flip else False
         self._files = dataset.images["file"].to_pylist()
         self._targets = targets_of(dataset)
+        if preprocessing.padding is not None:
+            for target, size_wh in zip(self._targets, dataset.sizes_wh.tolist()):
+                target.boxes.mul_(torch.tensor(preprocessing.filled_share(size_wh) * 2))
+        self.box_counts = np.diff(dataset.offsets)
         self._cache: dict[int, Tensor] = {}
         self._cache_capacity = _DECODED_CACHE_BYTES // (3 * math.prod(preprocessing.size_wh))
+
+    @classmethod
+    def for_training(
+        cls, train: Dataset, preprocessing: Preprocessing, settings: TrainSettings
+    ) -> Self:
+        return cls(train, preprocessing, settings.augment or "light", settings.seed, settings.flip)
 
     def __len__(self) -> int:
         return len(self._files)
@@ -95,11 +116,13 @@ class BatchLoader:
 
     def _augmented(self, keys: list[ImageKey], pixels: Tensor) -> Batch:
         targets = [self._targets[key.row] for key in keys]
-        if self._augment != "none":
-            transforms = [random_transform(self._augment, (self._seed, *key)) for key in keys]
+        if self.augment != "none":
+            transforms = [
+                random_transform(self.augment, (self._seed, *key), self._mirrored) for key in keys
+            ]
             pixels = transform_pixels(pixels, transforms)
             targets = list(map(transform_target, targets, transforms))
-        return Batch(keys, pixels, _targets_to_device(targets, pixels.device))
+        return Batch(keys, pixels, targets_to_device(targets, pixels.device))
 
 
 def targets_of(dataset: Dataset) -> list[Target]:
@@ -112,7 +135,7 @@ def targets_of(dataset: Dataset) -> list[Target]:
     return list(map(Target, boxes_by_image, labels_by_image))
 
 
-def _targets_to_device(targets: list[Target], device: torch.device) -> list[Target]:
+def targets_to_device(targets: list[Target], device: torch.device) -> list[Target]:
     """With one copy for each field, not for each image."""
     counts = [len(target.labels) for target in targets]
     fields = (to_device(torch.cat(field), device).split(counts) for field in zip(*targets))

@@ -13,11 +13,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
 from annot.errors import UsageError
 from annot.schema.rows import Category
+from annot.trainers.models.frozen_backbone import FrozenBackbone
 from annot.trainers.models.info import ModelInfo
 from annot.trainers.models.preprocessing import (
     IMAGENET_MEAN,
@@ -26,7 +28,7 @@ from annot.trainers.models.preprocessing import (
     Resampling,
 )
 
-_WEIGHTS_FILE = "model.safetensors"
+WEIGHTS_FILE = "model.safetensors"
 # An input is at least this many times `size_step` across, so that no feature map is one cell.
 _MIN_SIZE_STEPS = 2
 
@@ -59,6 +61,8 @@ class Predictor(nn.Module, ABC):
     mean: Sequence[float] = IMAGENET_MEAN
     std: Sequence[float] = IMAGENET_STD
     resampling: Resampling = "bilinear-antialiased"
+    padding: int | None = None
+    """For a model that was trained on padded images, the grey of that padding."""
     native_size = 640
     """The side of the images that it was pretrained on."""
     size_step = 32
@@ -86,9 +90,9 @@ class Predictor(nn.Module, ABC):
     def preprocessing(
         self, image_wh: tuple[int, int] = (1, 1), longer_side: int | None = None
     ) -> Preprocessing:
-        """A model that annot has trained needs no arguments: it has one size for all images."""
+        """Without arguments, a model that annot has trained gives that for its typical image."""
         size_wh = self.input_size(image_wh, longer_side)
-        return Preprocessing(size_wh, self.mean, self.std, self.resampling)
+        return Preprocessing(size_wh, self.mean, self.std, self.resampling, self.padding)
 
     @abstractmethod
     def postprocess(self, outputs: Any, size_wh: tuple[int, int]) -> list[Detections]:
@@ -109,6 +113,9 @@ class Detector(Predictor):
     """
 
     learning_rate = 1e-4
+    backbone_rate = 0.1
+    """The backbone's learning rate, as a share of the model's."""
+    weight_decay = 1e-4
     max_boxes: int | None = 100
     """How many objects it can find in an image; None where finding all is not its aim."""
     takes_backbone = False
@@ -124,7 +131,7 @@ class Detector(Predictor):
     def load(cls, source: str, info: ModelInfo | None) -> Self:
         """The model that `save_weights` wrote into the folder `source`."""
         detector = cls(info or ModelInfo.read(source), pretrained=False)
-        load_model(detector.network, Path(source, _WEIGHTS_FILE))
+        load_model(detector.network, Path(source, WEIGHTS_FILE))
         return detector
 
     @classmethod
@@ -138,7 +145,7 @@ class Detector(Predictor):
         return cls.load(source, info).eval()
 
     def save_weights(self, folder: Path) -> None:
-        save_model(self.network, str(folder / _WEIGHTS_FILE))
+        save_model(self.network, str(folder / WEIGHTS_FILE))
 
     def forward(self, pixels: Tensor, targets: Sequence[Target]) -> Tensor:
         """The loss for uint8 `pixels`. Several ranks share gradients only through `forward`."""
@@ -155,6 +162,23 @@ class Detector(Predictor):
     @abstractmethod
     def head_parameters(self) -> list[nn.Parameter]:
         """The parameters that depend on the classes."""
+
+    def muon_parameters(self) -> list[nn.Parameter]:
+        """Weights of hidden layers that start from nothing, and so learn sooner with Muon."""
+        return []
+
+    def training_preprocessing(self) -> Preprocessing:
+        """One size for all images, as a batch needs."""
+        return self.preprocessing()
+
+    def freeze_backbone(self, dtype: torch.dtype, *, keep_features: bool) -> FrozenBackbone | None:
+        """Make the backbone as quick as it can be, now that it will not learn.
+
+        With `keep_features`, the same images will come again. The result can keep their features.
+        """
+        if (backbone := self.backbone()) is None:
+            return None
+        return FrozenBackbone.install(backbone, dtype, self.features_used)
 
     @property
     def features_used(self) -> int | None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import torch
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
@@ -14,10 +13,12 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from annot.errors import UsageError
 from annot.schema.rows import Category
 from annot.trainers.devices import in_float32
+from annot.trainers.models.backbone_rates import backbone_rate
 from annot.trainers.models.base import Detections, Detector, Target
 from annot.trainers.models.class_head import with_classes
 from annot.trainers.models.detr_loss import DetrLoss, class_weights
 from annot.trainers.models.info import ModelInfo
+from annot.trainers.models.pretrained import from_pretrained
 from annot.trainers.models.registry import CHECKPOINT_FAMILY
 from annot.trainers.models.rtdetr_loss import rtdetr_loss
 
@@ -78,6 +79,7 @@ class TransformersDetector(Detector):
         self._head_names = set(head_names)
         self._model_type = model.config.model_type
         self.max_boxes = getattr(model.config, "num_queries", self.max_boxes)
+        self.backbone_rate = backbone_rate(model.config)
         if self._model_type in _SOFTMAX_TYPES:
             self.learning_rate = _SOFTMAX_LEARNING_RATE
         if self._model_type in _REALTIME_TYPES:
@@ -108,7 +110,7 @@ class TransformersDetector(Detector):
 
     @classmethod
     def load(cls, source: str, info: ModelInfo | None) -> Self:
-        model = AutoModelForObjectDetection.from_pretrained(source, dtype=torch.float32)
+        model = from_pretrained(AutoModelForObjectDetection, source)
         if info is None:
             names = [model.config.id2label[index] for index in range(model.config.num_labels)]
             info = ModelInfo(CHECKPOINT_FAMILY, names, [None] * len(names))
@@ -116,7 +118,7 @@ class TransformersDetector(Detector):
 
     @classmethod
     def for_fine_tuning(cls, source: str, classes: Sequence[Category]) -> Self:
-        original = AutoModelForObjectDetection.from_pretrained(source, dtype=torch.float32)
+        original = from_pretrained(AutoModelForObjectDetection, source)
         model_type = original.config.model_type
         overrides: dict[str, Any] = {}
         if model_type in _SINGLE_SCALE_TYPES:

@@ -7,28 +7,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import transformers
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
 from annot.errors import AnnotError, SetupError, UsageError
-from annot.logs import logger
 from annot.runs import MODEL_DIR, is_run
 from annot.schema.rows import Category
+from annot.trainers.devices import chosen_device
 from annot.trainers.models import registry
 from annot.trainers.models.base import Detector, Predictor
 from annot.trainers.models.info import INFO_FILE, ModelInfo
-from annot.trainers.settings import DEFAULT_MODEL, FALLBACK_MODEL, PRESETS, TrainSettings
-
-
-class HubRefusedError(SetupError):
-    """The hub answered 403 or 404."""
+from annot.trainers.settings import CPU_MODEL, GPU_MODEL, PRESETS, TrainSettings
 
 
 class StartingModel(NamedTuple):
-    """`name` differs from `requested_name` where the hub refused the default model."""
-
     detector: Detector
     name: str
-    requested_name: str
 
 
 def resolve_name(model: str | os.PathLike[str]) -> str:
@@ -36,15 +30,16 @@ def resolve_name(model: str | os.PathLike[str]) -> str:
     name = os.fspath(model)
     if is_run(name):
         return str(Path(name, MODEL_DIR))
-    return PRESETS.get(name.lower(), name)
+    return CPU_MODEL if name.lower() == CPU_MODEL else PRESETS.get(name.lower(), name)
 
 
 def load(model: str | os.PathLike[str]) -> Detector:
     """A trained detector: a run, a model folder, or a checkpoint on the hub."""
     name = resolve_name(model)
-    info = _saved_info(name)
     with _loading(name):
-        return _family_of(info).load(name, info).eval()
+        source = _local_copy(name)
+        info = _saved_info(source)
+        return _family_of(info).load(source, info).eval()
 
 
 def load_prompted(name: str, class_names: Sequence[str]) -> Predictor:
@@ -53,17 +48,9 @@ def load_prompted(name: str, class_names: Sequence[str]) -> Predictor:
 
 
 def load_for_training(settings: TrainSettings, classes: Sequence[Category]) -> StartingModel:
-    requested = resolve_name(settings.model_name or DEFAULT_MODEL)
-    name = requested
-    try:
-        detector = _new_detector(name, settings.backbone, classes)
-    except HubRefusedError as refusal:
-        if settings.model_name:
-            raise
-        name = FALLBACK_MODEL
-        logger.warning("%s Using %s instead.", refusal.message, name)
-        detector = _new_detector(name, settings.backbone, classes)
-    return StartingModel(detector, name, requested)
+    default = CPU_MODEL if chosen_device(settings.device).type == "cpu" else GPU_MODEL
+    name = resolve_name(settings.model_name or default)
+    return StartingModel(_new_detector(name, settings.backbone, classes), name)
 
 
 def _new_detector(name: str, backbone: str | None, classes: Sequence[Category]) -> Detector:
@@ -73,11 +60,23 @@ def _new_detector(name: str, backbone: str | None, classes: Sequence[Category]) 
         raise UsageError(f"--backbone does not go with {name}. It goes with --model {choices}.")
     if family is None:
         with _loading(name):
-            return _family_of(_saved_info(name)).for_fine_tuning(name, classes)
+            source = _local_copy(name)
+            return _family_of(_saved_info(source)).for_fine_tuning(source, classes)
     backbone = backbone.removeprefix("timm/") if backbone else family.default_backbone
     info = ModelInfo.for_classes(name, classes, backbone)
     with _loading(backbone or name):
         return family(info, pretrained=True)
+
+
+def _local_copy(name: str) -> str:
+    """The folder of a model that annot published to the hub. Any other name stays as it is."""
+    if os.path.exists(name):
+        return name
+    try:
+        hf_hub_download(name, INFO_FILE)
+    except EntryNotFoundError:
+        return name
+    return snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
 
 
 def _saved_info(name: str) -> ModelInfo | None:
@@ -99,7 +98,7 @@ def _loading(name: str) -> Iterator[None]:
         raise
     except (OSError, ValueError, RuntimeError, HfHubHTTPError) as error:
         if status := _refusal_status(error):
-            raise HubRefusedError(
+            raise SetupError(
                 f"The hub refused {name} (HTTP {status}), and no such folder is here."
             ) from error
         reason = str(error).strip().partition("\n")[0]

@@ -18,6 +18,7 @@ CHECKPOINT_FAMILY = "transformers"
 
 _BUILT_IN = {
     CHECKPOINT_FAMILY: "huggingface:TransformersDetector",
+    "dinov2": "dense.detector:DenseDetector",
     "fasterrcnn": "faster_rcnn:FasterRcnnDetector",
     "largest-object": "largest_object:LargestObjectDetector",
     "largest-object-class": "largest_object:ClassOnlyDetector",

@@ -12,6 +12,7 @@ from annot.errors import UsageError
 from annot.trainers.models.base import Detections, Predictor
 from annot.trainers.models.huggingface import QueryOutputs
 from annot.trainers.models.info import ModelInfo
+from annot.trainers.models.pretrained import from_pretrained
 
 _MAX_BOXES = 300
 _OWL_THRESHOLD = 0.1
@@ -46,13 +47,15 @@ class ZeroShotPredictor(Predictor):
             raise UsageError("--prompt takes class names with commas between them.")
         # In fp32, as nothing keeps the box heads of these models out of half precision.
         super().__init__(ModelInfo("zero-shot", names, [None] * len(names), precision="fp32"))
-        model = AutoModelForZeroShotObjectDetection.from_pretrained(source, dtype=torch.float32)
+        model = from_pretrained(AutoModelForZeroShotObjectDetection, source)
         processor = AutoProcessor.from_pretrained(source)
         self.mean = processor.image_processor.image_mean
         self.std = processor.image_processor.image_std
         self._tokens_of_class: Tensor | None = None
         if model.config.model_type.startswith("owl"):
             self.info.threshold = _OWL_THRESHOLD
+            if getattr(processor.image_processor, "do_pad", False):  # OWLv2 does, and OWL-ViT not
+                self.padding = 0
             self.info.size_wh = (model.config.vision_config.image_size,) * 2
             tokens = processor.tokenizer(
                 names,
@@ -66,6 +69,12 @@ class ZeroShotPredictor(Predictor):
             self.native_size = _GROUNDING_DINO_SIZE
             tokens, self._tokens_of_class = _tokenize_as_sentence(processor.tokenizer, names)
         self.network = PromptedNetwork(model, tokens)
+
+    def input_size(
+        self, image_wh: tuple[int, int], longer_side: int | None = None
+    ) -> tuple[int, int]:
+        """OWL has positions for its own square alone."""
+        return self.info.size_wh or super().input_size(image_wh, longer_side)
 
     def postprocess(self, outputs: QueryOutputs, size_wh: tuple[int, int]) -> list[Detections]:
         class_scores = outputs.logits.sigmoid()

@@ -46,10 +46,14 @@ _MEMORY_ADVICE = "Lower --batch-size or --image-size."
 
 
 class _Region(NamedTuple):
-    """The image in a row, or the tile of it at `window`, which is xyxy from 0 to 1."""
+    """The image in a row, or the tile of it at `window`, which is xyxy from 0 to 1.
+
+    `filled` is the share of the input's width and height that it takes. The rest is padding.
+    """
 
     row: int
     window: Tensor | None = None
+    filled: tuple[float, float] = (1, 1)
 
 
 class _Inputs(NamedTuple):
@@ -76,15 +80,17 @@ class ModelRunner:
         self._feature_cache = feature_cache
 
     @classmethod
-    def for_prediction(cls, predictor: Predictor, settings: PredictSettings) -> Self:
+    def for_prediction(
+        cls, predictor: Predictor, settings: PredictSettings, *, keep_features: bool = False
+    ) -> Self:
         """Move a model to its device and make it quick. It can no longer be trained."""
         device = chosen_device(settings.device)
         predictor.to(device)
         if settings.precision is None:
             needs_fp32 = predictor.info.precision == "fp32"
             settings = replace(settings, precision="fp32" if needs_fp32 else best_precision(device))
-        if isinstance(predictor, Detector) and (backbone := predictor.backbone()):
-            FrozenBackbone.install(backbone, dtype_of(settings.precision), predictor.features_used)
+        if isinstance(predictor, Detector):
+            predictor.freeze_backbone(dtype_of(settings.precision), keep_features=keep_features)
         return cls(predictor, settings)
 
     @explain_out_of_memory(_MEMORY_ADVICE)
@@ -130,8 +136,8 @@ class ModelRunner:
                 self._feature_cache.keys = cache_keys
             with autocast(self._device, self.settings.precision):
                 results = self.predictor.detect(pixels)
-            for (row, window), detections in zip(regions, results):
-                parts[row].append(_in_image_frame(detections.cpu(), window))
+            for (row, window, filled), detections in zip(regions, results):
+                parts[row].append(_in_image_frame(_unpadded(detections.cpu(), filled), window))
         nms = self.settings.nms or self.predictor.default_nms
         return {row: _merge(each, nms) for row, each in parts.items()}
 
@@ -150,14 +156,19 @@ class ModelRunner:
 
     def _resized_regions(self, row: int, image: Image.Image) -> Iterator[tuple[_Region, Tensor]]:
         """The whole image, and then its tiles."""
-        yield _Region(row), self._resize(image)
+        yield self._resized(row, None, image)
         if self.settings.tile and max(image.size) > self.settings.tile:
             for xyxy in tile_windows(image.size, self.settings.tile, _TILE_OVERLAP):
                 window = torch.tensor(xyxy) / torch.tensor(image.size * 2)
-                yield _Region(row, window), self._resize(image.crop(xyxy))
+                yield self._resized(row, window, image.crop(xyxy))
 
-    def _resize(self, image: Image.Image) -> Tensor:
-        return self.predictor.preprocessing(image.size, self.settings.image_size).resize(image)
+    def _resized(
+        self, row: int, window: Tensor | None, image: Image.Image
+    ) -> tuple[_Region, Tensor]:
+        preprocessing = self.predictor.preprocessing(image.size, self.settings.image_size)
+        return _Region(row, window, preprocessing.filled_share(image.size)), preprocessing.resize(
+            image
+        )
 
 
 def _decode(file: str) -> Image.Image | None:
@@ -165,6 +176,14 @@ def _decode(file: str) -> Image.Image | None:
         return load_upright(file)
     except ImageError:
         return None
+
+
+def _unpadded(detections: Detections, filled: tuple[float, float]) -> Detections:
+    """A box that lies wholly in the padding is dropped."""
+    if filled == (1, 1):
+        return detections
+    boxes = detections.boxes / torch.tensor(filled * 2)
+    return detections._replace(boxes=boxes).select((boxes[:, :2] < 1).all(dim=1))
 
 
 def _in_image_frame(detections: Detections, window: Tensor | None) -> Detections:

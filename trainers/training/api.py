@@ -6,8 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from annot.converters.native.images import IMAGE_CHANGE_CODES
 from annot.converters.options import Data, ReadOptions
@@ -20,22 +21,35 @@ from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import UsedImage, lineage_of, save_lineage
 from annot.trainers.data.preflight import check_box_format, preflight
 from annot.trainers.data.selection import with_training_splits
-from annot.trainers.devices import explain_out_of_memory, processes
+from annot.trainers.devices import chosen_device, description, explain_out_of_memory, processes
 from annot.trainers.models import loading
+from annot.trainers.models.base import Detector
 from annot.trainers.prediction.runner import ModelRunner
 from annot.trainers.prediction.scoring import score_detections
 from annot.trainers.settings import PredictSettings, TrainSettings
+from annot.trainers.training.defaults import gpus_to_use
+from annot.trainers.training.launching import run_on_gpus
 from annot.trainers.training.loop import TrainingLoop
 from annot.trainers.training.resuming import check_same_settings, matching_files, resumed_settings
 from annot.trainers.training.run_folder import RunFolder, claim_for_run, hold_for_resuming
 from annot.trainers.training.settings_file import with_settings_file
 from annot.trainers.training.setup import (
     TRAINING_MEMORY_ADVICE,
-    fit_pass_size,
+    configured_model,
+    feed_for,
     load_starting_model,
-    start_engine,
 )
 from annot.trainers.training.step import Engine
+
+
+class _Job(NamedTuple):
+    """A run whose folder exists, and how to train it on this machine."""
+
+    run: Run
+    settings: TrainSettings
+    image_dir: Path | None
+    spare_files: list[str | None] | None = None
+    pass_size: int | None = None
 
 
 @explain_out_of_memory(TRAINING_MEMORY_ADVICE)
@@ -90,15 +104,15 @@ def _start(
     ranks = processes()
     dataset = data.used_part()
     ranks.wait_for_everyone()
-    engine, model = start_engine(settings, dataset)
+    model, settings = configured_model(settings, dataset)
     started = time.monotonic()
     run = Run(
         run=os.fspath(out),
         model=model.name,
-        requested_model=model.requested_name,
-        device=engine.description,
-        image_size_wh=engine.detector.preprocessing().size_wh,
-        settings=asdict(engine.settings),
+        requested_model=model.name,
+        device=description(chosen_device(settings.device)),
+        image_size_wh=model.detector.preprocessing().size_wh,
+        settings=asdict(settings),
         images={str(split): int(dataset.in_split(split).sum()) for split in dataset.splits},
         unused_images=dict(Counter(each.reason for each in data.unused)),
     )
@@ -107,7 +121,7 @@ def _start(
     if lineage and folder.writes:
         save_lineage(lineage, run.path)
     ranks.wait_for_everyone()
-    return _train_to_the_end(engine, folder, _stored_data(run, image_dir), started)
+    return _train(_Job(run, settings, image_dir), model.detector, started)
 
 
 def _resume(run: Run, data: Data | None, given: Mapping[str, Any], reading: ReadOptions) -> Run:
@@ -119,14 +133,30 @@ def _resume(run: Run, data: Data | None, given: Mapping[str, Any], reading: Read
         return run
     with hold_for_resuming(run.path):
         settings = resumed_settings(run, given)
-        dataset = _stored_data(run, reading.image_dir, files)
-        detector = load_starting_model(settings, dataset).detector
-        detector.info.size_wh = run.image_size_wh
-        engine = Engine(detector, settings)
-        engine.pass_size = given.get("batch_size") or engine.pass_size
-        run.device = engine.description
-        folder = RunFolder(run, engine.ranks.is_main_process)
-        return _train_to_the_end(engine, folder, dataset, time.monotonic())
+        job = _Job(run, settings, reading.image_dir, files, given.get("batch_size"))
+        return _train(job, None, time.monotonic())
+
+
+def _train(job: _Job, detector: Detector | None, started: float) -> Run:
+    """In this process, or in one for each GPU. `detector` is the starting model, if it is at hand."""
+    dataset = _stored_data(job.run, job.image_dir, job.spare_files)
+    if detector is None:
+        detector = load_starting_model(job.settings, dataset).detector
+        detector.info.size_wh = job.run.image_size_wh
+    if (gpus := gpus_to_use(job.settings, detector, dataset.select_split("train"))) > 1:
+        run_on_gpus(partial(_train_on_this_gpu, job, started), gpus)
+        return open_run(job.run.run)
+    engine = Engine(detector, job.settings)
+    engine.pass_size = job.pass_size or engine.pass_size
+    job.run.device = description(engine.device)
+    return _train_to_the_end(
+        engine, RunFolder(job.run, engine.ranks.is_main_process), dataset, started
+    )
+
+
+@explain_out_of_memory(TRAINING_MEMORY_ADVICE)
+def _train_on_this_gpu(job: _Job, started: float) -> None:
+    _train(job, None, started)
 
 
 def _stored_data(
@@ -146,10 +176,7 @@ def _stored_data(
 
 
 def _train_to_the_end(engine: Engine, folder: RunFolder, dataset: Dataset, started: float) -> Run:
-    train_split = dataset.select_split("train")
-    loop = TrainingLoop(engine, train_split, dataset.select_split("val"), folder, started)
-    if engine.ranks.num_processes > 1 and engine.device.type == "cuda":
-        fit_pass_size(engine, train_split)
+    loop = TrainingLoop(engine, feed_for(engine, dataset), folder, started)
     if checkpoint := folder.load_checkpoint():
         loop.resume(checkpoint)
     loop.run()
@@ -179,7 +206,9 @@ def _score_saved_model(
     run = folder.run
     detector = loading.load(run.path / MODEL_DIR)
     detector.info.precision = settings.precision
-    runner = ModelRunner.for_prediction(detector, PredictSettings(device=settings.device))
+    runner = ModelRunner.for_prediction(
+        detector, PredictSettings(device=settings.device), keep_features=True
+    )
     evaluations: dict[str, Evaluation] = {}
     for split in ("val", "test"):
         if split in dataset.splits:

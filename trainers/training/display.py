@@ -26,17 +26,21 @@ class Display:
         text = f"epoch {epoch:.1f}  loss {loss:.2f}  {speed:.1f} images/s"
         if self._update_bar:
             self._update_bar(completed=progress, description=text)
+        self.waiting(f"{text}  {progress:.0%} done")
+
+    def waiting(self, line: str) -> None:
+        """Shown only if there is no bar, and nothing has been said for a while."""
         if not sys.stderr.isatty() and time.monotonic() - self._last_printed > _MAX_SILENT_SECONDS:
-            self._print(f"{text}  {progress:.0%} done")
+            self.say(line)
 
     def validated(self, row: Mapping[str, float], metric_names: Sequence[str]) -> None:
         scores = "  ".join(f"{name} {row[name]:.3f}" for name in metric_names)
         minutes, seconds = divmod(round(row["seconds"]), 60)
-        self._print(
+        self.say(
             f"epoch {row['epoch']:5.1f}  {minutes}:{seconds:02d}  loss {row['loss']:.2f}  val {scores}"
         )
 
-    def _print(self, line: str) -> None:
+    def say(self, line: str) -> None:
         if self._update_bar:
             print(line, file=sys.stderr, flush=True)
         self._last_printed = time.monotonic()

@@ -7,53 +7,40 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from itertools import count, islice
 from typing import Any
 
 import torch
 
 from annot.logs import logger
 from annot.runs import headline_metrics
-from annot.schema.dataset import Dataset
-from annot.trainers.data.batches import Batch, BatchLoader, ImageKey, epoch_plan
-from annot.trainers.models.frozen_backbone import CACHE_BYTES
-from annot.trainers.prediction.runner import ModelRunner
+from annot.trainers.data.batches import Batch
 from annot.trainers.prediction.scoring import score_detections
-from annot.trainers.settings import PredictSettings
 from annot.trainers.training.display import Display, training_display
+from annot.trainers.training.feed import Feed
 from annot.trainers.training.run_folder import RunFolder
 from annot.trainers.training.schedule import LoopState, Schedule
 from annot.trainers.training.step import Engine
 
-# Where features are cached, each image gets only this many augmentations, which then repeat.
-_CACHED_VARIANTS = 8
+# Where epochs are short, a row of the history waits for this many steps.
+_MIN_STEPS_PER_ROW = 50
 _MAX_SECONDS_BETWEEN_CHECKPOINTS = 300
 # A checkpoint follows a validation unless writing would take more than this share of the time.
 _CHECKPOINT_SHARE = 0.02
 
 
 class TrainingLoop:
-    def __init__(
-        self, engine: Engine, train: Dataset, val: Dataset, folder: RunFolder, started: float
-    ) -> None:
+    def __init__(self, engine: Engine, feed: Feed, folder: RunFolder, started: float) -> None:
         """`started` is the `time.monotonic()` from which a time limit counts."""
         self.state = LoopState()
         self._engine = engine
-        self._settings = settings = engine.settings
+        self._settings = engine.settings
+        self._feed = feed
         self._folder = folder
-        self._val = val
-        preprocessing = engine.detector.preprocessing()
-        self._train_loader = BatchLoader(train, preprocessing, settings.augment, settings.seed)
-        self._val_loader = BatchLoader(val, preprocessing)
-        self._runner = ModelRunner(
-            engine.detector, PredictSettings(precision=settings.precision), engine.feature_cache
-        )
-        self._batch_size = settings.batch_size or 1
-        self._images_per_step: int = self._batch_size * engine.ranks.num_processes
         self._schedule = Schedule(
-            settings,
-            steps_per_epoch=math.ceil(len(train) / self._images_per_step),
-            validation_batches=len(val) / self._images_per_step,
+            engine.settings,
+            feed.steps_per_epoch,
+            validation_batches=len(feed.val) / feed.images_per_step,
+            max_validations=feed.max_validations,
         )
         self._started = started
         self._last_checkpoint = time.monotonic()
@@ -67,7 +54,7 @@ class TrainingLoop:
     @property
     def images_per_second(self) -> float:
         seconds = self.state.training_seconds
-        return self._engine.steps * self._images_per_step / seconds if seconds else 0.0
+        return self._engine.steps * self._feed.images_per_step / seconds if seconds else 0.0
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         self._engine.restore(checkpoint["engine"])
@@ -75,59 +62,37 @@ class TrainingLoop:
         self._started -= self.state.seconds
 
     def run(self) -> None:
-        batches = self._train_loader.batches(self._plan(), self._engine.device)
-        with training_display(self._folder.writes) as display, _defer_interrupt() as interrupted:
-            while self._train_epoch(batches, display, interrupted):
-                self._end_epoch(display)
-                if self._schedule.out_of_patience(self.state):
-                    break
-            if not self._is_validated():
-                self._validate(display)
-            self._save_best()
+        with training_display(self._folder.writes) as display:
+            if not self._engine.steps:
+                self._feed.prepare(self.state, self._elapsed, display)
+            with _defer_interrupt() as interrupted:
+                while self._train_epoch(display, interrupted):
+                    self._end_epoch(display)
+                    if self._schedule.out_of_patience(self.state):
+                        break
+                if not self._is_validated():
+                    self._validate(display)
+                self._save_best()
         self.state.seconds = self._elapsed()
 
-    def _plan(self) -> Iterator[list[ImageKey]]:
-        """The batches of all epochs from this step on, so that loading never pauses between two."""
-        first, steps_done = divmod(self._engine.steps, self._schedule.steps_per_epoch)
-        for epoch in count(first):
-            plan = epoch_plan(
-                len(self._train_loader),
-                epoch,
-                self._batch_size,
-                self._settings.seed,
-                variants=self._cached_variants(),
-                rank=self._engine.ranks.process_index,
-                ranks=self._engine.ranks.num_processes,
-            )
-            yield from islice(plan, steps_done if epoch == first else 0, None)
+    def _progress(self) -> float:
+        return self._schedule.progress(self.state, self._engine.steps, self._elapsed())
 
-    def _cached_variants(self) -> int | None:
-        """None where features are not cached or would not fit, so that repeating gains nothing."""
-        if self._engine.feature_cache is None:
-            return None
-        variants = 1 if self._settings.augment == "none" else _CACHED_VARIANTS
-        needed_bytes = len(self._train_loader) * variants * self.state.view_bytes
-        return variants if needed_bytes <= CACHE_BYTES else None
-
-    def _train_epoch(
-        self, batches: Iterator[Batch], display: Display, interrupted: Callable[[], bool]
-    ) -> bool:
+    def _train_epoch(self, display: Display, interrupted: Callable[[], bool]) -> bool:
         """Train to the end of the epoch. False if the schedule ends first."""
         engine, state, schedule = self._engine, self.state, self._schedule
         engine.set_training()
         steps_left = schedule.steps_per_epoch - engine.steps % schedule.steps_per_epoch
         step_began = time.monotonic()
-        for batch in islice(batches, steps_left):
-            progress, stop = self._max_over_ranks(
-                schedule.progress(state, engine.steps, self._elapsed()), interrupted()
-            )
+        for _ in range(steps_left):
+            progress, stop = self._max_over_ranks(self._progress(), interrupted())
             if stop or self._since_checkpoint() > _MAX_SECONDS_BETWEEN_CHECKPOINTS:
                 self._checkpoint()
             if stop:
                 raise KeyboardInterrupt
             if progress >= 1:
                 return False
-            self._step(batch, schedule.rate_factor(progress))
+            self._step(self._feed.batch(state, progress), schedule.rate_factor(progress))
             state.training_seconds += time.monotonic() - step_began
             step_began = time.monotonic()
             display.step(progress, self.epoch, state.losses, self.images_per_second)
@@ -147,11 +112,13 @@ class TrainingLoop:
             self.state.view_bytes = engine.feature_cache.bytes_per_image
 
     def _end_epoch(self, display: Display) -> None:
-        (skip,) = self._max_over_ranks(self._schedule.skips_validation(self.state))
-        if skip:
-            self._log({})
-        else:
+        (skip,) = self._max_over_ranks(
+            self._schedule.skips_validation(self.state, self._progress())
+        )
+        if not skip:
             self._validate(display)
+        elif not self._feed.max_validations or len(self.state.losses) >= _MIN_STEPS_PER_ROW:
+            self._log({})
 
     def _is_validated(self) -> bool:
         """Whether the weights as they are now have been."""
@@ -163,8 +130,7 @@ class TrainingLoop:
         began = time.monotonic()
         engine.detector.eval()
         with engine.with_ema_weights():
-            detections = self._runner.detect_validation(self._val_loader, engine.pass_size)
-            _, metrics = score_detections(self._val, list(detections.values()), engine.detector)
+            _, metrics = score_detections(self._feed.val, self._feed.detect_val(), engine.detector)
             score = sum(metrics[name] for name in engine.detector.selection_metrics)
             if state.record_score(score, self.epoch):
                 self._unsaved_best = engine.copy_weights()

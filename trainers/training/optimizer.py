@@ -1,4 +1,4 @@
-"""AdamW, with a learning rate for each part of the model."""
+"""The optimizer, with a learning rate for each part of the model."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,32 +8,36 @@ from torch import nn
 
 from annot.trainers.models.base import Detector
 from annot.trainers.settings import TrainSettings
+from annot.trainers.training.muon import MuonAdamW
 
-# Multiples of the learning rate: a new head has most to learn, a pretrained backbone least.
-_RATE_MULTIPLIERS = {"backbone": 0.1, "body": 1.0, "head": 10.0}
+# A multiple of the learning rate, as a new head has most to learn.
+_HEAD_RATE = 10.0
 # For each choice of `--freeze`.
 _FROZEN_PARTS = {None: (), "none": (), "backbone": ("backbone",), "body": ("backbone", "body")}
 
 
 def build_optimizer(detector: Detector, settings: TrainSettings) -> torch.optim.AdamW:
     """Freezes what the settings name. Each group's "peak" is its rate at the top of the schedule."""
-    members: dict[tuple[str, bool], list[nn.Parameter]] = defaultdict(list)
+    members: dict[tuple[str, bool, bool], list[nn.Parameter]] = defaultdict(list)
+    for_muon = set(detector.muon_parameters())
     for parameter, part in _parts(detector).items():
         if part in _FROZEN_PARTS[settings.freeze]:
             parameter.requires_grad_(False)
         if parameter.requires_grad:
             decays = parameter.ndim > 1  # biases and norms do not
-            members[part, decays].append(parameter)
+            members[part, decays, parameter in for_muon].append(parameter)
     rate = settings.learning_rate or detector.learning_rate
+    multipliers = {"backbone": detector.backbone_rate, "body": 1.0, "head": _HEAD_RATE}
     groups = [
         {
             "params": parameters,
-            "peak": rate * _RATE_MULTIPLIERS[part],
+            "peak": rate * multipliers[part],
             "weight_decay": settings.weight_decay if decays else 0.0,
+            "muon": muon,
         }
-        for (part, decays), parameters in members.items()
+        for (part, decays, muon), parameters in members.items()
     ]
-    return torch.optim.AdamW(groups, fused=True)
+    return MuonAdamW(groups, torch.bfloat16 if settings.precision == "bf16" else torch.float32)
 
 
 def _parts(detector: Detector) -> dict[nn.Parameter, str]:
@@ -51,5 +55,5 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, state: dict[str, Any]) -
     """
     optimizer.load_state_dict(state)
     for parameter, moments in optimizer.state.items():
-        for name in ("exp_avg", "exp_avg_sq"):
+        for name in moments.keys() - {"step"}:
             moments[name] = torch.empty_like(parameter).copy_(moments[name])

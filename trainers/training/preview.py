@@ -13,8 +13,10 @@ from annot.schema.rows import Annotation, Box, Sample
 from annot.trainers.data.batches import BatchLoader, ImageKey
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.data.selection import with_training_splits
+from annot.trainers.data.views import Views
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training.setup import configure, load_starting_model
+from annot.trainers.training.defaults import configure, trains_on_crops
+from annot.trainers.training.setup import load_starting_model
 
 
 def augmented(
@@ -29,15 +31,24 @@ def augmented(
     lineage = lineage_of(settings.model_name)
     dataset = with_training_splits(whole, settings.seed, lineage=lineage).used_part()
     detector = load_starting_model(settings, dataset).detector
-    configure(detector, settings, dataset)
-    preprocessing = detector.preprocessing()
-    size_wh = preprocessing.size_wh
+    settings = configure(detector, settings, dataset)
     train = dataset.select_split("train")
     rows = sample_covering_classes(train, count, settings.seed)
     keys = [ImageKey(rows[index % len(rows)], index // len(rows)) for index in range(count)]
-    loader = BatchLoader(train, preprocessing, settings.augment, settings.seed)
+    if trains_on_crops(settings, detector):
+        views = Views(train, detector, settings)
+        if settings.augment != "none":  # the first view of each image is the image as it is
+            keys = [
+                ImageKey(row, variant + 1 + place % 2) for place, (row, variant) in enumerate(keys)
+            ]
+        images, targets = map(views.pixels, keys), list(map(views.target, keys))
+    else:
+        loader = BatchLoader.for_training(train, detector.training_preprocessing(), settings)
+        batch = loader.batch(keys, torch.device("cpu"))
+        images, targets = iter(batch.pixels), batch.targets
     samples = []
-    for key, pixels, target in zip(*loader.batch(keys, torch.device("cpu"))):
+    for key, pixels, target in zip(keys, images, targets):
+        size_wh = pixels.shape[2], pixels.shape[1]
         file = scratch_path(".png")
         to_pil_image(pixels).save(file, compress_level=0)
         names = [train.class_names[label] for label in target.labels.tolist()]

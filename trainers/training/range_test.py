@@ -3,7 +3,6 @@
 import math
 import os
 from dataclasses import dataclass
-from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +14,15 @@ from annot.output.staging import staged_folder
 from annot.render.curves import save_range_test
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
-from annot.trainers.data.batches import BatchLoader, epoch_plan
 from annot.trainers.data.lineage import lineage_of
 from annot.trainers.data.preflight import check_box_format
 from annot.trainers.data.selection import with_training_splits
 from annot.trainers.devices import explain_out_of_memory
 from annot.trainers.settings import TrainSettings
 from annot.trainers.training.run_folder import RANGE_PLOT_FILE, RANGE_TEST_KIND, claim_on_first_rank
+from annot.trainers.training.schedule import LoopState
 from annot.trainers.training.settings_file import with_settings_file
-from annot.trainers.training.setup import TRAINING_MEMORY_ADVICE, start_engine
+from annot.trainers.training.setup import TRAINING_MEMORY_ADVICE, feed_for, start_engine
 from annot.trainers.training.step import DivergedError, Engine
 
 _RATES = np.geomspace(1e-6, 3e-2, 80)
@@ -31,6 +30,8 @@ _RATES = np.geomspace(1e-6, 3e-2, 80)
 _SMOOTHING_STEPS = 7
 # The loss is lowest just before training diverges, so the suggestion is this much lower.
 _SAFETY_FACTOR = 10
+# A head on frozen features gets its crops from this many views.
+_VIEWS = 40
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ def find_learning_rate(
     dataset = with_training_splits(whole, settings.seed, lineage=lineage).used_part()
     out = Path(out)
     with claim_on_first_rank(out, force, inputs_of(whole)):
-        engine, _ = start_engine(settings, dataset)
-        losses = _smooth(_losses_at_rising_rates(engine, dataset.select_split("train")))
+        engine = start_engine(settings, dataset)
+        losses = _smooth(_losses_at_rising_rates(engine, dataset))
         rates = _RATES[: len(losses)].tolist()
         suggested = float(f"{rates[int(np.argmin(losses))] / _SAFETY_FACTOR:.1g}")
         if engine.ranks.is_main_process:
@@ -71,18 +72,13 @@ def find_learning_rate(
     return RangeTest(suggested, out / RANGE_PLOT_FILE, rates, losses)
 
 
-def _losses_at_rising_rates(engine: Engine, train: Dataset) -> list[float]:
+def _losses_at_rising_rates(engine: Engine, dataset: Dataset) -> list[float]:
     """One step at each rate, until the loss is no longer a number."""
-    settings = engine.settings
-    loader = BatchLoader(train, engine.detector.preprocessing(), settings.augment, settings.seed)
-    plan = chain.from_iterable(
-        epoch_plan(len(train), epoch, settings.batch_size or 1, settings.seed) for epoch in count()
-    )
-    batches = loader.batches(islice(plan, len(_RATES)), engine.device)
+    feed, state = feed_for(engine, dataset), LoopState(prepared_views=_VIEWS)
     engine.set_training()
     losses = []
-    for rate, batch in zip(track(_RATES.tolist(), "Trying learning rates"), batches):
-        loss = engine.step(batch, rate / (settings.learning_rate or 1))
+    for rate in track(_RATES.tolist(), "Trying learning rates"):
+        loss = engine.step(feed.batch(state, 0), rate / (engine.settings.learning_rate or 1))
         if not math.isfinite(loss):
             break
         losses.append(loss)

@@ -36,6 +36,10 @@ class LoopState:
     """The number of validations since that sum last rose."""
     view_bytes: int = 0
     """The size of a frozen backbone's features for one image."""
+    preparing_seconds: float = 0.0
+    """The part of `seconds` before the first step, where features are computed first."""
+    prepared_views: int = 0
+    """The number of views that were computed then."""
     losses: list[float] = field(default_factory=list)
     """Those of the steps since the last row of `history`."""
     history: list[dict[str, float]] = field(default_factory=list)
@@ -55,6 +59,7 @@ class Schedule:
     settings: TrainSettings
     steps_per_epoch: int
     validation_batches: float
+    max_validations: int | None = None
 
     def progress(self, state: LoopState, steps: int, elapsed_seconds: float) -> float:
         """The share of the schedule that is spent, by steps or by the clock, whichever is more."""
@@ -65,8 +70,9 @@ class Schedule:
         step_seconds = state.training_seconds / steps
         estimate = step_seconds * (self.validation_batches + _VALIDATION_EXTRA_STEPS)
         reserved = _VALIDATION_MARGIN * (state.last_validation or estimate) + step_seconds
-        limit = minutes * 60
-        return max(by_steps, elapsed_seconds / max(limit - reserved, _MIN_TRAINING_SHARE * limit))
+        limit = max(minutes * 60 - state.preparing_seconds, step_seconds)
+        spent = elapsed_seconds - state.preparing_seconds
+        return max(by_steps, spent / max(limit - reserved, _MIN_TRAINING_SHARE * limit))
 
     def rate_factor(self, progress: float) -> float:
         """The share of the peak rate: it rises, stays level, then falls as `progress` reaches 1."""
@@ -74,7 +80,10 @@ class Schedule:
         falling = (1 - progress) / (1 - _DECAY_FROM)
         return max(min(rising, 1, falling), _MIN_RATE_FACTOR)
 
-    def skips_validation(self, state: LoopState) -> bool:
+    def skips_validation(self, state: LoopState, progress: float) -> bool:
+        done = sum("AP" in row for row in state.history)
+        if self.max_validations and progress * self.max_validations < done + 1:
+            return True
         if not self.settings.max_minutes:
             return False
         with_one_more = state.validation_seconds + state.last_validation

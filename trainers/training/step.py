@@ -40,6 +40,8 @@ class Engine:
         self.settings = settings
         self.ranks = processes()
         self.device = chosen_device(settings.device)
+        if self.ranks.num_processes > 1 and self.device.type == "cuda":
+            _synchronize_batch_norms(detector)
         self.detector = detector.to(self.device)
         if self.device.type == "cuda":
             detector.to(memory_format=torch.channels_last)
@@ -72,18 +74,18 @@ class Engine:
                 backbone.compile()
             return
         dtype = dtype_of(self.settings.precision)
-        frozen = FrozenBackbone.install(backbone, dtype, self.detector.features_used)
+        frozen = self.detector.freeze_backbone(dtype, keep_features=True)
         if self.device.type == "cpu":
             self.feature_cache = frozen
 
-    @property
-    def description(self) -> str:
-        return f"{self.ranks.num_processes} x {self.device.type}"
-
     def set_training(self) -> None:
         self._model.train()
-        fixed = self.detector if self.settings.freeze == "body" else self.detector.backbone()
-        for norm in _batch_norms(fixed):
+        frozen = [
+            norm
+            for norm in _batch_norms(self.detector)
+            if norm.weight is not None and not norm.weight.requires_grad
+        ]
+        for norm in (*frozen, *_batch_norms(self.detector.backbone())):
             norm.eval()  # a few images make poor statistics
         self._norm_statistics = [
             statistic
@@ -144,12 +146,24 @@ class Engine:
             losses = [self.backward(part, len(part.keys) / len(batch.keys)) for part in earlier]
         return sum(losses, self.backward(last, len(last.keys) / len(batch.keys)))
 
+    def rehearse(self, batch: Batch) -> None:
+        """One pass that changes nothing and waits for no other rank, to see what a step costs."""
+        self._model.train()
+        for norm in _batch_norms(self.detector):
+            norm.eval()
+        try:
+            with self.no_sync():
+                float(self.backward(batch, 1))  # waits for the device
+        finally:
+            self.optimizer.zero_grad()
+
     def backward(self, batch: Batch, weight: float) -> Tensor:
         """One pass: add the gradient of `weight` times the loss."""
         if self.feature_cache:
             self.feature_cache.keys = [("train", key) for key in batch.keys]
+        cached = () if batch.features is None else (batch.features,)
         with autocast(self.device, self.settings.precision):
-            loss: Tensor = weight * self._model(batch.pixels, batch.targets)
+            loss: Tensor = weight * self._model(batch.pixels, batch.targets, *cached)
         if loss.requires_grad:
             self._scaler.scale(loss).backward()
         return loss.detach()
@@ -197,7 +211,18 @@ class Engine:
         self.steps = state["steps"]
 
 
-def _batch_norms(module: nn.Module | None) -> list[nn.BatchNorm2d]:
+def _batch_norms(module: nn.Module | None) -> list[nn.BatchNorm2d | nn.SyncBatchNorm]:
     if module is None:
         return []
-    return [each for each in module.modules() if isinstance(each, nn.BatchNorm2d)]
+    return [
+        each for each in module.modules() if isinstance(each, nn.BatchNorm2d | nn.SyncBatchNorm)
+    ]
+
+
+def _synchronize_batch_norms(detector: Detector) -> None:
+    """Those that learn take their statistics from the images of all ranks."""
+    fixed = set(_batch_norms(detector.backbone()))
+    for parent in list(detector.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.BatchNorm2d and child not in fixed:
+                setattr(parent, name, nn.SyncBatchNorm.convert_sync_batchnorm(child))

@@ -1,0 +1,1 @@
+"""A dense detection head on the features of DINOv2."""

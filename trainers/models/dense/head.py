@@ -1,0 +1,146 @@
+"""The head: each cell of a grid proposes a box, from frozen features and the pixels."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from annot.trainers.devices import in_float32
+from annot.trainers.models.dense.refiner import Refiner
+
+CELLS_PER_PATCH = 2
+"""Along each side."""
+_WIDTH, _CELL_WIDTH, _STEM_WIDTH = 96, 64, 32
+# The stem sees the image at this many pixels a patch, which its strides divide into cells.
+_STEM_PIXELS = 16
+_CHANNEL_DROPOUT = 0.1
+# The score that each class starts with, as most cells are background.
+_PRIOR_SCORE = 0.01
+# In cells: a side's distance from the cell's centre at the start, and how far it may lie past it.
+_PRIOR_DISTANCE, _OVERSHOOT = 3.0, 0.5
+_MAX_LOG_DISTANCE = 5.0
+# One in this many cells goes to the second stage. So there can be an object for each patch.
+_CELLS_PER_CANDIDATE = 4
+# The second stage's weight in the geometric mean of the two scores.
+_REFINER_SHARE = 0.65
+
+
+class Proposals(NamedTuple):
+    """For each cell: `logits` is (B, rows, columns, classes), and `boxes` is xyxy from 0 to 1.
+
+    `maps` is what they were predicted from, with shape (B, channels, rows, columns).
+    """
+
+    logits: Tensor
+    boxes: Tensor
+    maps: Tensor
+
+    def of_cells(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the boxes of these cells, which have shape (B, count)."""
+        images = torch.arange(cells.shape[0], device=cells.device)[:, None]
+        return self.logits.flatten(1, 2)[images, cells], self.boxes.flatten(1, 2)[images, cells]
+
+
+class DenseOutputs(NamedTuple):
+    """`scores` has shape (B, candidates, classes), and `boxes` is xyxy from 0 to 1."""
+
+    scores: Tensor
+    boxes: Tensor
+
+
+class DenseHead(nn.Module):
+    """The features say what is where, to within a patch. A stem on the pixels finds the edges."""
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        self.projection = nn.Linear(channels, _WIDTH, bias=False)
+        self.patches = nn.Sequential(nn.BatchNorm2d(_WIDTH), _Residual(_WIDTH))
+        self.context = nn.Sequential(
+            _convolution(_WIDTH, _WIDTH, stride=2), _Residual(_WIDTH), _Residual(_WIDTH, dilation=2)
+        )
+        self.to_cells = nn.Sequential(
+            _Residual(_WIDTH),
+            nn.Conv2d(_WIDTH, _CELL_WIDTH * CELLS_PER_PATCH**2, 1),
+            nn.PixelShuffle(CELLS_PER_PATCH),
+        )
+        self.stem = nn.Sequential(
+            _convolution(3, _STEM_WIDTH, size=4, stride=4),
+            _convolution(_STEM_WIDTH, _CELL_WIDTH, stride=2),
+        )
+        self.cells = _Residual(_CELL_WIDTH)
+        self.classifier = nn.Linear(_CELL_WIDTH, classes)
+        self.locator = nn.Linear(_CELL_WIDTH, 4)
+        for layer in (self.classifier, self.locator):
+            nn.init.normal_(layer.weight, std=0.01)
+        nn.init.constant_(self.classifier.bias, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
+        nn.init.zeros_(self.locator.bias)
+        self.refiner = Refiner(_CELL_WIDTH, classes)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, images: Tensor, features: Tensor) -> Proposals:
+        """`images` is a normalized batch, and `features` is what the backbone made of it."""
+        count, rows, columns, channels = features.shape
+        if not torch.is_autocast_enabled(features.device.type):
+            features = features.float()
+        if self.training:
+            features = features * functional.dropout(
+                features.new_ones(count, 1, 1, channels), _CHANNEL_DROPOUT
+            )
+        patches = self.patches(self.projection(features).permute(0, 3, 1, 2))
+        context = functional.interpolate(self.context(patches), scale_factor=2.0)
+        size = rows * _STEM_PIXELS, columns * _STEM_PIXELS
+        edges = self.stem(functional.interpolate(images, size, mode="bilinear"))
+        cells = self.cells(self.to_cells(patches + context[..., :rows, :columns]) + edges)
+        outputs: Proposals = in_float32(self._predict)(cells)
+        return outputs
+
+    def detect(self, images: Tensor, features: Tensor) -> DenseOutputs:
+        """Both stages. The cells with the highest scores get the closer look."""
+        proposals = self(images, features)
+        best_logits = proposals.logits.flatten(1, 2).amax(dim=2)
+        count = best_logits.shape[1] // _CELLS_PER_CANDIDATE
+        logits, boxes = proposals.of_cells(best_logits.topk(count).indices)
+        refined = self.refiner(proposals.maps, boxes)
+        scores = (
+            logits.sigmoid() ** (1 - _REFINER_SHARE) * refined.logits.sigmoid() ** _REFINER_SHARE
+        )
+        return DenseOutputs(scores, refined.boxes)
+
+    def _predict(self, maps: Tensor) -> Proposals:
+        cells = maps.permute(0, 2, 3, 1)
+        rows, columns = cells.shape[1:3]
+        logarithms = self.locator(cells).clamp(max=_MAX_LOG_DISTANCE)
+        distances = _PRIOR_DISTANCE * logarithms.exp() - _OVERSHOOT
+        left, top, right, bottom = distances.unbind(dim=3)
+        x, y = cell_centres(rows, columns, cells.device)
+        corners = x - left / columns, y - top / rows, x + right / columns, y + bottom / rows
+        return Proposals(self.classifier(cells), torch.stack(corners, dim=3), maps)
+
+
+def cell_centres(rows: int, columns: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """x of shape (columns,) and y of shape (rows, 1), from 0 to 1."""
+    x, y = ((torch.arange(count, device=device) + 0.5) / count for count in (columns, rows))
+    return x, y[:, None]
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int, dilation: int = 1) -> None:
+        super().__init__()
+        self.layers = _convolution(width, width, dilation=dilation)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        change: Tensor = self.layers(maps)
+        return maps + change
+
+
+def _convolution(
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    padding = 0 if size == stride else dilation
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, stride, padding, dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
