@@ -299,7 +299,9 @@ def test_muon_takes_the_steps_that_torchs_does():
     group = {"params": [ours], "lr": 0.1, "weight_decay": 0.1, "muon": True}
     optimizers = (
         MuonAdamW([group], torch.float32),
-        torch.optim.Muon([theirs], 0.1, 0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(
+            [theirs], 0.1, 0.1, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw"
+        ),
     )
     for gradient in torch.randn(3, 8, 36):
         ours.grad, theirs.grad = gradient.view(8, 4, 3, 3).clone(), gradient.clone()

@@ -38,7 +38,7 @@ def traced(network, example):
 
 def assert_same_as_predict(predictor, export, predictions, blocks):
     """The network is exported on one image, and then run on that of `predictions`."""
-    preprocessing = predictor.preprocessing()
+    preprocessing = predictor.preprocessing((predictions[0].width, predictions[0].height))
     example, images = (network_input(preprocessing, s.file) for s in (blocks[2], predictions[0]))
     with torch.no_grad():
         outputs = export(predictor.network, example)(images)

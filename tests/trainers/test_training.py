@@ -129,7 +129,7 @@ def test_background_is_trained_on_but_not_unlabelled_images_crowds_or_empty_boxe
 def test_boxes_follow_their_objects_through_augmentation(blocks, strength):
     loader = BatchLoader(blocks.select_split("train"), Preprocessing((128, 96)), strength)
     for variant in range(10):
-        _, (pixels,), (target,) = loader.batch([ImageKey(2, variant)], CPU)
+        _, (pixels,), (target,), _ = loader.batch([ImageKey(2, variant)], CPU)
         assert torch.equal(pixels, loader.batch([ImageKey(2, variant)], CPU).pixels[0])
         ys, xs = np.nonzero(pixels[0].int().numpy() - pixels[2].numpy() > 50)
         for box in target.boxes * torch.tensor([128, 96] * 2):

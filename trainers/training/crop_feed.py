@@ -23,7 +23,7 @@ from annot.trainers.training.step import Engine
 # and for all features when that is so.
 _VAL_SHARE = 0.06
 _FIRST_VIEWS_SHARE = 0.5
-_VIEWS_SHARE = 0.35
+_VIEWS_SHARE = 0.42
 _MIN_VAL_IMAGES = 16
 # A view costs about as much as this many crops of it.
 _CROPS_PER_VIEW = 60

@@ -14,7 +14,7 @@ from annot.trainers.settings import TrainSettings
 SECONDS_PER_PATCH = 1.2e-4
 """For the backbone on two cores. Sizes go by this and not by the clock, so that runs repeat."""
 
-_CROPS_PER_STEP = 8
+_CROPS_PER_STEP = 16
 # The number of patches in an image: at least, at most, and at most where time is short.
 _MIN_PATCHES, _MAX_PATCHES, _HURRIED_PATCHES = 600, 1600, 750
 # The side of a typical object of the smallest class, in patches, from which more are of no use.

@@ -13,7 +13,7 @@ from torch import Tensor
 _MOMENTUM = 0.9
 # The coefficients of a Newton-Schulz iteration that drives each singular value to about 1.
 _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
-_ITERATIONS = 5
+_ITERATIONS = 4
 # The root mean square of an AdamW update. Matching it lets both share one learning rate.
 _ADAM_SIZE = 0.2
 

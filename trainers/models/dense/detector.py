@@ -39,7 +39,7 @@ class DenseDetector(Detector):
 
     network: DenseNetwork
     native_size = 518
-    learning_rate = 2e-4
+    learning_rate = 3e-4
     weight_decay = 0.05
     max_boxes = None
     takes_backbone = True

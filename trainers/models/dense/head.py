@@ -15,7 +15,9 @@ CELLS_PER_PATCH = 2
 _WIDTH, _CELL_WIDTH, _STEM_WIDTH = 96, 64, 32
 # The stem sees the image at this many pixels a patch, which its strides divide into cells.
 _STEM_PIXELS = 16
+# The same features come again and again, so training drops some, and zooms them in or out.
 _CHANNEL_DROPOUT = 0.1
+_MAX_LOG_ZOOM = 0.3
 # The score that each class starts with, as most cells are background.
 _PRIOR_SCORE = 0.01
 # In cells: a side's distance from the cell's centre at the start, and how far it may lie past it.
@@ -24,7 +26,7 @@ _MAX_LOG_DISTANCE = 5.0
 # One in this many cells goes to the second stage. So there can be an object for each patch.
 _CELLS_PER_CANDIDATE = 4
 # The second stage's weight in the geometric mean of the two scores.
-_REFINER_SHARE = 0.65
+_REFINER_SHARE = 0.75
 
 
 class Proposals(NamedTuple):
@@ -88,7 +90,12 @@ class DenseHead(nn.Module):
             features = features * functional.dropout(
                 features.new_ones(count, 1, 1, channels), _CHANNEL_DROPOUT
             )
-        patches = self.patches(self.projection(features).permute(0, 3, 1, 2))
+        patches = self.projection(features).permute(0, 3, 1, 2)
+        if self.training:
+            zoom = math.exp(torch.empty(()).uniform_(-_MAX_LOG_ZOOM, _MAX_LOG_ZOOM))
+            rows, columns = round(rows * zoom), round(columns * zoom)
+            patches = functional.interpolate(patches, (rows, columns), mode="bilinear")
+        patches = self.patches(patches)
         context = functional.interpolate(self.context(patches), scale_factor=2.0)
         size = rows * _STEM_PIXELS, columns * _STEM_PIXELS
         edges = self.stem(functional.interpolate(images, size, mode="bilinear"))
