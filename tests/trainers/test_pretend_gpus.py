@@ -45,6 +45,15 @@ def test_a_step_a_validation_and_a_prediction(family, freeze, kind, blocks, monk
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_whole_run_of_the_dense_head(kind, blocks, monkeypatch):
+    settings = tiny.untrained("dinov2", monkeypatch)
+    with pretend_gpu(kind):
+        run = annot.train(blocks, epochs=2, **settings)
+    assert (run.finished, run.device) == (True, f"1 x {kind}")
+    assert annot.predict(run, blocks, threshold=0).annotations
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("checkpoint", ["owlv2", "grounding-dino"])
 def test_a_prompted_prediction(checkpoint, kind, blocks):
     tiny.zero_shot_checkpoint(checkpoint)

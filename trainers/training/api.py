@@ -41,6 +41,9 @@ from annot.trainers.training.setup import (
 )
 from annot.trainers.training.step import Engine
 
+# The features of more val and test images would push those of train out of the cache.
+_MAX_SCORED_IN_CACHE = 600
+
 
 class _Job(NamedTuple):
     """A run whose folder exists, and how to train it on this machine."""
@@ -206,8 +209,11 @@ def _score_saved_model(
     run = folder.run
     detector = loading.load(run.path / MODEL_DIR)
     detector.info.precision = settings.precision
+    scored = len(dataset) - dataset.in_split("train").sum()
     runner = ModelRunner.for_prediction(
-        detector, PredictSettings(device=settings.device), keep_features=True
+        detector,
+        PredictSettings(device=settings.device),
+        keep_features=bool(scored <= _MAX_SCORED_IN_CACHE),
     )
     evaluations: dict[str, Evaluation] = {}
     for split in ("val", "test"):

@@ -24,7 +24,8 @@ from annot.trainers.training.step import Engine
 _VAL_SHARE = 0.06
 _FIRST_VIEWS_SHARE = 0.5
 _VIEWS_SHARE = 0.42
-_MIN_VAL_IMAGES = 16
+# Validation during the run takes a sample of val, of a size between these.
+_MIN_VAL_IMAGES, _MAX_VAL_IMAGES = 16, 400
 # A view costs about as much as this many crops of it.
 _CROPS_PER_VIEW = 60
 # The last view arrives at this progress, and so is still learnt from.
@@ -60,9 +61,8 @@ class CropFeed(Feed):
         view_bytes = extractor.bytes_per_pixel * math.prod(detector.preprocessing().size_wh)
         pool_bytes = max(_CACHE_SHARE * self._cache_capacity, MEMORY_BYTES)
         self._pool_size = max(int(pool_bytes / view_bytes), 1)
-        if self._settings.max_minutes:
-            affordable = _VAL_SHARE * self._limit / (SECONDS_PER_PATCH * patch_count(detector))
-            self.val = _sample(self.val, max(int(affordable), _MIN_VAL_IMAGES))
+        affordable = _VAL_SHARE * self._limit / (SECONDS_PER_PATCH * patch_count(detector))
+        self.val = _sample(self.val, int(np.clip(affordable, _MIN_VAL_IMAGES, _MAX_VAL_IMAGES)))
 
     @property
     def _limit(self) -> float:

@@ -23,10 +23,10 @@ _OBJECT_PATCHES = 3.5
 _SIDE_STEP = 4
 # The share of the time that one view of each image should take.
 _FEATURE_SHARE = 0.25
-# Without a time limit, the size is chosen as for this many minutes.
-_NOMINAL_MINUTES = 8
+# Without a time limit, the size is chosen as for at least this many minutes.
+_MIN_NOMINAL_MINUTES = 8
 # Without a budget, a run takes this many crops times the square root of the number of images...
-_CROPS_PER_ROOT = 1600
+_CROPS_PER_ROOT = 2400
 # ...and from this many images on, it takes this many minutes.
 _MANY_IMAGES, _MINUTES_FOR_MANY = 3000, 30
 
@@ -45,7 +45,8 @@ def dense_image_size(
 ) -> int:
     """`object_share` is the side of the smallest class's objects over the image's longer side."""
     elongation = max(aspect, 1 / aspect)
-    seconds = 60 * (settings.max_minutes or _NOMINAL_MINUTES)
+    nominal = max(_MINUTES_FOR_MANY * min(len(train) / _MANY_IMAGES, 1), _MIN_NOMINAL_MINUTES)
+    seconds = 60 * (settings.max_minutes or nominal)
     affordable = _FEATURE_SHARE * seconds / (SECONDS_PER_PATCH * len(train))
     needed = (_OBJECT_PATCHES / object_share) ** 2 / elongation if object_share else math.inf
     own = float(np.median(train.sizes_wh.prod(axis=1))) / detector.size_step**2

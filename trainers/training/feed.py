@@ -47,7 +47,7 @@ class Feed(ABC):
         )
 
     def prepare(self, state: LoopState, elapsed: Callable[[], float], display: Display) -> None:  # noqa: B027
-        """The work before a run's first step. What it settles, it notes in `state`."""
+        """The work before a run's first step. It notes in `state` what a resumed run must know."""
 
     @abstractmethod
     def batch(self, state: LoopState, progress: float) -> Batch:

@@ -63,7 +63,7 @@ class TrainingLoop:
 
     def run(self) -> None:
         with training_display(self._folder.writes) as display:
-            if not self._engine.steps:
+            if not self.state.prepared_views:
                 self._feed.prepare(self.state, self._elapsed, display)
             with _defer_interrupt() as interrupted:
                 while self._train_epoch(display, interrupted):
