@@ -43,10 +43,6 @@ def chosen_device(name: str | None) -> torch.device:
     return device
 
 
-def description(device: torch.device) -> str:
-    return f"{processes().num_processes} x {device.type}"
-
-
 def usable_gpus(name: str | None) -> int:
     """How many GPUs `--device` leaves to annot, unless a launcher has shared them out already."""
     if processes().num_processes > 1 or (name or "cuda").lower() != "cuda":

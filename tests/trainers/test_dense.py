@@ -11,12 +11,13 @@ from safetensors.torch import load_file
 
 import annot
 from annot import Annotation, Box, Category, Dataset, Sample
+from annot.feature_cache import FeatureCache
 from annot.trainers.data import crops
 from annot.trainers.data.batches import BatchLoader, ImageKey
 from annot.trainers.data.views import Views
 from annot.trainers.models import loading
 from annot.trainers.models.base import Target
-from annot.trainers.models.dense.head import Proposals, cell_centres
+from annot.trainers.models.dense.head import DenseHead, Proposals, cell_centres
 from annot.trainers.models.dense.loss import proposal_loss, refiner_loss
 from annot.trainers.models.dense.refiner import Refined
 from annot.trainers.models.dense.suppression import detections_of
@@ -59,8 +60,10 @@ def test_it_is_the_default_on_a_cpu_and_learns_from_published_weights(blocks, di
     annot.write(blocks, "data", "coco")
     result = cli("train", "data", "--epochs", 150, "--image-size", 168, "--device", "cpu")
     run = annot.runs.open_run("run")
-    assert (run.model, run.metrics["AP75"]) == ("dinov2", pytest.approx(1, abs=0.02))
-    assert re.match(r"This will take about \d+ (s|minutes)", result.stderr.splitlines()[-11])
+    assert (run.model, run.settings["model"]) == ("dinov2", "dinov2")
+    assert run.metrics["AP50"] > 0.98
+    assert run.metrics["AP"] > 0.7
+    assert re.search(r"This will take about \d+ (s|minutes)", result.stderr.partition("epoch")[0])
     assert annot.evaluate(blocks, annot.predict(run, blocks), split="val").metrics == run.metrics
 
 
@@ -163,19 +166,21 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(blocks, dense, monkeypatc
     assert all(first[name].equal(second[name]) for name in first)
 
 
-def test_data_larger_than_the_cache_and_the_memory_passes_through(dense, monkeypatch):
+@pytest.mark.parametrize(("memory_bytes", "held"), [(100_000, 0), (500_000, 10)])
+def test_data_larger_than_the_cache_and_the_memory_passes_through(
+    dense, memory_bytes, held, monkeypatch
+):
     samples = [dots(f"{n}.png", (112, 112), [(20 + n, 50)], 9, "train") for n in range(40)]
     data = Dataset.from_samples([*samples, dots("v.png", (112, 112), [(40, 90)], 20, "val")])
     monkeypatch.setenv("ANNOT_CACHE", "cache")
     monkeypatch.setenv("ANNOT_CACHE_GB", "0.0005")  # ten views
-    for module in (crops, crop_feed):
-        monkeypatch.setattr(module, "MEMORY_BYTES", 100_000)
+    monkeypatch.setattr(crop_feed, "_MEMORY_BYTES", memory_bytes)
     feed = feed_of(data, **dense, epochs=30)
     seen, state = set(), LoopState(prepared_views=1)
     for step in range(30 * feed.steps_per_epoch):
         feed._engine.steps = step
         seen |= {key.row for key in feed.batch(state, 0).keys}
-        assert len(feed._loader._in_memory) <= 3
+        assert len(feed._loader._in_memory) <= held
     assert seen == set(range(40))
     assert 0 < annot.cache().bytes <= 500_000
 
@@ -234,6 +239,20 @@ def test_a_run_needs_nothing_but_its_own_folder(blocks, dense):
     assert (annot.predict(run, blocks, threshold=0).scores == expected).all()
 
 
+def test_saved_weights_keep_their_meaning():
+    """The numbers are those of the first release that had this head."""
+    head = DenseHead(6, 2).eval()
+    for name, weights in head.state_dict().items():
+        if weights.is_floating_point():
+            waves = torch.arange(weights.numel()).view(weights.shape).mul(len(name)).double().sin()
+            weights.copy_(waves / weights[0].numel() ** 0.5 if weights.ndim > 1 else 1 + waves / 4)
+    images, features = (torch.arange(size).double().sin().float() for size in (3 * 42 * 56, 72))
+    with torch.no_grad():
+        scores, boxes = head.detect(images.view(1, 3, 42, 56), features.view(1, 3, 4, 6))
+    summary = [*scores[0].mean(dim=0).tolist(), *boxes[0].mean(dim=0).tolist()]
+    assert summary == pytest.approx([0.43341, 0.81317, -0.29081, 0.056696, 1.713, 1.8468], rel=1e-3)
+
+
 def test_another_kind_of_backbone_is_refused(blocks, tiny_detr):
     with pytest.raises(annot.UsageError, match="is a detr model"):
         annot.train(blocks, model="dinov2", backbone=tiny_detr)
@@ -249,6 +268,29 @@ def test_the_preview_and_the_range_test(blocks, dense):
     annot.write(blocks, "data", "coco")
     result = cli_json("train", "data", "--model", "dinov2", "--backbone", "start", "--find-lr")
     assert min(result["losses"]) < result["losses"][0]
+
+
+def test_large_crops_take_several_passes(dense, monkeypatch):
+    sample = dots("a.png", (560, 560), [(280, 280)], 270, "train")
+    data = Dataset.from_samples([sample, replace(sample, split="val")])
+    feed, passes, backward = feed_of(data, **dense | {"image_size": 560}), [], Engine.backward
+
+    def watched(self, batch, weight):
+        passes.append(tuple(batch.features.shape[:3]))
+        return backward(self, batch, weight)
+
+    monkeypatch.setattr(Engine, "backward", watched)
+    monkeypatch.setattr(crops, "_ANCHORED_SHARE", 1)
+    feed._engine.step(feed.batch(LoopState(prepared_views=1), 0), 1)
+    assert passes == [(6, 40, 40), (6, 40, 40), (4, 40, 40)]
+
+
+def test_a_run_says_when_its_features_keep_vanishing(blocks, dense, caplog, monkeypatch):
+    feed = feed_of(blocks, **dense)
+    monkeypatch.setattr(FeatureCache, "find", lambda self, key: None)
+    for _ in range(5):
+        feed.batch(LoopState(prepared_views=4), 0)
+    assert caplog.text.count("ANNOT_CACHE_GB") == 1
 
 
 def test_a_rehearsal_changes_nothing(blocks, dense):

@@ -19,6 +19,7 @@ from annot.trainers.training import api, defaults, setup, step
 from annot.trainers.training.schedule import LoopState
 from tests import tiny
 from tests.support import put
+from tests.trainers.test_devices import stop_after
 
 on_a_cpu = pytest.mark.skipif(torch.accelerator.is_available(), reason="its ranks share the CPU")
 
@@ -110,6 +111,12 @@ def test_an_error_in_one_process_reaches_the_caller(blocks, tiny_detr, loopback,
     monkeypatch.setattr(api, "gpus_to_use", lambda *_: 2)
     with pytest.raises(step.DivergedError, match="became NaN"):
         annot.train(blocks, model=tiny_detr, learning_rate=1e30, warmup=0, epochs=9)
+
+
+def test_a_run_resumes_on_no_more_gpus_than_it_started_with(blocks, tiny_detr, monkeypatch):
+    stop_after(1, monkeypatch, blocks, model=tiny_detr, epochs=3)
+    monkeypatch.setattr(api, "gpus_to_use", lambda *_: 2)
+    assert annot.train(resume=True).device.startswith("1 x")
 
 
 UNGUARDED_SCRIPT = """

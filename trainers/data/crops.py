@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from annot.arrays import Floats
+from annot.logs import logger
 from annot.trainers.data.augment import visible_part
 from annot.trainers.data.batches import Batch, ImageKey, targets_to_device
 from annot.trainers.data.views import Views
@@ -17,8 +18,8 @@ from annot.trainers.models.preprocessing import PADDING_GREY
 
 MIN_CROP_SIDE = 16
 """In patches, as are all lengths here."""
-MEMORY_BYTES = 10**9
-"""Views stay in memory up to this size. The others are read from the cache for each crop."""
+# With this many views gone from the cache, the user is told why the run is slow.
+_MANY_LOST_VIEWS = 50
 # Crops grow by this much at a time, as each new shape costs time to set up.
 _CROP_SIDE_STEP = 8
 # The other crops lie anywhere, and so show the background as it really is.
@@ -35,7 +36,10 @@ class _Place(NamedTuple):
 
 
 class CropLoader:
-    def __init__(self, views: Views, extractor: FeatureExtractor) -> None:
+    def __init__(self, views: Views, extractor: FeatureExtractor, memory_bytes: int) -> None:
+        """Views stay in memory up to `memory_bytes`. The others are read anew for each crop."""
+        self._memory_bytes = memory_bytes
+        self._lost_views = 0
         self._views = views
         self._extractor = extractor
         self._known: dict[int, tuple[str, Target]] = {}
@@ -46,15 +50,25 @@ class CropLoader:
         """From memory, else from the cache, else through the backbone."""
         cache_key, target = self._known.get(view, (None, None))
         encoded = self._in_memory.get(view) or (cache_key and self._extractor.stored(cache_key))
+        if cache_key and not encoded:
+            self._note_lost_view()
         if not encoded or target is None:
             key = self._views.key(view)
             pixels = self._views.pixels(key)
             encoded, target = self._extractor.encode(pixels), self._views.target(key)
             self._known[view] = self._extractor.key(pixels), target
-        if view not in self._in_memory and self._bytes_in_memory < MEMORY_BYTES:
+        if view not in self._in_memory and self._bytes_in_memory < self._memory_bytes:
             self._in_memory[view] = encoded
             self._bytes_in_memory += _size(encoded)
         return encoded, target
+
+    def _note_lost_view(self) -> None:
+        self._lost_views += 1
+        if self._lost_views == _MANY_LOST_VIEWS:
+            logger.warning(
+                "Features keep vanishing from the cache, which slows this run. If other runs share "
+                "it, raise ANNOT_CACHE_GB for all of them"
+            )
 
     def forget(self, views: Collection[int]) -> None:
         for view in views:

@@ -21,7 +21,7 @@ from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import UsedImage, lineage_of, save_lineage
 from annot.trainers.data.preflight import check_box_format, preflight
 from annot.trainers.data.selection import with_training_splits
-from annot.trainers.devices import chosen_device, description, explain_out_of_memory, processes
+from annot.trainers.devices import chosen_device, explain_out_of_memory, processes
 from annot.trainers.models import loading
 from annot.trainers.models.base import Detector
 from annot.trainers.prediction.runner import ModelRunner
@@ -108,14 +108,15 @@ def _start(
     dataset = data.used_part()
     ranks.wait_for_everyone()
     model, settings = configured_model(settings, dataset)
+    gpus = gpus_to_use(settings, model.detector, dataset.select_split("train"))
     started = time.monotonic()
     run = Run(
         run=os.fspath(out),
         model=model.name,
         requested_model=model.name,
-        device=description(chosen_device(settings.device)),
+        device=f"{max(ranks.num_processes, gpus)} x {chosen_device(settings.device).type}",
         image_size_wh=model.detector.preprocessing().size_wh,
-        settings=asdict(settings),
+        settings=asdict(replace(settings, model=settings.model or model.name)),
         images={str(split): int(dataset.in_split(split).sum()) for split in dataset.splits},
         unused_images=dict(Counter(each.reason for each in data.unused)),
     )
@@ -146,12 +147,15 @@ def _train(job: _Job, detector: Detector | None, started: float) -> Run:
     if detector is None:
         detector = load_starting_model(job.settings, dataset).detector
         detector.info.size_wh = job.run.image_size_wh
-    if (gpus := gpus_to_use(job.settings, detector, dataset.select_split("train"))) > 1:
+    gpus = gpus_to_use(job.settings, detector, dataset.select_split("train"))
+    # With more than it started with, a resumed run's steps so far would count as more epochs.
+    gpus = min(gpus, int(job.run.device.partition(" x ")[0]))
+    if gpus > 1:
         run_on_gpus(partial(_train_on_this_gpu, job, started), gpus)
         return open_run(job.run.run)
     engine = Engine(detector, job.settings)
     engine.pass_size = job.pass_size or engine.pass_size
-    job.run.device = description(engine.device)
+    job.run.device = f"{engine.ranks.num_processes} x {engine.device.type}"
     return _train_to_the_end(
         engine, RunFolder(job.run, engine.ranks.is_main_process), dataset, started
     )

@@ -10,7 +10,7 @@ from annot.logs import logger
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.trainers.data.batches import Batch
-from annot.trainers.data.crops import MEMORY_BYTES, CropLoader
+from annot.trainers.data.crops import CropLoader
 from annot.trainers.data.views import Views
 from annot.trainers.models.dense.features import FeatureExtractor
 from annot.trainers.training.dense_defaults import SECONDS_PER_PATCH, crops_per_image, patch_count
@@ -24,7 +24,7 @@ from annot.trainers.training.step import Engine
 _VAL_SHARE = 0.06
 _FIRST_VIEWS_SHARE = 0.5
 _VIEWS_SHARE = 0.42
-# Validation during the run takes a sample of val, of a size between these.
+# Validation during the run takes a sample of val, of a size between these and at most train's.
 _MIN_VAL_IMAGES, _MAX_VAL_IMAGES = 16, 400
 # A view costs about as much as this many crops of it.
 _CROPS_PER_VIEW = 60
@@ -32,6 +32,8 @@ _CROPS_PER_VIEW = 60
 _LAST_VIEW_AT = 0.9
 # The rest of the cache is left to val, and to other runs.
 _CACHE_SHARE = 0.7
+# Where the cache has less room than this, the pool is kept in memory instead.
+_MEMORY_BYTES = 10**9
 # This many views are timed to say how long a run will take.
 _TIMED_VIEWS = 6
 
@@ -43,26 +45,27 @@ class CropFeed(Feed):
     An epoch has as many crops as would cover each image once.
     """
 
-    max_validations = 10
+    max_validations: int = 10
 
     def __init__(self, engine: Engine, dataset: Dataset, extractor: FeatureExtractor) -> None:
         super().__init__(engine, dataset)
         detector = engine.detector
         self._views = Views(dataset.select_split("train"), detector, self._settings)
-        self._loader = CropLoader(self._views, extractor)
         self._crops_per_step = self._batch_size * engine.ranks.num_processes
         self.images_per_step = self._crops_per_step / crops_per_image(detector)
         self.steps_per_epoch = math.ceil(self._views.images / self.images_per_step)
         self._scored_images = len(dataset) - self._views.images
         self._oldest = 0
 
-        self._cache_capacity = extractor.cache.capacity()
         self._cache_folder = extractor.cache.folder
+        disk_bytes = _CACHE_SHARE * extractor.cache.capacity()
+        self._in_memory = disk_bytes < _MEMORY_BYTES
+        self._loader = CropLoader(self._views, extractor, _MEMORY_BYTES if self._in_memory else 0)
         view_bytes = extractor.bytes_per_pixel * math.prod(detector.preprocessing().size_wh)
-        pool_bytes = max(_CACHE_SHARE * self._cache_capacity, MEMORY_BYTES)
-        self._pool_size = max(int(pool_bytes / view_bytes), 1)
+        self._pool_size = max(int(max(disk_bytes, _MEMORY_BYTES) / view_bytes), 1)
         affordable = _VAL_SHARE * self._limit / (SECONDS_PER_PATCH * patch_count(detector))
-        self.val = _sample(self.val, int(np.clip(affordable, _MIN_VAL_IMAGES, _MAX_VAL_IMAGES)))
+        most = min(affordable, self._views.images, _MAX_VAL_IMAGES)
+        self.val = _sample(self.val, max(int(most), _MIN_VAL_IMAGES))
 
     @property
     def _limit(self) -> float:
@@ -79,9 +82,9 @@ class CropFeed(Feed):
         return int(min(max(useful, self._views.images), len(self._views)))
 
     def prepare(self, state: LoopState, elapsed: Callable[[], float], display: Display) -> None:
-        if self._cache_capacity < MEMORY_BYTES:
+        if self._in_memory:
             logger.warning(
-                "%s has little or no room, so later runs compute the features again; see "
+                "%s has little or no room, so later runs may compute the features again; see "
                 "`annot cache`",
                 self._cache_folder,
             )
@@ -140,8 +143,15 @@ class CropFeed(Feed):
             engine.rehearse(self._loader.batch(views, self._batch_size, rng, engine.device))
 
         step_seconds = min(_timed(step) for _ in range(3))
-        for_features = (self._wanted_views + self._scored_images) * view_seconds
-        total = elapsed() + for_features + self._total_steps * step_seconds
+        self._engine.detector.eval()
+        cached_seconds = min(_timed(self._runner.detect_dataset, self.val[:1]) for _ in range(3))
+        validations = min(self.max_validations, self._settings.epochs or 1)
+        total = (
+            elapsed()
+            + (self._wanted_views + self._scored_images) * view_seconds
+            + self._total_steps * step_seconds
+            + (validations * len(self.val) + self._scored_images) * cached_seconds
+        )
         return f"This will take about {_duration(total)}. --max-minutes sets another time."
 
 

@@ -38,9 +38,7 @@ def augmented(
     if trains_on_crops(settings, detector):
         views = Views(train, detector, settings)
         if settings.augment != "none":  # the first view of each image is the image as it is
-            keys = [
-                ImageKey(row, variant + 1 + place % 2) for place, (row, variant) in enumerate(keys)
-            ]
+            keys = [ImageKey(key.row, variant) for variant, key in enumerate(keys, 1)]
         images, targets = map(views.pixels, keys), list(map(views.target, keys))
     else:
         loader = BatchLoader.for_training(train, detector.training_preprocessing(), settings)

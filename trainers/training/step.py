@@ -22,6 +22,8 @@ from annot.trainers.training.optimizer import build_optimizer, restore_optimizer
 _MAX_SKIPPED_IN_A_ROW = 5
 # fp16 gradients are multiplied by this, and by half as much after each overflow.
 _FIRST_LOSS_SCALE = 2.0**10
+# Crops around a large object take several passes, which bounds the memory.
+_MAX_PATCHES_IN_A_PASS = 10_000
 
 
 class DivergedError(AnnotError):
@@ -141,7 +143,10 @@ class Engine:
             self.pass_size = math.ceil(self.pass_size / 2)
 
     def _accumulate(self, batch: Batch) -> Tensor:
-        *earlier, last = batch.split(self.pass_size)
+        size = self.pass_size
+        if batch.features is not None:
+            size = min(size, max(_MAX_PATCHES_IN_A_PASS // batch.features.shape[1:3].numel(), 1))
+        *earlier, last = batch.split(size)
         with self.no_sync():
             losses = [self.backward(part, len(part.keys) / len(batch.keys)) for part in earlier]
         return sum(losses, self.backward(last, len(last.keys) / len(batch.keys)))

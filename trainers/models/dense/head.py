@@ -1,4 +1,7 @@
-"""The head: each cell of a grid proposes a box, from frozen features and the pixels."""
+"""The head: each cell of a grid proposes a box, from frozen features and the pixels.
+
+Saved models hold only its weights, so a change to what they mean needs a new family name.
+"""
 
 import math
 from typing import NamedTuple
