@@ -9,5 +9,5 @@ project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 ]
 extras = [names for extra, names in project["optional-dependencies"].items() if extra != "dev"]
 for requirement in sorted(set(project["dependencies"]).union(*extras)):
-    if bound := re.match(r"([\w-]+)>=([\d.]+)", requirement):
+    if bound := re.fullmatch(r"([\w-]+)>=([\d.]+)[^;]*", requirement):
         print(f"{bound[1]}=={bound[2]}")
