@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from annot.findings import Finding
 
+INTERRUPTED_STATUS = 130
+"""What a shell reports for a program that Ctrl-C has ended."""
+
 
 class AnnotError(Exception):
     """The data or the environment stops the job. `findings` has the detail, if there is any."""

@@ -10,14 +10,12 @@ from typing import Annotated
 import typer
 
 from annot.cli.command import Result
-from annot.errors import AnnotError, OutputError, SetupError, require_extra
+from annot.errors import INTERRUPTED_STATUS, AnnotError, OutputError, SetupError, require_extra
 from annot.trainers.settings import CPU_MODEL
 
 _MARKER_KIND = "demo"
 _DEFAULT_FOLDER = "annot-demo"
 _OUTPUTS = ("voc", "coco", "run", "grid.png", "predictions.png")
-# The exit status after Ctrl+C.
-_INTERRUPTED = 130
 
 
 def demo(
@@ -124,7 +122,7 @@ def _run_command(line: str, folder: Path) -> None:
     _show_command(f"annot {line}")
     with contextlib.chdir(folder):
         status = app(line.split(), prog_name="annot", standalone_mode=False)
-    if status == _INTERRUPTED:
+    if status == INTERRUPTED_STATUS:
         raise typer.Exit(status)
     if status:
         raise AnnotError(f"The demo stopped at `annot {line}`.")

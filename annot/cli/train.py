@@ -10,12 +10,9 @@ import typer
 import annot
 from annot.cli.arguments import ReadingLabels
 from annot.cli.command import Flags, Given, Result
-from annot.errors import UsageError
+from annot.errors import INTERRUPTED_STATUS, UsageError
 from annot.findings import count_text
 from annot.trainers.settings import TrainSettings
-
-# What a shell reports for a program that Ctrl-C has ended.
-_INTERRUPTED_STATUS = 130
 
 
 def train(
@@ -56,7 +53,7 @@ def train(
         )
     except KeyboardInterrupt:
         say(f"Stopped. Continue with: annot train -o {shlex.quote(str(out))} --resume", stderr=True)
-        raise typer.Exit(_INTERRUPTED_STATUS) from None
+        raise typer.Exit(INTERRUPTED_STATUS) from None
     return Result(run.to_dict() | {"learned": run.learned}, lambda: _show_run(run))
 
 

@@ -19,14 +19,13 @@ from typing import IO, cast
 
 import torch
 
-from annot.errors import AnnotError, SetupError
+from annot.errors import INTERRUPTED_STATUS, AnnotError, SetupError
 from annot.files.scratch import scratch_path
 from annot.runtime.parallel import cores, worker_environment
 from annot.runtime.progress import hide_bars
 
 _JOB_FILE = "job"
 _POLL_SECONDS = 0.2
-_INTERRUPTED_STATUS = 130
 _STANDARD_ERROR = 2
 
 
@@ -51,7 +50,7 @@ def run_on_gpus(job: Callable[[], object], count: int) -> None:
             raise
     for file in sorted(folder.glob("error-*")):
         raise pickle.loads(file.read_bytes())
-    if status == _INTERRUPTED_STATUS:
+    if status == INTERRUPTED_STATUS:
         raise KeyboardInterrupt
     if status:
         raise SetupError(
@@ -79,7 +78,7 @@ def _wait(workers: "list[subprocess.Popen[bytes]]") -> int:
     """Until all have ended, or one has failed and the others would wait for it for ever."""
     while True:
         statuses = [worker.poll() for worker in workers]
-        failed = [each for each in statuses if each and each != _INTERRUPTED_STATUS]
+        failed = [each for each in statuses if each and each != INTERRUPTED_STATUS]
         if failed or None not in statuses:
             return failed[0] if failed else max(each or 0 for each in statuses)
         time.sleep(_POLL_SECONDS)
@@ -114,4 +113,4 @@ def _work(folder: Path) -> int:
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
         sys.exit(_work(Path(sys.argv[1])))
-    sys.exit(_INTERRUPTED_STATUS)
+    sys.exit(INTERRUPTED_STATUS)
