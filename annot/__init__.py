@@ -60,12 +60,17 @@ if TYPE_CHECKING:
     from annot.sharing.publishing import publish as publish
     from annot.sharing.serving import serve as serve
     from annot.summary import summarize as summarize
+    from annot.trainers.export.api import export as export
     from annot.trainers.prediction.api import predict as predict
     from annot.trainers.prediction.api import predict_to_folder as predict_to_folder
+    from annot.trainers.prediction.detections import Detections as Detections
+    from annot.trainers.prediction.model import Model as Model
+    from annot.trainers.prediction.model import load as load
     from annot.trainers.training.api import train as train
     from annot.trainers.training.cross_validation import cross_validate as cross_validate
     from annot.trainers.training.preview import augmented as augmented
     from annot.trainers.training.range_test import find_learning_rate as find_learning_rate
+    from annot.video.sampling import frames as frames
     from annot.viewer.api import view as view
     from annot.viewer.pulling import pull as pull
 
@@ -82,12 +87,15 @@ def _public_modules() -> dict[str, str]:
 
 
 _MODULES = _public_modules()
+# By the start of a module's name. Prediction needs what its model does, and asks for that itself.
 _EXTRAS = {
-    "trainers": "train",
-    "viewer": "view",
-    "serve": "serve",
-    "publish": "hf",
-    "to_torch": "torch",
+    "annot.trainers.training": "train",
+    "annot.trainers.export": "train,onnx",
+    "annot.video": "video",
+    "annot.viewer": "view",
+    "annot.sharing.serving": "serve",
+    "annot.sharing.publishing": "hf",
+    "annot.interop.torch_dataset": "torch",
 }
 
 # Where git writes links as plain files, a checkout has the two packages beside this one.
@@ -107,8 +115,9 @@ def __getattr__(name: str) -> object:
         return importlib.import_module("importlib.metadata").version("annot-toolkit")
     if name not in _MODULES:
         raise AttributeError(f"module 'annot' has no attribute {name!r}")
-    if extra := _EXTRAS.get(name) or _EXTRAS.get(_MODULES[name].split(".")[1]):
-        require_extra(extra)
+    for package, extra in _EXTRAS.items():
+        if _MODULES[name].startswith(package):
+            require_extra(extra)
     found = getattr(importlib.import_module(_MODULES[name]), name)
     globals()[name] = found if isinstance(found, type) else with_keywords(found)
     return globals()[name]

@@ -50,9 +50,15 @@ from annot.schema.rows import Sample as Sample
 from annot.settings import Names
 from annot.sharing.publishing import Publication
 from annot.sharing.serving import serve as serve
+from annot.trainers.export.api import Export
 from annot.trainers.prediction.api import SavedPredictions
+from annot.trainers.prediction.detections import Detections as Detections
+from annot.trainers.prediction.model import ImageInput, ModelName
+from annot.trainers.prediction.model import Model as Model
+from annot.trainers.prediction.videos import SavedVideoPredictions
 from annot.trainers.settings import Augment, Device, Precision
 from annot.trainers.training.range_test import RangeTest
+from annot.video.sampling import frames as frames
 from annot.viewer.api import Viewer
 from annot.viewer.pulling import Review
 
@@ -183,6 +189,18 @@ def evaluate(
     It also takes the options of `read`.
     """
 
+def export(
+    model: ModelName, out: str | os.PathLike[str], *, int8: bool=False, data: Data | None=None, image_size: int | None=None, force: bool=False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Export:  # fmt: skip
+    """Write `out/model.onnx`, which takes an RGB image and gives its boxes, scores and classes.
+
+    It is checked against the model in torch on the run's val images, or on `data`. If they
+    disagree, nothing is written. With `int8`, the weights are of 8 bits if that pays.
+
+    It also takes the options of `read`.
+    """
+
 def filter(
     dataset: Data, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
     min_size: float | None = None, max_size: float | None = None, min_score: float | None = None, largest: bool = False, min_boxes: int | None = None, max_boxes: int | None = None, sample: int | None = None, seed: int = 0,
@@ -254,9 +272,9 @@ def from_predictions(
 ) -> Dataset:  # fmt: skip
     """Predictions for `evaluate`, `audit`, `view` or `write`, from one output for each image.
 
-    `outputs` are in the order of the dataset's images. Each is a dict of `boxes`, `scores` and
-    `labels`, as torchvision and transformers give them, supervision's `Detections`, an Ultralytics
-    result, or an array with a row of box, score and class for each object.
+    `outputs` are in the order of the dataset's images. Each is annot's or supervision's
+    `Detections`, a dict of `boxes`, `scores` and `labels` as torchvision and transformers give
+    them, an Ultralytics result, or an array with a row of box, score and class for each object.
 
     `class_names` names the model's class numbers: a list, or a dict such as `config.id2label`. The
     result of `to_torch` brings its own. Without any, the numbers are matched to the dataset's
@@ -289,6 +307,23 @@ def grid(
     It also takes the options of `read`.
     """
 
+def load(
+    model: ModelName, *,
+    threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
+) -> Model:  # fmt: skip
+    """A run, a model folder, an export, a preset or a name on the hub, ready to be called.
+
+    Args:
+        threshold: Keep boxes from this score up. Default: a run's best on val, else 0.3.
+        nms: Suppress same-class boxes that overlap by this IoU.
+        tile: Also look at overlapping tiles of this many pixels.
+        prompt: What a zero-shot checkpoint looks for: 'bin, hand'.
+        image_size: The longer side of the input. Default: the model's.
+        batch_size: Images in one pass. Default: by their size.
+        precision: Default: the hardware's half precision, unless trained in fp32.
+        device: cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one.
+    """
+
 def merge(
     *data: Data, update: bool=False, accept_from: float | None=None, image_dir: PerInput=None, classes: PerInput=None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
@@ -308,11 +343,13 @@ def merge(
     """
 
 def predict(
-    model: str | os.PathLike[str] | Run, data: Data, *,
+    model: ModelName | Model, data: Data | ImageInput | Sequence[ImageInput], *,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
-    """The model's boxes for an image, a folder of images, or a dataset in any format.
+    """The model's boxes for an image, a list or folder of images, a dataset or a video.
+
+    An array is RGB. To predict more than once, pass the result of `annot.load` as the model.
 
     Args:
         threshold: Keep boxes from this score up. Default: a run's best on val, else 0.3.
@@ -328,15 +365,16 @@ def predict(
     """
 
 def predict_to_folder(
-    model: str | os.PathLike[str] | Run, data: Data, out: str | os.PathLike[str], *, to: str | None=None, draw: bool=False,
+    model: ModelName | Model, data: Data, out: str | os.PathLike[str], *, to: str | None=None, draw: bool=False,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
-) -> SavedPredictions:  # fmt: skip
+) -> SavedPredictions | SavedVideoPredictions:  # fmt: skip
     """Predict, and write the boxes into `out` in the format `to`, else in that of the data.
 
-    With `draw`, the images also go into `out/drawn` with their boxes drawn on them. A folder
-    that may not be replaced is refused before the model runs.
+    Those of a video go into `out/detections.csv` as they are found, unless `to` names a format.
+    With `draw`, the images or videos also go into `out/drawn` with their boxes drawn on them.
+    A folder that may not be replaced is refused before the model runs.
 
     Args:
         threshold: Keep boxes from this score up. Default: a run's best on val, else 0.3.
@@ -507,7 +545,7 @@ def train(
     given then, it must be the same data.
 
     Args:
-        model: dinov2; a preset (rtdetr, rtdetr-small, dfine, dfine-small, rfdetr, detr); a
+        model: dinov2; fast; a preset (rtdetr, rtdetr-small, dfine, dfine-small, rfdetr, detr); a
             transformers detection checkpoint by name or folder; a run; fasterrcnn; largest-object,
             -class or -box; or a family that a plugin adds. Default: $ANNOT_MODEL, else dinov2 on a
             CPU and rtdetr on a GPU.
@@ -516,13 +554,13 @@ def train(
         max_minutes: Fit the schedule to this time, caching and validation included.
         image_size: The longer side of the model's input. Default: the model's; on a CPU, by the
             objects.
-        batch_size: Images in a step on each device; for dinov2, crops. Default: 4 to 16.
+        batch_size: Images in a step on each device; for dinov2 and fast, crops. Default: 4 to 16.
         learning_rate: The rate of the model's body. A new head gets 10x, most backbones 0.1x.
         weight_decay: AdamW's weight decay. Default: the model's.
         warmup: The share of the schedule over which the rates rise.
         clip: Gradients are clipped to this norm.
-        freeze: What keeps its weights; body is all but the head. Default: backbone on a CPU and for
-            dinov2, else none.
+        freeze: What keeps its weights; body is all but the head. Default: backbone for dinov2, and
+            on a CPU for all but fast; else none.
         augment: How much images are varied. overhead also flips them upside down. Default: strong
             where a GPU trains all of the model, else light.
         flip: Mirror images left to right. Turn it off for text and digits.

@@ -69,9 +69,12 @@ EXTRAS = {
     "hf": ("datasets", "huggingface_hub"),
     "torch": ("torch", "torchvision"),
     "view": ("fiftyone",),
+    "video": ("av",),
+    "onnx": ("onnxruntime",),
+    "serve": ("gradio",),
 }
 EXTRAS["train"] = (*EXTRAS["torch"], "transformers", "accelerate", "timm", "scipy")
-EXTRAS["serve"] = ("gradio", *EXTRAS["train"])
+EXTRAS["train,onnx"] = (*EXTRAS["train"], *EXTRAS["onnx"], "onnx", "onnxscript")
 
 
 def require_extra(extra: str) -> None:

@@ -10,7 +10,7 @@ from tests.support import REPOSITORY, text
 ORDER = """
     findings errors notebook logs settings keywords arrays runtime images schema notes files output
     feature_cache converters runs matching duplicates evaluation summary differences interop
-    prepare checks render
+    prepare checks render video
     trainers auditing viewer sharing cli
 """
 LAYERS = {name: rank for rank, name in enumerate(ORDER.split())}

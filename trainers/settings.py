@@ -12,6 +12,7 @@ Precision = Literal["fp32", "bf16", "fp16"]
 Device = Annotated[str | None, "cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one."]
 
 CPU_MODEL = "dinov2"
+FAST_MODEL = "fast"
 GPU_MODEL = "rtdetr"
 PRESETS = {
     "rtdetr": "PekingU/rtdetr_v2_r50vd",
@@ -36,7 +37,7 @@ class TrainSettings(Settings):
 
     model: Annotated[
         str | os.PathLike[str] | None,
-        f"dinov2; a preset ({', '.join(PRESETS)}); a transformers detection checkpoint by name or "
+        f"dinov2; fast; a preset ({', '.join(PRESETS)}); a transformers detection checkpoint by name or "
         "folder; a run; fasterrcnn; largest-object, -class or -box; or a family that a plugin adds. "
         f"Default: $ANNOT_MODEL, else {CPU_MODEL} on a CPU and {GPU_MODEL} on a GPU.",
     ] = None
@@ -56,7 +57,7 @@ class TrainSettings(Settings):
         "The longer side of the model's input. Default: the model's; on a CPU, by the objects.",
     ] = None
     batch_size: Annotated[
-        int | None, "Images in a step on each device; for dinov2, crops. Default: 4 to 16."
+        int | None, "Images in a step on each device; for dinov2 and fast, crops. Default: 4 to 16."
     ] = None
     learning_rate: Annotated[
         float | None, "The rate of the model's body. A new head gets 10x, most backbones 0.1x."
@@ -66,8 +67,8 @@ class TrainSettings(Settings):
     clip: Annotated[float, "Gradients are clipped to this norm."] = 0.1
     freeze: Annotated[
         Literal["none", "backbone", "body"] | None,
-        "What keeps its weights; body is all but the head. Default: backbone on a CPU and for dinov2, "
-        "else none.",
+        "What keeps its weights; body is all but the head. Default: backbone for dinov2, and on a "
+        "CPU for all but fast; else none.",
     ] = None
     augment: Annotated[
         Augment | None,

@@ -30,6 +30,7 @@ To = Annotated[
         "--to", help="The format to write. Default: the input's.", autocompletion=format_names
     ),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output of annot.")]
 Reading = Annotated[Given, Flags(ReadOptions, "Reading")]
 ReadingLabels = Annotated[Given, Flags(ReadOptions, "Reading", without="reference")]
 Writing = Annotated[Given, Flags(WriteOptions, "Writing")]

@@ -17,7 +17,9 @@ from annot.cli import (
     demo,
     diff,
     evaluate,
+    export,
     formats,
+    frames,
     inspect,
     predict,
     prepare,
@@ -31,8 +33,23 @@ from annot.cli.startup import tune_process
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., Result]]] = {
     "Data": [convert.convert, formats.formats, inspect.inspect, check.check, diff.diff],
-    "Prepare": [prepare.split, prepare.merge, prepare.filter, prepare.remap, prepare.tile],
-    "Models": [train.train, predict.predict, share.serve, share.publish, cache.cache, demo.demo],
+    "Prepare": [
+        prepare.split,
+        prepare.merge,
+        prepare.filter,
+        prepare.remap,
+        prepare.tile,
+        frames.frames,
+    ],
+    "Models": [
+        train.train,
+        predict.predict,
+        export.export,
+        share.serve,
+        share.publish,
+        cache.cache,
+        demo.demo,
+    ],
     "Review": [evaluate.evaluate, audit.audit, review.view, review.pull],
 }
 for panel, functions in _PANELS.items():

@@ -12,7 +12,9 @@ from annot.cli.command import Result, wait_for_interrupt
 
 
 def serve(
-    run: Annotated[str, typer.Argument(help="A run, a model folder, a preset or a hub name.")],
+    run: Annotated[
+        str, typer.Argument(help="A run, an export, a model folder, a preset or a hub name.")
+    ],
     port: Annotated[int | None, typer.Option(help="Default: 7860, or a free one.")] = None,
 ) -> Result:
     """Try a model on your own images, in a page on this machine.

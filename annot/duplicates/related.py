@@ -21,6 +21,7 @@ _ROBOFLOW_ENDING = re.compile(
     r"(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]{20,32}$", re.IGNORECASE
 )
 _TILE_ENDING = re.compile(r"_x\d+_y\d+$")
+_VIDEO_FRAME = re.compile(r"(.*)_f(\d{6,})_\d+ms", re.DOTALL)
 _AROUND_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
 
 # Neighbouring frames' thumbnails are at most this far apart, in standard deviations of the image.
@@ -36,6 +37,7 @@ _MAX_MOVE_OF_SPACING = 0.1
 _TILES = "are tiles of one photograph"
 _VERSIONS = "are versions of one photograph"
 _NEAR_COPIES = "are nearly the same"
+_ONE_VIDEO = "are frames of one video"
 _FRAMES = "are neighbouring frames"
 SAME_PHOTO_RELATIONS = (_TILES, _VERSIONS)
 
@@ -53,6 +55,11 @@ def tile_name(stem: str, x: int, y: int) -> str:
     return f"{stem}_x{x}_y{y}"
 
 
+def frame_name(video: str, index: int, seconds: float) -> str:
+    """As with tiles, the name is how a frame's video is known later."""
+    return f"{video}_f{index:06}_{round(1000 * seconds)}ms"
+
+
 def original_name(path: str) -> str:
     """The name of the photograph that a tile or one of Roboflow's versions was made from."""
     stem = stem_and_suffix(path)[0]
@@ -68,6 +75,7 @@ def find_related_pairs(dataset: Dataset, duplicates: Duplicates) -> list[Related
     originals = list(map(original_name, paths))
     return [
         *_tiles_and_versions(paths, originals, splits),
+        *_frames_of_one_video(originals),
         *_near_copies(duplicates),
         *_neighbouring_frames(originals, duplicates.images),
     ]
@@ -90,6 +98,15 @@ def _tiles_and_versions(
         if first != row:
             is_version = any(_ROBOFLOW_ENDING.search(stems[each]) for each in (row, first))
             yield RelatedPair(first, row, _VERSIONS if is_version else _TILES)
+
+
+def _frames_of_one_video(names: Sequence[str]) -> Iterator[RelatedPair]:
+    """Each frame that `annot frames` took, with the next that it took from that video."""
+    matches = (_VIDEO_FRAME.fullmatch(name.rpartition("/")[2]) for name in names)
+    frames = sorted((match[1], int(match[2]), row) for row, match in enumerate(matches) if match)
+    for (video, _, row), (next_video, _, next_row) in pairwise(frames):
+        if video == next_video:
+            yield RelatedPair(row, next_row, _ONE_VIDEO)
 
 
 def _near_copies(duplicates: Duplicates) -> Iterator[RelatedPair]:

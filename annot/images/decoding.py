@@ -175,7 +175,7 @@ def encode_drawing(image: Image.Image, kind: str) -> bytes:
     return content.getvalue()
 
 
-def decode_upright(image: ImageFile.ImageFile) -> Image.Image:
+def decode_upright(image: Image.Image) -> Image.Image:
     """The pixels in the file's own mode."""
     orientation = orientation_of(image)
     if image.format == "TIFF":  # Pillow turns these itself
@@ -191,21 +191,29 @@ def load_upright(
 
     With `min_side`, a JPEG may be decoded smaller, down to that many pixels a side.
     """
+    with open_image(source) as image:
+        if not isinstance(image, Image.Image):
+            return upright_in_8_bits(image.to_image(), mode, background)
+        if min_side:
+            image.draft(mode, (min_side, min_side))
+        return upright_in_8_bits(image, mode, background)
+
+
+def upright_in_8_bits(
+    image: Image.Image, mode: str = "RGB", background: str = "white"
+) -> Image.Image:
+    """A new image without EXIF data, so that nothing turns it again."""
     import numpy as np
 
     from annot.images.contrast import stretch_to_uint8
 
-    with open_image(source) as image:
-        if isinstance(image, Image.Image):
-            if min_side:
-                image.draft(mode, (min_side, min_side))
-            upright = decode_upright(image)
-            if _has_over_8_bits(upright):
-                upright = Image.fromarray(stretch_to_uint8(np.asarray(upright)))
-        else:
-            upright = image.to_image()
-        if upright.has_transparency_data:
-            layer = upright.convert("RGBA")
-            upright = Image.new("RGB", layer.size, background)
-            upright.paste(layer, mask=layer)
-        return upright.convert(mode)
+    upright = decode_upright(image)
+    if _has_over_8_bits(upright):
+        upright = Image.fromarray(stretch_to_uint8(np.asarray(upright)))
+    if upright.has_transparency_data:
+        layer = upright.convert("RGBA")
+        upright = Image.new("RGB", layer.size, background)
+        upright.paste(layer, mask=layer)
+    upright = upright.convert(mode)
+    upright.info.pop("exif", None)
+    return upright

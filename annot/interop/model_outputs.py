@@ -31,6 +31,9 @@ class Output(NamedTuple):
 def parse_output(output: Any) -> Output:
     if isinstance(output, Mapping):
         return _from_dict(output)
+    if hasattr(output, "xyxy") and hasattr(output, "class_ids"):  # annot's own
+        parsed = _checked(output.xyxy, output.scores, output.labels)
+        return parsed._replace(box_format=BoxFormat.XYXY, size_wh=output.size_wh)
     if hasattr(output, "xyxy") and hasattr(output, "confidence"):
         return _from_supervision(output)
     if hasattr(output, "boxes") and hasattr(output, "names"):

@@ -1,6 +1,7 @@
 """A dataset of predictions from what the user's own model returned."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,9 +45,9 @@ def from_predictions(
 ) -> Dataset:
     """Predictions for `evaluate`, `audit`, `view` or `write`, from one output for each image.
 
-    `outputs` are in the order of the dataset's images. Each is a dict of `boxes`, `scores` and
-    `labels`, as torchvision and transformers give them, supervision's `Detections`, an Ultralytics
-    result, or an array with a row of box, score and class for each object.
+    `outputs` are in the order of the dataset's images. Each is annot's or supervision's
+    `Detections`, a dict of `boxes`, `scores` and `labels` as torchvision and transformers give
+    them, an Ultralytics result, or an array with a row of box, score and class for each object.
 
     `class_names` names the model's class numbers: a list, or a dict such as `config.id2label`. The
     result of `to_torch` brings its own. Without any, the numbers are matched to the dataset's
@@ -69,13 +70,16 @@ def from_predictions(
     own_sizes = images.sizes_wh
     model_sizes = own_sizes if size_wh is None else _sizes_of_inputs(size_wh, len(images))
     parts = []
+    thresholds: list[float | None] = []
     for row, each in enumerate(outputs):
         if row == len(images):
             raise UsageError(
                 f"There are more outputs than the dataset's {count_text(row, 'image')}."
             )
         try:
-            output = parse_output(each)
+            every = getattr(each, "all_predictions", None)
+            thresholds.append(None if every is None else each.threshold)
+            output = parse_output(each if every is None else every)
             part = _columns(output, BoxFormat(box_format), model_sizes[row], own_sizes[row])
             parts.append(part | {"labels": _named(output.labels, class_names)})
         except SchemaError as error:
@@ -87,7 +91,19 @@ def from_predictions(
         )
     predictions = _as_dataset(images, parts, reading)
     log_findings(predictions.findings)
-    return predictions
+    return _with_low_scores_hidden(predictions, thresholds)
+
+
+def _with_low_scores_hidden(every: Dataset, thresholds: list[float | None]) -> Dataset:
+    """annot's `Detections` hide the boxes below their model's threshold, and so does the result."""
+    if not any(thresholds):
+        return every
+    by_image = np.array([-np.inf if each is None else each for each in thresholds])
+    if len(set(thresholds)) > 1:
+        return every.select_annotations(every.scores >= by_image[every.image_ids])
+    details = {"threshold": thresholds[0], "model_threshold": thresholds[0]}
+    every = every.with_manifest(every.manifest.after("predict", **details))
+    return replace(every.select_annotations(every.scores >= by_image[0]), all_predictions=every)
 
 
 def _refuse_resizing(data: "TorchDataset") -> None:

@@ -1,6 +1,5 @@
 """A Gradio page that runs a detector on an image."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,13 +9,9 @@ from PIL import Image
 from annot.images.decoding import ImageError, load_upright
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects
-from annot.runs import Run
 from annot.runtime.ports import LOOPBACK, free_port
-from annot.schema.dataset import Dataset
-from annot.schema.rows import Annotation, Sample
-from annot.trainers.models import loading
-from annot.trainers.prediction.runner import ModelRunner
-from annot.trainers.prediction.scoring import as_dataset
+from annot.schema.rows import Annotation
+from annot.trainers.prediction.model import Model, ModelName, ensure_model
 from annot.trainers.settings import PredictSettings
 
 _DEFAULT_PORT = 7860
@@ -42,9 +37,7 @@ class _Upload(NamedTuple):
     predictions: list[Annotation]
 
 
-def serve(
-    model: str | os.PathLike[str] | Run, *, port: int | None = None, browser: bool = False
-) -> Server:
+def serve(model: ModelName | Model, *, port: int | None = None, browser: bool = False) -> Server:
     """Serve the page on loopback, until the server is closed or the process ends."""
     page = build_page(model)
     port = port or free_port(_DEFAULT_PORT)
@@ -64,14 +57,13 @@ def serve(
     return Server(f"http://{LOOPBACK}:{port}", page)
 
 
-def build_page(model: str | os.PathLike[str]) -> Any:
+def build_page(model: ModelName | Model) -> Any:
     """The model runs once for an image. The slider only draws again."""
-    runner = ModelRunner.for_prediction(loading.load(model), PredictSettings())
-    info = runner.predictor.info
-    colors = class_colors(info.classes)
+    loaded = ensure_model(model, PredictSettings())
+    colors = class_colors(loaded.classes)
 
     def detect(file: str | None) -> _Upload | None:
-        return None if file is None else _predict_upload(runner, file)
+        return None if file is None else _predict_upload(loaded, file)
 
     def draw(
         upload: _Upload | None, threshold: float
@@ -92,7 +84,7 @@ def build_page(model: str | os.PathLike[str]) -> Any:
                 label="Image", type="filepath", image_mode=None, sources=["upload", "clipboard"]
             )
             result = gr.Image(label="Detections", interactive=False, elem_id="result")
-        start = min(max(round(info.default_threshold, 2), _SCORE_STEP), 1)
+        start = min(max(round(loaded.threshold, 2), _SCORE_STEP), 1)
         slider: Any = gr.Slider(_SCORE_STEP, 1, start, step=_SCORE_STEP, label="Threshold")
         table = gr.Dataframe(
             headers=["class", "score", "x1", "y1", "x2", "y2"], datatype="str", interactive=False
@@ -108,13 +100,11 @@ def build_page(model: str | os.PathLike[str]) -> Any:
     return page
 
 
-def _predict_upload(runner: ModelRunner, file: str) -> _Upload:
+def _predict_upload(model: Model, file: str) -> _Upload:
     try:
         image = load_upright(file)
     except ImageError:
         raise gr.Error("That file is not a readable image.") from None
-    size_wh = image.size
-    images = Dataset.from_samples([Sample("image", *size_wh)])
-    sample = as_dataset(images, [runner.detect_image(image)], runner.predictor.info, _SCORE_STEP)[0]
+    detections = model(image, threshold=_SCORE_STEP)
     image.thumbnail((_MAX_SHOWN_SIDE, _MAX_SHOWN_SIDE))
-    return _Upload(image, size_wh, sorted(sample.annotations, key=lambda each: -(each.score or 0)))
+    return _Upload(image, detections.size_wh, detections.annotations)

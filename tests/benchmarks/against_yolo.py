@@ -14,6 +14,7 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from pycocotools.coco import COCO
@@ -70,10 +71,10 @@ def with_yolo(data, minutes, folder, arguments):
     return figure, found
 
 
-def with_annot(data, minutes, folder, arguments):
+def with_annot(data, minutes, folder, arguments, model=()):
     os.environ["ANNOT_CACHE"] = str(folder / "cache")
     run = folder / "run"
-    figure, _ = measured([*ANNOT, "train", data, "-o", run, "--max-minutes", str(minutes)])
+    figure, _ = measured([*ANNOT, "train", data, "-o", run, "--max-minutes", str(minutes), *model])
     found = {
         split: [
             [sample.path, each.label, each.score, each.box.to_format("xyxy")]
@@ -120,7 +121,11 @@ def scored(truth, rows):
     return {"AP": round(float(judge.stats[0]), 3), "AP50": round(float(judge.stats[1]), 3)}
 
 
-TOOLS = {"annot": with_annot, "yolo": with_yolo}
+TOOLS = {
+    "annot": with_annot,
+    "fast": partial(with_annot, model=["--model", "fast"]),
+    "yolo": with_yolo,
+}
 
 
 def main():
@@ -132,6 +137,9 @@ def main():
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--weights", help="The published yolo11n.pt.")
     parser.add_argument("--python", default=sys.executable)
+    parser.add_argument(
+        "--keep", type=lambda name: Path(name).absolute(), help="A folder for the runs."
+    )
     arguments = parser.parse_args()
     if "yolo" in arguments.tools and not Path(arguments.weights or "").is_file():
         parser.error("--weights must name the file yolo11n.pt")
@@ -142,7 +150,11 @@ def main():
             truth = annot.read(data)
             for tool in arguments.tools:
                 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-                    figure, found = TOOLS[tool](data, minutes, Path(scratch), arguments)
+                    folder = Path(scratch)
+                    if arguments.keep:
+                        folder = arguments.keep / f"{data.name}-{tool}-{minutes:g}"
+                        folder.mkdir(parents=True)
+                    figure, found = TOOLS[tool](data, minutes, folder, arguments)
                 scores = {each: scored(truth.select_split(each), found[each]) for each in SPLITS}
                 line = {"data": data.name, "tool": tool, "minutes": minutes, **scores}
                 spent = {"seconds": round(figure.seconds), "megabytes": round(figure.megabytes)}

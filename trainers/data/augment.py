@@ -99,20 +99,31 @@ def visible_part(boxes: Floats, labels: Tensor) -> Target:
 
 def transform_pixels(pixels: Tensor, transforms: Sequence[Transform]) -> Tensor:
     """`pixels` is uint8 of shape (B, 3, H, W), and so is the result."""
-    scale, shift, colour, contrast = (
-        to_device(torch.from_numpy(np.array(values, dtype=np.float32)), pixels.device)
-        for values in zip(*transforms)
-    )
+    scale, shift, *_ = _as_tensors(transforms, pixels.device)
     height, width = pixels.shape[2:]
     xs = (_pixel_centres(width, pixels.device) - shift[:, :1]) / scale[:, :1]
     ys = (_pixel_centres(height, pixels.device) - shift[:, 1:]) / scale[:, 1:]
     sources = torch.stack(torch.broadcast_tensors(xs[:, None, :], ys[:, :, None]), dim=-1)
     # grid_sample pads with zero, so grey is made zero for it.
     moved = functional.grid_sample(pixels.float() - PADDING_GREY, sources, align_corners=False)
-    coloured = (colour @ (moved.flatten(2) + PADDING_GREY)).view_as(moved)
+    return recoloured(moved + PADDING_GREY, transforms)
+
+
+def recoloured(pixels: Tensor, transforms: Sequence[Transform]) -> Tensor:
+    """From float of shape (B, 3, H, W) to uint8, with only the transforms' colour and contrast."""
+    *_, colour, contrast = _as_tensors(transforms, pixels.device)
+    coloured = (colour @ pixels.flatten(2)).view_as(pixels)
     mean = coloured.mean(dim=(1, 2, 3), keepdim=True)
-    contrasted = mean.lerp(coloured, contrast.view(-1, 1, 1, 1))
+    contrasted = coloured.sub_(mean).mul_(contrast.view(-1, 1, 1, 1)).add_(mean)
     return contrasted.round_().clamp_(0, 255).to(torch.uint8)
+
+
+def _as_tensors(transforms: Sequence[Transform], device: torch.device) -> list[Tensor]:
+    """One for each field."""
+    return [
+        to_device(torch.from_numpy(np.array(values, dtype=np.float32)), device)
+        for values in zip(*transforms)
+    ]
 
 
 def _pixel_centres(count: int, device: torch.device) -> Tensor:

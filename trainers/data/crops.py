@@ -1,138 +1,49 @@
-"""Batches of crops from the views' cached features, most of them around an object."""
+"""Where crops lie: most of them around an object, and more often one of a rare class."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from annot.arrays import Floats
-from annot.logs import logger
-from annot.trainers.data.augment import visible_part
-from annot.trainers.data.batches import Batch, ImageKey, targets_to_device
 from annot.trainers.data.views import Views
-from annot.trainers.devices import to_device
 from annot.trainers.models.base import Target
-from annot.trainers.models.dense.features import Encoded, FeatureExtractor
-from annot.trainers.models.preprocessing import PADDING_GREY
 
 MIN_CROP_SIDE = 16
-"""In patches, as are all lengths here."""
-# With this many views gone from the cache, the user is told why the run is slow.
-_MANY_LOST_VIEWS = 50
+"""In patches."""
 # Crops grow by this much at a time, as each new shape costs time to set up.
 _CROP_SIDE_STEP = 8
 # The other crops lie anywhere, and so show the background as it really is.
 _ANCHORED_SHARE = 0.7
 
 
-class _Place(NamedTuple):
-    """A box in a view, as xyxy, that a crop should hold. It may be a point."""
-
-    key: ImageKey
-    encoded: Encoded
-    target: Target
-    box: Floats
-
-
-class CropLoader:
-    def __init__(self, views: Views, extractor: FeatureExtractor, memory_bytes: int) -> None:
-        """Views stay in memory up to `memory_bytes`. The others are read anew for each crop."""
-        self._memory_bytes = memory_bytes
-        self._lost_views = 0
-        self._views = views
-        self._extractor = extractor
-        self._known: dict[int, tuple[str, Target]] = {}
-        self._in_memory: dict[int, Encoded] = {}
-        self._bytes_in_memory = 0
-
-    def load(self, view: int) -> tuple[Encoded, Target]:
-        """From memory, else from the cache, else through the backbone."""
-        cache_key, target = self._known.get(view, (None, None))
-        encoded = self._in_memory.get(view) or (cache_key and self._extractor.stored(cache_key))
-        if cache_key and not encoded:
-            self._note_lost_view()
-        if not encoded or target is None:
-            key = self._views.key(view)
-            pixels = self._views.pixels(key)
-            encoded, target = self._extractor.encode(pixels), self._views.target(key)
-            self._known[view] = self._extractor.key(pixels), target
-        if view not in self._in_memory and self._bytes_in_memory < self._memory_bytes:
-            self._in_memory[view] = encoded
-            self._bytes_in_memory += _size(encoded)
-        return encoded, target
-
-    def _note_lost_view(self) -> None:
-        self._lost_views += 1
-        if self._lost_views == _MANY_LOST_VIEWS:
-            logger.warning(
-                "Features keep vanishing from the cache, which slows this run. If other runs share "
-                "it, raise ANNOT_CACHE_GB for all of them"
-            )
-
-    def forget(self, views: Collection[int]) -> None:
-        for view in views:
-            self._known.pop(view, None)
-            if encoded := self._in_memory.pop(view, None):
-                self._bytes_in_memory -= _size(encoded)
-
-    def batch(
-        self, views: np.ndarray, count: int, rng: np.random.Generator, device: torch.device
-    ) -> Batch:
-        """The first crop's object decides how large all are, so a large one is also seen whole."""
-        weights = self._views.weights(views)
-        places = []
-        for anchored in rng.random(count) < _ANCHORED_SHARE:
-            chances = weights / weights.sum() if anchored and weights.any() else None
-            places.append(self._place(int(rng.choice(views, p=chances)), anchored, rng))
-        longer_side = max(places[0].box[2:] - places[0].box[:2])
-        side = max(MIN_CROP_SIDE, int(longer_side // _CROP_SIDE_STEP + 1) * _CROP_SIDE_STEP)
-        largest_wh = np.max([_grid_wh(place.encoded) for place in places], axis=0)
-        return _cut(places, np.minimum(side, largest_wh), rng, device)
-
-    def _place(self, view: int, anchored: bool, rng: np.random.Generator) -> _Place:
-        encoded, target = self.load(view)
-        if anchored and len(target.labels):
-            weights = self._views.class_weights[target.labels.numpy()]
-            box = target.boxes.numpy()[rng.choice(len(weights), p=weights / weights.sum())]
-        else:
-            box = np.tile(rng.random(2), 2)
-        return _Place(self._views.key(view), encoded, target, box * np.tile(_grid_wh(encoded), 2))
+def draw_views(
+    views: Views, pool: np.ndarray, count: int, rng: np.random.Generator
+) -> Iterator[tuple[int, bool]]:
+    """For each crop, a view of the pool, and whether the crop lies around an object."""
+    weights = views.weights(pool)
+    for anchored in rng.random(count) < _ANCHORED_SHARE:
+        chances = weights / weights.sum() if anchored and weights.any() else None
+        yield int(rng.choice(pool, p=chances)), anchored
 
 
-def _size(encoded: Encoded) -> int:
-    return encoded.pixels.nbytes + encoded.features.nbytes
+def draw_box(views: Views, target: Target, anchored: bool, rng: np.random.Generator) -> Floats:
+    """What a crop should hold, as xyxy from 0 to 1: an object, or else a point."""
+    if not anchored or not len(target.labels):
+        return np.tile(rng.random(2), 2)
+    weights = views.class_weights[target.labels.numpy()]
+    box: Floats = target.boxes.numpy()[rng.choice(len(weights), p=weights / weights.sum())]
+    return box
 
 
-def _grid_wh(encoded: Encoded) -> np.ndarray:
-    return np.array(encoded.features.shape[1::-1])
+def crop_side(box: Floats) -> int:
+    """That of a crop which holds all of this box, both in patches."""
+    longer_side = max(box[2:] - box[:2])
+    return max(MIN_CROP_SIDE, int(longer_side // _CROP_SIDE_STEP + 1) * _CROP_SIDE_STEP)
 
 
-def _cut(
-    places: list[_Place], size_wh: np.ndarray, rng: np.random.Generator, device: torch.device
-) -> Batch:
-    """A view that is smaller than the crop is padded at its right and bottom."""
-    width, height = size_wh.tolist()
-    first = places[0].encoded
-    patch = first.pixels.shape[1] // first.features.shape[0]
-    pixels = first.pixels.new_full((len(places), 3, height * patch, width * patch), PADDING_GREY)
-    features = first.features.new_zeros(len(places), height, width, first.features.shape[2])
-    targets = []
-    for row, (_, encoded, target, box) in enumerate(places):
-        grid_wh = _grid_wh(encoded)
-        # From where the box touches the crop's far side to where it touches the near one.
-        corner = box[:2] + rng.random(2) * (box[2:] - box[:2] - size_wh)
-        corner = corner.round().clip(0, np.maximum(grid_wh - size_wh, 0)).astype(int)
-        x, y = corner.tolist()
-        part = encoded.features[y : y + height, x : x + width]
-        features[row, : part.shape[0], : part.shape[1]] = part
-        part = encoded.pixels[:, y * patch : (y + height) * patch, x * patch : (x + width) * patch]
-        pixels[row, :, : part.shape[1], : part.shape[2]] = part
-        corners = (target.boxes.numpy().reshape(-1, 2, 2) * grid_wh - corner) / size_wh
-        targets.append(visible_part(corners.reshape(-1, 4), target.labels))
-    return Batch(
-        [place.key for place in places],
-        to_device(pixels, device),
-        targets_to_device(targets, device),
-        to_device(features, device),
-    )
+def draw_corner(
+    box: Floats, crop_wh: np.ndarray, view_wh: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The crop's top left: from where the box touches its far side to where it touches the near one."""
+    corner: np.ndarray = box[:2] + rng.random(2) * (box[2:] - box[:2] - crop_wh)
+    return corner.round().clip(0, np.maximum(view_wh - crop_wh, 0)).astype(int)

@@ -30,7 +30,7 @@ from annot.trainers.models.preprocessing import (
 
 WEIGHTS_FILE = "model.safetensors"
 # An input is at least this many times `size_step` across, so that no feature map is one cell.
-_MIN_SIZE_STEPS = 2
+MIN_SIZE_STEPS = 2
 
 
 class Target(NamedTuple):
@@ -67,6 +67,8 @@ class Predictor(nn.Module, ABC):
     """The side of the images that it was pretrained on."""
     size_step = 32
     """Both sides of its input are multiples of this."""
+    keeps_shape = False
+    """Whether the input has each image's own shape, at one length of the longer side."""
     default_nms: float | None = None
     """The IoU from which overlapping boxes are suppressed, for a model that needs it."""
 
@@ -82,7 +84,7 @@ class Predictor(nn.Module, ABC):
             return self.info.size_wh
         scale = (longer_side or self.native_size) / max(image_wh)
         width, height = (
-            max(_MIN_SIZE_STEPS, round(side * scale / self.size_step)) * self.size_step
+            max(MIN_SIZE_STEPS, round(side * scale / self.size_step)) * self.size_step
             for side in image_wh
         )
         return width, height
@@ -118,6 +120,8 @@ class Detector(Predictor):
     weight_decay = 1e-4
     max_boxes: int | None = 100
     """How many objects it can find in an image; None where finding all is not its aim."""
+    exportable = True
+    """Whether `torch.export` can follow its network and its `postprocess`."""
     takes_backbone = False
     """Whether `--backbone` applies. If so, it arrives as `info.backbone`."""
     default_backbone: str | None = None
@@ -164,7 +168,7 @@ class Detector(Predictor):
         """The parameters that depend on the classes."""
 
     def muon_parameters(self) -> list[nn.Parameter]:
-        """Weights of hidden layers that start from nothing, and so learn sooner with Muon."""
+        """Weights of hidden layers that have much to learn, and do so sooner with Muon."""
         return []
 
     def training_preprocessing(self) -> Preprocessing:

@@ -62,6 +62,7 @@ class FasterRcnnDetector(Detector):
     network: FasterRcnnNetwork
     native_size = 800
     learning_rate = 2e-4
+    exportable = False  # torchvision branches on the number of boxes
     takes_backbone = True
 
     def __init__(self, info: ModelInfo, *, pretrained: bool = False) -> None:

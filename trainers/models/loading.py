@@ -17,7 +17,7 @@ from annot.trainers.devices import chosen_device
 from annot.trainers.models import registry
 from annot.trainers.models.base import Detector, Predictor
 from annot.trainers.models.info import INFO_FILE, ModelInfo
-from annot.trainers.settings import CPU_MODEL, GPU_MODEL, PRESETS, TrainSettings
+from annot.trainers.settings import CPU_MODEL, FAST_MODEL, GPU_MODEL, PRESETS, TrainSettings
 
 
 class StartingModel(NamedTuple):
@@ -30,7 +30,9 @@ def resolve_name(model: str | os.PathLike[str]) -> str:
     name = os.fspath(model)
     if is_run(name):
         return str(Path(name, MODEL_DIR))
-    return CPU_MODEL if name.lower() == CPU_MODEL else PRESETS.get(name.lower(), name)
+    return (
+        name.lower() if name.lower() in (CPU_MODEL, FAST_MODEL) else PRESETS.get(name.lower(), name)
+    )
 
 
 def load(model: str | os.PathLike[str]) -> Detector:

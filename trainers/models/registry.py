@@ -18,7 +18,8 @@ CHECKPOINT_FAMILY = "transformers"
 
 _BUILT_IN = {
     CHECKPOINT_FAMILY: "huggingface:TransformersDetector",
-    "dinov2": "dense.detector:DenseDetector",
+    "dinov2": "dense.dinov2:Dinov2Detector",
+    "fast": "dense.fast:FastDetector",
     "fasterrcnn": "faster_rcnn:FasterRcnnDetector",
     "largest-object": "largest_object:LargestObjectDetector",
     "largest-object-class": "largest_object:ClassOnlyDetector",

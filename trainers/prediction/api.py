@@ -1,7 +1,7 @@
-"""Predicting on images, folders and datasets."""
+"""Predicting on images, folders, datasets and videos."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,31 +13,42 @@ from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import read_images
 from annot.converters.registry import get_format
 from annot.converters.writing.api import Report, output_format, write_dataset
-from annot.errors import DataError
+from annot.errors import DataError, UsageError
 from annot.files.fingerprints import fingerprint
+from annot.files.scratch import scratch_path
+from annot.images.decoding import read_header
+from annot.images.in_memory import is_one_image, rgb_image
 from annot.logs import findings_not_logged, log_findings
 from annot.notes import Notes, loss
 from annot.output.destination import reserve_output
 from annot.output.staging import add_to_marker
-from annot.runs import Run, is_run
+from annot.render.drawn_images import save_drawn_images
+from annot.runs import is_run
 from annot.runtime.progress import is_first_rank
 from annot.schema.authors import with_trained_on
 from annot.schema.dataset import Dataset
-from annot.settings import name_list
+from annot.schema.rows import Sample
 from annot.trainers.data.lineage import lineage_of
-from annot.trainers.models import loading
-from annot.trainers.models.base import Detections, Predictor
-from annot.trainers.models.info import SCORE_FLOOR, ModelInfo
-from annot.trainers.prediction.runner import ModelRunner
-from annot.trainers.prediction.scoring import as_dataset
+from annot.trainers.models.info import SCORE_FLOOR
+from annot.trainers.prediction.datasets import as_dataset
+from annot.trainers.prediction.found import Found
+from annot.trainers.prediction.model import ImageInput, Model, ModelName, ensure_model
+from annot.trainers.prediction.videos import (
+    DRAWINGS_DIR,
+    SavedVideoPredictions,
+    detect_frames,
+    save_drawn_videos,
+    save_video_predictions,
+    videos_in,
+)
 from annot.trainers.settings import PredictSettings
+from annot.video.files import Video
 
 _NO_FILE = loss(
     "image-not-predicted", "image", "without a readable file left out", drops_images=True
 )
 # To bound the memory, the lowest scores are dropped beyond this many predictions.
 _MAX_PREDICTIONS = 3_000_000
-_DRAWINGS_DIR = "drawn"
 
 
 @dataclass(frozen=True)
@@ -57,44 +68,38 @@ class SavedPredictions:
 
 
 def predict(
-    model: str | os.PathLike[str] | Run,
-    data: Data,
+    model: ModelName | Model,
+    data: Data | ImageInput | Sequence[ImageInput],
     *,
     settings: PredictSettings = PredictSettings(),
     reading: ReadOptions = ReadOptions(),
 ) -> Dataset:
-    """The model's boxes for an image, a folder of images, or a dataset in any format."""
+    """The model's boxes for an image, a list or folder of images, a dataset or a video.
+
+    An array is RGB. To predict more than once, pass the result of `annot.load` as the model.
+    """
+    notes = Notes()
+    if not isinstance(data, Dataset | str | os.PathLike):
+        data = _images_from_memory(data)
+    if videos := videos_in(data, reading, notes):
+        loaded = ensure_model(model, settings)
+        return _as_predictions(loaded, *detect_frames(loaded, videos, notes), notes)
     images = read_images(data, reading)
     if not images.has_pixels.any():
         raise DataError("None of the image files was found. --image-dir says where they are.")
-    name = os.fspath(model)
-    runner = ModelRunner.for_prediction(_load_predictor(name, settings), settings)
-    detections = runner.detect_dataset(images.select_images(images.has_pixels))
-    predicted_rows = np.flatnonzero(images.has_pixels)[list(detections)]
-    notes = Notes()
+    loaded = ensure_model(model, settings)
+    found = loaded.runner.detect_dataset(images.select_images(images.has_pixels))
+    predicted_rows = np.flatnonzero(images.has_pixels)[list(found)]
     notes.add_images(_NO_FILE, images, ~np.isin(np.arange(len(images)), predicted_rows))
-    if not detections:
+    if not found:
         raise DataError("None of the images can be decoded.", notes.findings())
-    log_findings(notes.findings())
-
-    info = runner.predictor.info
-    if settings.threshold is None:  # the model's own threshold only hides the lower scores
-        threshold = info.default_threshold
-        min_score = min(threshold, _score_floor(detections.values()))
-    else:
-        threshold = min_score = settings.threshold
-    images = images.select_images(predicted_rows)
-    every = with_classes_of(as_dataset(images, list(detections.values()), info, min_score), images)
-    if is_run(name):
-        every = _mark_training_images(every, name)
-    details = _manifest_details(name, runner.settings, info, threshold)
-    every = every.with_manifest(every.manifest.after("predict", **details))
-    shown = every.select_annotations(every.scores >= threshold)
-    return replace(shown, findings=tuple(notes.findings()), all_predictions=every)
+    return _as_predictions(
+        loaded, images.select_images(predicted_rows), list(found.values()), notes
+    )
 
 
 def predict_to_folder(
-    model: str | os.PathLike[str] | Run,
+    model: ModelName | Model,
     data: Data,
     out: str | os.PathLike[str],
     *,
@@ -103,52 +108,90 @@ def predict_to_folder(
     settings: PredictSettings = PredictSettings(),
     reading: ReadOptions = ReadOptions(),
     writing: WriteOptions = WriteOptions(),
-) -> SavedPredictions:
+) -> SavedPredictions | SavedVideoPredictions:
     """Predict, and write the boxes into `out` in the format `to`, else in that of the data.
 
-    With `draw`, the images also go into `out/drawn` with their boxes drawn on them. A folder
-    that may not be replaced is refused before the model runs.
+    Those of a video go into `out/detections.csv` as they are found, unless `to` names a format.
+    With `draw`, the images or videos also go into `out/drawn` with their boxes drawn on them.
+    A folder that may not be replaced is refused before the model runs.
     """
     if to is not None:
         get_format(to)  # an unknown format is refused before the work, too
     if not is_first_rank():
         return SavedPredictions(predict(model, data, settings=settings, reading=reading), None)
     out = Path(out)
-    sources = [] if isinstance(data, Dataset) else [os.fspath(data)]
-    with reserve_output(out, writing.force, [*sources, os.fspath(model), *reading.paths()]):
+    sources = [os.fspath(data)] if isinstance(data, str | os.PathLike) else []
+    name = model.name if isinstance(model, Model) else os.fspath(model)
+    with reserve_output(out, writing.force, [*sources, name, *reading.paths()]):
+        videos = videos_in(data, reading, Notes())
+        if videos and to in (None, "csv"):
+            loaded = ensure_model(model, settings)
+            return save_video_predictions(loaded, videos, out, draw, writing.strict)
         predictions = predict(model, data, settings=settings, reading=reading)
         target = output_format(predictions, to)
+        writing = replace(writing, images="none") if videos else writing
         with findings_not_logged():  # the report has the findings
             report = write_dataset(predictions, out, target, writing, sources)
         if draw:
-            from annot.render.drawn_images import save_drawn_images
-
-            save_drawn_images(predictions, out / _DRAWINGS_DIR)
-            add_to_marker(out, _DRAWINGS_DIR)
+            _save_drawings(predictions, videos, out)
     return SavedPredictions(predictions, report)
 
 
-def _load_predictor(name: str, settings: PredictSettings) -> Predictor:
-    if settings.prompt:
-        return loading.load_prompted(name, name_list(settings.prompt))
-    return loading.load(name)
+def _images_from_memory(data: Any) -> Dataset:
+    """Those that are not files yet become temporary ones, so the result can be drawn and written."""
+    samples = []
+    for number, source in enumerate([data] if is_one_image(data) else data):
+        if isinstance(source, str | os.PathLike):
+            name, file = os.path.basename(source), Path(source).expanduser().absolute()
+            header = read_header(file)
+            size_wh = header.width, header.height
+        else:
+            name, file, image = f"image{number}.png", scratch_path(".png"), rgb_image(source)
+            image.save(file, compress_level=1)
+            size_wh = image.size
+        samples.append(Sample(name, *size_wh, file=file))
+    if not samples:
+        raise UsageError("The list of images is empty.")
+    return Dataset.from_samples(samples)
 
 
-def _score_floor(detections: Iterable[Detections]) -> float:
+def _as_predictions(model: Model, images: Dataset, found: list[Found], notes: Notes) -> Dataset:
+    log_findings(notes.findings())
+    min_score = model.threshold
+    if model.runner.settings.threshold is None:  # the model's own only hides the lower scores
+        min_score = min(min_score, _score_floor(found))
+    every = as_dataset(images, found, model.runner.backend.info, min_score)
+    every = with_classes_of(every, images)
+    if is_run(model.name):
+        every = _mark_training_images(every, model.name)
+    every = every.with_manifest(every.manifest.after("predict", **_manifest_details(model)))
+    shown = every.select_annotations(every.scores >= model.threshold)
+    return replace(shown, findings=tuple(notes.findings()), all_predictions=every)
+
+
+def _save_drawings(predictions: Dataset, videos: list[Video], out: Path) -> None:
+    if videos:
+        save_drawn_videos(videos, predictions, out / DRAWINGS_DIR)
+    else:
+        save_drawn_images(predictions, out / DRAWINGS_DIR)
+    add_to_marker(out, DRAWINGS_DIR)
+
+
+def _score_floor(found: Iterable[Found]) -> float:
     """The lowest score that is kept."""
-    scores = np.concatenate([each.scores.numpy() for each in detections])
+    scores = np.concatenate([each.scores for each in found])
     if len(scores) <= _MAX_PREDICTIONS:
         return SCORE_FLOOR
     return max(SCORE_FLOOR, float(np.partition(scores, -_MAX_PREDICTIONS)[-_MAX_PREDICTIONS]))
 
 
-def _manifest_details(
-    model: str, settings: PredictSettings, info: ModelInfo, threshold: float
-) -> dict[str, Any]:
+def _manifest_details(model: Model) -> dict[str, Any]:
     """`model_threshold` is where `eval` counts, so it is left out if the user's own is higher."""
+    settings, backend = model.runner.settings, model.runner.backend
+    info = backend.info
     details = {key: value for key, value in asdict(settings).items() if value}
-    details |= {"model": model, "threshold": threshold}
-    if settings.threshold is None or (info.threshold and threshold <= info.threshold):
+    details |= {"precision": backend.precision, "model": model.name, "threshold": model.threshold}
+    if settings.threshold is None or (info.threshold and model.threshold <= info.threshold):
         details["model_threshold"] = info.default_threshold
     return details
 

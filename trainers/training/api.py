@@ -25,13 +25,14 @@ from annot.trainers.devices import chosen_device, explain_out_of_memory, process
 from annot.trainers.models import loading
 from annot.trainers.models.base import Detector
 from annot.trainers.prediction.runner import ModelRunner
-from annot.trainers.prediction.scoring import score_detections
+from annot.trainers.prediction.torch_backend import TorchBackend
 from annot.trainers.settings import PredictSettings, TrainSettings
 from annot.trainers.training.defaults import gpus_to_use
 from annot.trainers.training.launching import run_on_gpus
 from annot.trainers.training.loop import TrainingLoop
 from annot.trainers.training.resuming import check_same_settings, matching_files, resumed_settings
 from annot.trainers.training.run_folder import RunFolder, claim_for_run, hold_for_resuming
+from annot.trainers.training.scoring import score_detections
 from annot.trainers.training.settings_file import with_settings_file
 from annot.trainers.training.setup import (
     TRAINING_MEMORY_ADVICE,
@@ -214,7 +215,7 @@ def _score_saved_model(
     detector = loading.load(run.path / MODEL_DIR)
     detector.info.precision = settings.precision
     scored = len(dataset) - dataset.in_split("train").sum()
-    runner = ModelRunner.for_prediction(
+    backend = TorchBackend.for_prediction(
         detector,
         PredictSettings(device=settings.device),
         keep_features=bool(scored <= _MAX_SCORED_IN_CACHE),
@@ -223,7 +224,7 @@ def _score_saved_model(
     for split in ("val", "test"):
         if split in dataset.splits:
             truth = dataset.select_split(split)
-            detections = list(runner.detect_dataset(truth).values())
+            detections = list(ModelRunner(backend).detect_dataset(truth).values())
             evaluations[split], run.metrics = score_detections(truth, detections, detector)
             run.split_metrics[split] = run.metrics
     run.threshold = detector.info.threshold = evaluations["val"].threshold

@@ -10,6 +10,7 @@ from annot.schema.dataset import Dataset
 from annot.trainers.devices import best_precision, chosen_device, processes, usable_gpus
 from annot.trainers.models.base import Detector
 from annot.trainers.models.dense.detector import DenseDetector
+from annot.trainers.models.dense.dinov2 import Dinov2Detector
 from annot.trainers.settings import TrainSettings
 from annot.trainers.training.dense_defaults import dense_image_size, with_crop_defaults
 
@@ -40,9 +41,9 @@ def configure(detector: Detector, settings: TrainSettings, dataset: Dataset) -> 
     widths, heights = dataset.sizes_wh.T
     aspect = float(np.median(widths / heights))
     if not settings.freeze:
-        freezes = isinstance(detector, DenseDetector) or device.type == "cpu"
-        has_backbone = detector.backbone() is not None
-        settings = replace(settings, freeze="backbone" if freezes and has_backbone else "none")
+        settings = replace(
+            settings, freeze="backbone" if _freezes(detector, device.type) else "none"
+        )
     trains_all_on_gpu = device.type != "cpu" and settings.freeze == "none"
     settings = replace(
         settings,
@@ -56,7 +57,7 @@ def configure(detector: Detector, settings: TrainSettings, dataset: Dataset) -> 
     typical_wh = round(aspect * _NOMINAL_HEIGHT), _NOMINAL_HEIGHT
     detector.info.size_wh = detector.input_size(typical_wh, settings.image_size)
 
-    if trains_on_crops(settings, detector):
+    if isinstance(detector, DenseDetector) and trains_on_crops(settings, detector):
         return with_crop_defaults(settings, detector, len(train))
     settings = replace(
         settings, batch_size=settings.batch_size or _batch_size(device.type, len(train))
@@ -68,7 +69,7 @@ def configure(detector: Detector, settings: TrainSettings, dataset: Dataset) -> 
 
 
 def gpus_to_use(settings: TrainSettings, detector: Detector, train: Dataset) -> int:
-    """How many processes annot should start. A head on frozen features is too small to share."""
+    """How many processes annot should start. The dense head is too small to share."""
     if trains_on_crops(settings, detector):
         return 1
     useful = len(train) // (_MIN_STEPS_PER_EPOCH * (settings.batch_size or 1))
@@ -76,7 +77,15 @@ def gpus_to_use(settings: TrainSettings, detector: Detector, train: Dataset) -> 
 
 
 def trains_on_crops(settings: TrainSettings, detector: Detector) -> bool:
-    return isinstance(detector, DenseDetector) and settings.freeze != "none"
+    if isinstance(detector, Dinov2Detector):
+        return settings.freeze != "none"
+    return isinstance(detector, DenseDetector)
+
+
+def _freezes(detector: Detector, device_type: str) -> bool:
+    if isinstance(detector, DenseDetector):
+        return isinstance(detector, Dinov2Detector)
+    return device_type == "cpu" and detector.backbone() is not None
 
 
 def _batch_size(device_type: str, images: int) -> int:
@@ -94,11 +103,11 @@ def _gpu_epochs(settings: TrainSettings, detector: Detector, train: Dataset) -> 
 
 
 def _image_size(settings: TrainSettings, detector: Detector, train: Dataset, aspect: float) -> int:
-    """On a CPU pixels cost time, so only as many as the class with the smallest objects needs."""
+    """Where pixels cost time, only as many as the class with the smallest objects needs."""
     smallest = _smallest_object_share(train)
-    if isinstance(detector, DenseDetector):
+    if isinstance(detector, Dinov2Detector):
         return dense_image_size(settings, detector, train, aspect, smallest)
-    if chosen_device(settings.device).type != "cpu":
+    if chosen_device(settings.device).type != "cpu" and not isinstance(detector, DenseDetector):
         return detector.native_longer_side(aspect)
     needed = _MIN_OBJECT_SIDE / smallest if smallest else _MAX_CPU_SIZE
     typical_side = np.median(train.sizes_wh.max(axis=1))

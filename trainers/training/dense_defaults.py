@@ -8,7 +8,7 @@ import numpy as np
 from annot.schema.dataset import Dataset
 from annot.trainers.data.crops import MIN_CROP_SIDE
 from annot.trainers.devices import processes
-from annot.trainers.models.base import Detector
+from annot.trainers.models.dense.detector import DenseDetector
 from annot.trainers.settings import TrainSettings
 
 SECONDS_PER_PATCH = 1.2e-4
@@ -31,17 +31,21 @@ _CROPS_PER_ROOT = 2400
 _MANY_IMAGES, _MINUTES_FOR_MANY = 3000, 30
 
 
-def patch_count(detector: Detector) -> int:
+def patch_count(detector: DenseDetector) -> int:
     """In an image of the data's typical shape."""
-    return math.prod(detector.preprocessing().size_wh) // detector.size_step**2
+    return math.prod(detector.preprocessing().size_wh) // detector.patch_size**2
 
 
-def crops_per_image(detector: Detector) -> int:
+def crops_per_image(detector: DenseDetector) -> int:
     return max(round(patch_count(detector) / MIN_CROP_SIDE**2), 1)
 
 
 def dense_image_size(
-    settings: TrainSettings, detector: Detector, train: Dataset, aspect: float, object_share: float
+    settings: TrainSettings,
+    detector: DenseDetector,
+    train: Dataset,
+    aspect: float,
+    object_share: float,
 ) -> int:
     """`object_share` is the side of the smallest class's objects over the image's longer side."""
     elongation = max(aspect, 1 / aspect)
@@ -49,14 +53,16 @@ def dense_image_size(
     seconds = 60 * (settings.max_minutes or nominal)
     affordable = _FEATURE_SHARE * seconds / (SECONDS_PER_PATCH * len(train))
     needed = (_OBJECT_PATCHES / object_share) ** 2 / elongation if object_share else math.inf
-    own = float(np.median(train.sizes_wh.prod(axis=1))) / detector.size_step**2
+    own = float(np.median(train.sizes_wh.prod(axis=1))) / detector.patch_size**2
     least = np.clip(own, MIN_CROP_SIDE**2, _MIN_PATCHES)
     patches = np.clip(needed, least, np.clip(affordable, _HURRIED_PATCHES, _MAX_PATCHES))
-    return round(math.sqrt(patches * elongation) / _SIDE_STEP) * _SIDE_STEP * detector.size_step
+    return round(math.sqrt(patches * elongation) / _SIDE_STEP) * _SIDE_STEP * detector.patch_size
 
 
-def with_crop_defaults(settings: TrainSettings, detector: Detector, images: int) -> TrainSettings:
-    """The batch and the length of a run on frozen features. The detector has its size already."""
+def with_crop_defaults(
+    settings: TrainSettings, detector: DenseDetector, images: int
+) -> TrainSettings:
+    """The batch and the length of a run on crops. The detector has its size already."""
     settings = replace(settings, batch_size=settings.batch_size or _CROPS_PER_STEP)
     if settings.epochs or settings.max_minutes:
         return settings

@@ -10,9 +10,10 @@ from torch.nn import functional
 
 from annot.schema.dataset import Dataset
 from annot.trainers.data.batches import Batch, BatchLoader, ImageKey, epoch_plan
-from annot.trainers.models.base import Detections
 from annot.trainers.models.frozen_backbone import CACHE_BYTES
+from annot.trainers.prediction.found import Found
 from annot.trainers.prediction.runner import ModelRunner
+from annot.trainers.prediction.torch_backend import TorchBackend
 from annot.trainers.settings import PredictSettings
 from annot.trainers.training.display import Display
 from annot.trainers.training.schedule import LoopState
@@ -40,11 +41,12 @@ class Feed(ABC):
         self._engine = engine
         self._settings = engine.settings
         self._batch_size = engine.settings.batch_size or 1
-        self._runner = ModelRunner(
+        self._backend = TorchBackend(
             engine.detector,
             PredictSettings(precision=engine.settings.precision),
             engine.feature_cache,
         )
+        self._runner = ModelRunner(self._backend)
 
     def prepare(self, state: LoopState, elapsed: Callable[[], float], display: Display) -> None:  # noqa: B027
         """The work before a run's first step. It notes in `state` what a resumed run must know."""
@@ -53,7 +55,7 @@ class Feed(ABC):
     def batch(self, state: LoopState, progress: float) -> Batch:
         """For the engine's next step. Call it once for each step."""
 
-    def detect_val(self) -> list[Detections]:
+    def detect_val(self) -> list[Found]:
         return list(self._runner.detect_dataset(self.val).values())
 
 
@@ -90,11 +92,10 @@ class ImageFeed(Feed):
         batch = self._loader.batch([ImageKey(row) for row in rows], self._engine.device)
         return self._scaled(batch, max(_SCALES)) if self._varies_strongly else batch
 
-    def detect_val(self) -> list[Detections]:
+    def detect_val(self) -> list[Found]:
         if self._preprocessing.padding is not None:  # the model predicts without that padding
             return super().detect_val()
-        detections = self._runner.detect_validation(self._val_loader, self._engine.pass_size)
-        return list(detections.values())
+        return self._backend.detect_validation(self._val_loader, self._engine.pass_size)
 
     @property
     def _varies_strongly(self) -> bool:

@@ -14,11 +14,11 @@ import torch
 from annot.logs import logger
 from annot.runs import headline_metrics
 from annot.trainers.data.batches import Batch
-from annot.trainers.prediction.scoring import score_detections
 from annot.trainers.training.display import Display, training_display
 from annot.trainers.training.feed import Feed
 from annot.trainers.training.run_folder import RunFolder
 from annot.trainers.training.schedule import LoopState, Schedule
+from annot.trainers.training.scoring import score_detections
 from annot.trainers.training.step import Engine
 
 # Where epochs are short, a row of the history waits for this many steps.

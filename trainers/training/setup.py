@@ -10,11 +10,12 @@ from annot.schema.classes import class_counts
 from annot.schema.dataset import Dataset
 from annot.trainers.devices import processes
 from annot.trainers.models import loading
-from annot.trainers.models.dense.detector import DenseDetector
+from annot.trainers.models.dense.dinov2 import Dinov2Detector
 from annot.trainers.models.loading import StartingModel
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training.crop_feed import CropFeed
-from annot.trainers.training.defaults import configure
+from annot.trainers.training.crop_feed import PixelCropFeed
+from annot.trainers.training.defaults import configure, trains_on_crops
+from annot.trainers.training.feature_feed import FeatureFeed
 from annot.trainers.training.feed import Feed, ImageFeed
 from annot.trainers.training.step import Engine
 
@@ -52,8 +53,10 @@ def start_engine(settings: TrainSettings, dataset: Dataset) -> Engine:
 
 def feed_for(engine: Engine, dataset: Dataset) -> Feed:
     detector = engine.detector
-    if isinstance(detector, DenseDetector) and detector.extractor:
-        return CropFeed(engine, dataset, detector.extractor)
+    if isinstance(detector, Dinov2Detector) and detector.extractor:
+        return FeatureFeed(engine, dataset, detector, detector.extractor)
+    if trains_on_crops(engine.settings, detector):
+        return PixelCropFeed(engine, dataset)
     feed = ImageFeed(engine, dataset)
     if engine.ranks.num_processes > 1 and engine.device.type == "cuda":
         fit_pass_size(engine, feed)

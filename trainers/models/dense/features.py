@@ -10,7 +10,7 @@ from torch import Tensor
 
 from annot.feature_cache import FeatureCache
 from annot.trainers.devices import to_device
-from annot.trainers.models.dense.backbone import Dinov2Backbone
+from annot.trainers.models.dense.dinov2_backbone import Dinov2Backbone
 from annot.trainers.models.preprocessing import Preprocessing
 
 # Change this when the same weights and pixels would give other features.

@@ -1,8 +1,8 @@
-"""From the boxes of all candidates to one box for each object."""
+"""From the boxes of all candidates to one box for each object, in steps that ONNX has too."""
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_iou
+from torchvision.ops import nms
 
 from annot.trainers.models.base import Detections
 
@@ -19,22 +19,35 @@ _VOTES_AT_ONCE = 256
 def detections_of(scores: Tensor, boxes: Tensor) -> Detections:
     """For one image's `DenseOutputs`. Each box is the mean of those that it suppresses."""
     classes = scores.shape[1]
-    scores = scores.flatten()
-    scores, places = scores.topk(_count_kept(scores, _MIN_CANDIDATES))
-    candidates = Detections(boxes[places // classes], places % classes, scores)
-    best = batched_nms(candidates.boxes, scores, candidates.labels, _SAME_OBJECT_IOU)
-    best = best[: _count_kept(scores[best], _MIN_DETECTIONS)]
-    voted = [_vote(candidates.select(part), candidates) for part in best.split(_VOTES_AT_ONCE)]
+    scores, places = scores.flatten().sort(descending=True)
+    kept = _kept(scores, _MIN_CANDIDATES)
+    places = places[kept]
+    candidates = Detections(boxes[places // classes], places % classes, scores[kept])
+    # Each class is moved to a place of its own, so that one pass suppresses within them all.
+    apart = candidates.boxes + candidates.labels[:, None] * (boxes.max() - boxes.min() + 1)
+    best = nms(apart, candidates.scores, _SAME_OBJECT_IOU)
+    best = best[_kept(candidates.scores[best], _MIN_DETECTIONS)]
+    parts = [best] if torch.compiler.is_exporting() else best.split(_VOTES_AT_ONCE)
+    voted = [_vote(candidates.select(part), candidates) for part in parts]
     return candidates.select(best)._replace(boxes=torch.cat(voted))
 
 
-def _count_kept(scores: Tensor, at_least: int) -> int:
-    return min(max(int((scores >= _KEPT_SCORE).sum()), at_least), len(scores))
+def _kept(falling_scores: Tensor, at_least: int) -> Tensor:
+    ranks = torch.arange(falling_scores.shape[0])
+    return ((falling_scores >= _KEPT_SCORE) | (ranks < at_least)).nonzero()[:, 0]
 
 
 def _vote(best: Detections, candidates: Detections) -> Tensor:
-    ious = box_iou(best.boxes, candidates.boxes)
+    ious = _ious(best.boxes, candidates.boxes)
     agrees = (ious > _SAME_OBJECT_IOU) & (best.labels[:, None] == candidates.labels)
     weights = torch.where(agrees, ious * candidates.scores, 0)
     total = weights.sum(dim=1, keepdim=True)
     return torch.where(total > 0, weights @ candidates.boxes / total, best.boxes)
+
+
+def _ious(first: Tensor, second: Tensor) -> Tensor:
+    """As torchvision's `box_iou`, but side by side, which ONNX Runtime does far sooner."""
+    (left, top, right, bottom), (x1, y1, x2, y2) = first[:, :, None].unbind(1), second.unbind(1)
+    widths = (right.minimum(x2) - left.maximum(x1)).clamp(min=0)
+    shared = widths * (bottom.minimum(y2) - top.maximum(y1)).clamp(min=0)
+    return shared / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared)
