@@ -10,7 +10,7 @@ from PIL import Image
 from annot import Annotation, Box, Category, Dataset, Sample
 
 TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
-FAMILIES = [*TRANSFORMERS, "dinov2", "fasterrcnn", "largest-object"]
+FAMILIES = [*TRANSFORMERS, "dinov2", "fast", "fasterrcnn", "largest-object"]
 COLORS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
 OVERFIT = {
     "epochs": 140,
@@ -140,6 +140,8 @@ def untrained(family, monkeypatch):
         return {"model": family, "backbone": dinov2("start"), "image_size": 112}
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
+    if family == "fast":
+        return {"model": family, "image_size": 128}
     return {"model": family, "backbone": "resnet10t", "image_size": 96}
 
 

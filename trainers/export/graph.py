@@ -68,7 +68,7 @@ def _trace(predictor: Predictor) -> onnx.ModelProto:
         sides = dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC)
     example = torch.zeros(1, 3, height, width, dtype=torch.uint8), torch.ones(4)
     try:
-        with torch.no_grad(), _quietly():
+        with torch.no_grad(), quietly():
             program: Any = torch.onnx.export(
                 _Traced(predictor).eval(),
                 example,
@@ -141,12 +141,14 @@ def _strip_traces(graph: onnx.ModelProto) -> None:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of its own internals, and of operators that the model does not use."""
+def quietly() -> Iterator[None]:
+    """These tools warn of their own internals, and some would set up the program's logging."""
     disabled = logging.root.manager.disable
+    logging.root.addHandler(placeholder := logging.NullHandler())
     logging.disable(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(disabled)
+        logging.root.removeHandler(placeholder)

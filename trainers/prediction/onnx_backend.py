@@ -73,14 +73,23 @@ class OnnxBackend(Backend):
         try:
             return runtime.InferenceSession(self._file, options, self._providers)
         except Exception as error:  # its errors have no base class of their own
-            reason = str(error).strip().partition("\n")[0]
-            raise SetupError(f"The model {self._file} could not be loaded: {reason}") from None
+            raise SetupError(
+                f"The model {self._file} could not be loaded: {_reason(error)}"
+            ) from None
 
 
 def _detect(session: Any, item: tuple[Key, Image.Image]) -> tuple[Key, Found]:
     key, image = item
-    boxes, scores, labels = session.run(onnx_file.OUTPUTS, {onnx_file.INPUT: np.asarray(image)})
+    try:
+        boxes, scores, labels = session.run(onnx_file.OUTPUTS, {onnx_file.INPUT: np.asarray(image)})
+    except Exception as error:
+        size = f"{image.width} x {image.height}"
+        raise SetupError(f"ONNX Runtime failed on an image of {size}: {_reason(error)}") from None
     return key, Found(boxes / np.array(image.size * 2, dtype=np.float32), labels, scores)
+
+
+def _reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _providers(device: str | None, available: list[str]) -> list[Any]:
