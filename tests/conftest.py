@@ -141,6 +141,13 @@ def run(blocks, tiny_detr, tmp_path_factory):
     return annot.train(blocks, tmp_path_factory.mktemp("runs") / "run", model=tiny_detr, **OVERFIT)
 
 
+@pytest.fixture(scope="session")
+def exported(run, tmp_path_factory):
+    import annot
+
+    return annot.export(run, tmp_path_factory.mktemp("exports") / "exported")
+
+
 @pytest.fixture
 def faulty_labels():
     return faults.sides()

@@ -52,6 +52,8 @@ def test_the_table_of_formats_is_the_registry():
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, tiny_detr):
     """What the tutorial leaves, and the other pages start from."""
+    from tests.videos import video
+
     folder = tmp_path_factory.mktemp("manual") / "work"
     cli("demo", "-o", folder, "--minutes", 0)
     with contextlib.chdir(folder):
@@ -67,6 +69,8 @@ def workspace(tmp_path_factory, tiny_detr):
             truth.with_annotations(score=[0.9] * len(wrong), category_id=wrong), "found", "coco"
         )
         shutil.copytree("coco/images/val", "photos")
+        shutil.copy(truth[0].file, "photo.jpg")
+        video("clip.mp4", [truth[0].image] * 3)
     return folder
 
 

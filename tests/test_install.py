@@ -73,28 +73,68 @@ def test_a_second_checkout_runs_its_own_code(links, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """Runs a program of an environment that has the wheel and nothing else."""
-    folder = tmp_path_factory.mktemp("install")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
     subprocess.run(
         [*PIP, "wheel", "--no-deps", "-w", folder, checkout(folder / "source")], check=True
     )
-    venv.create(folder / "env")
-    programs = folder / "env" / ("Scripts" if sys.platform == "win32" else "bin")
-    python = shutil.which("python", path=programs)
-    subprocess.run(
-        [*PIP, "--python", python, "install", "--no-compile", *folder.glob("*.whl")], check=True
-    )
+    return next(folder.glob("*.whl"))
 
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
-    def run(program, *arguments, status=0):
-        command = [shutil.which(program, path=programs), *arguments]
-        result = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+class Environment:
+    """It has one requirement and nothing else. Call it to run one of its programs."""
+
+    def __init__(self, folder, requirement):
+        venv.create(folder)
+        self.programs = folder / ("Scripts" if sys.platform == "win32" else "bin")
+        self.variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        python = self.which("python")
+        subprocess.run(
+            [*PIP, "--python", python, "install", "--no-compile", requirement], check=True
+        )
+
+    def which(self, program):
+        return shutil.which(program, path=self.programs)
+
+    def __call__(self, program, *arguments, status=0):
+        command = [self.which(program), *arguments]
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", env=self.variables)
         assert result.returncode == status, result.stderr
         return result
 
-    return run
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("core"), wheel)
+
+
+def test_an_export_works_with_the_onnx_extra_alone(wheel, exported, run, blocks, page, tmp_path):
+    from tests.videos import video
+
+    deployed, file = Environment(tmp_path / "env", f"{wheel}[onnx]"), blocks[2].file
+    script = (
+        "import annot, importlib.util as u, sys; assert not u.find_spec('torch');"
+        "found = annot.load(sys.argv[1])(sys.argv[2]); found.draw(); print(*found.labels)"
+    )
+    assert deployed("python", "-c", script, exported, file).stdout == "blue\n"
+    printed = deployed("annot", "predict", exported, file, "-o", "out", "--draw", "--tile", "150")
+    assert "Wrote coco to out" in printed.stdout
+    clip = video("clip.mp4", [blocks[2].image] * 3)
+    printed = deployed(
+        "annot", "predict", exported, clip, "-o", "seen", "--draw", "--threshold", "0.5"
+    )
+    assert "Kept 3 boxes" in printed.stdout
+    assert "[train]" in deployed("annot", "serve", run, status=1).stderr
+
+    command = [deployed.which("annot"), "serve", exported, "--json"]
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "env": deployed.variables}
+    with subprocess.Popen(command, **options) as server:
+        try:
+            page.goto(json.loads(server.stdout.readline())["url"])
+            page.locator("input[type=file]").first.set_input_files(file)
+            page.get_by_text("blue", exact=True).last.wait_for()
+        finally:
+            server.kill()
 
 
 def test_the_core_works_without_the_extras(installed, small):
@@ -128,6 +168,9 @@ def test_the_core_works_without_the_extras(installed, small):
     [
         ("train voc", "train"),
         ("predict detr voc -o out", "train"),
+        ("predict model.onnx voc -o out", "onnx"),
+        ("export run -o out", "train,onnx"),
+        ("frames clip.mp4 -o out", "video"),
         ("inspect voc --augmented", "train"),
         ("audit voc --folds 2", "train"),
         ("demo", "train"),
@@ -139,6 +182,7 @@ def test_the_core_works_without_the_extras(installed, small):
 )
 def test_a_missing_extra_prints_its_install_line(installed, small, arguments, extra):
     annot.write(small, "voc", "voc")
+    put("model.onnx", "")
     printed = installed("annot", *arguments.split(), status=1).stderr
     assert f'pip install "annot-toolkit[{extra}]"' in printed
     assert "Traceback" not in printed

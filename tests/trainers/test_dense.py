@@ -17,12 +17,12 @@ from annot.trainers.data.batches import BatchLoader, ImageKey
 from annot.trainers.data.views import Views
 from annot.trainers.models import loading
 from annot.trainers.models.base import Target
-from annot.trainers.models.dense.head import DenseHead, Proposals, cell_centres
+from annot.trainers.models.dense.head import PatchHead, Proposals, cell_centres
 from annot.trainers.models.dense.loss import proposal_loss, refiner_loss
 from annot.trainers.models.dense.refiner import Refined
 from annot.trainers.models.dense.suppression import detections_of
 from annot.trainers.settings import TrainSettings
-from annot.trainers.training import crop_feed, setup
+from annot.trainers.training import feature_feed, setup
 from annot.trainers.training.muon import MuonAdamW
 from annot.trainers.training.schedule import LoopState
 from annot.trainers.training.step import Engine
@@ -174,7 +174,7 @@ def test_data_larger_than_the_cache_and_the_memory_passes_through(
     data = Dataset.from_samples([*samples, dots("v.png", (112, 112), [(40, 90)], 20, "val")])
     monkeypatch.setenv("ANNOT_CACHE", "cache")
     monkeypatch.setenv("ANNOT_CACHE_GB", "0.0005")  # ten views
-    monkeypatch.setattr(crop_feed, "_MEMORY_BYTES", memory_bytes)
+    monkeypatch.setattr(feature_feed, "_MEMORY_BYTES", memory_bytes)
     feed = feed_of(data, **dense, epochs=30)
     seen, state = set(), LoopState(prepared_views=1)
     for step in range(30 * feed.steps_per_epoch):
@@ -197,7 +197,7 @@ def test_a_time_limit_leaves_time_to_train_on_data_that_is_too_large(dense, monk
 
     monkeypatch.setattr(Views, "pixels", slow)
     feed, state = feed_of(data, **dense, max_minutes=1), LoopState()
-    feed.prepare(state, lambda: now[0], crop_feed.Display(None))
+    feed.prepare(state, lambda: now[0], feature_feed.Display(None))
     assert (state.prepared_views, state.preparing_seconds) == (16, 32)
     assert 59 in [feed._views.key(view).row for view in range(16)]
 
@@ -241,7 +241,7 @@ def test_a_run_needs_nothing_but_its_own_folder(blocks, dense):
 
 def test_saved_weights_keep_their_meaning():
     """The numbers are those of the first release that had this head."""
-    head = DenseHead(6, 2).eval()
+    head = PatchHead(6, 2).eval()
     for name, weights in head.state_dict().items():
         if weights.is_floating_point():
             waves = torch.arange(weights.numel()).view(weights.shape).mul(len(name)).double().sin()

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.ops import batched_nms
 
 import annot
 from annot.trainers.data.batches import BatchLoader
@@ -12,7 +13,9 @@ from annot.trainers.models import loading
 from annot.trainers.models.base import Detections, Predictor
 from annot.trainers.models.info import ModelInfo
 from annot.trainers.prediction.api import predict_to_folder
+from annot.trainers.prediction.found import Found
 from annot.trainers.prediction.runner import ModelRunner
+from annot.trainers.prediction.torch_backend import TorchBackend
 from annot.trainers.settings import PredictSettings
 from tests.support import cli, cli_json, load, picture, put
 from tests.tiny import OVERFIT, zero_shot_checkpoint
@@ -121,14 +124,17 @@ class WhiteFinder(Predictor):
 
 
 def white_boxes(image, **settings):
-    return ModelRunner(WhiteFinder(), PredictSettings(**settings)).detect_image(image).boxes
+    runner = ModelRunner(
+        TorchBackend(WhiteFinder(), PredictSettings()), PredictSettings(**settings)
+    )
+    return dict(runner.detect([(0, image)]))[0].boxes
 
 
 def test_tiles_find_what_is_too_small_in_the_whole_image_once():
     image = Image.new("RGB", (1000, 700))
     image.paste("white", (105, 300, 135, 330))
     assert not len(white_boxes(image))
-    assert (white_boxes(image, tile=128) * torch.tensor([1000, 700] * 2)).tolist() == [
+    assert (white_boxes(image, tile=128) * ([1000, 700] * 2)).tolist() == [
         pytest.approx([105, 300, 135, 330], abs=2)
     ]
 
@@ -139,12 +145,22 @@ def test_nms():
     assert [len(white_boxes(image, nms=iou)) for iou in (None, 0.5)] == [2, 1]
 
 
+def test_suppression_is_torchvisions():
+    rng = np.random.default_rng(0)
+    corners = rng.random((300, 2), dtype=np.float32)
+    boxes = np.hstack([corners, corners + rng.random((300, 2), dtype=np.float32)])
+    found = Found(boxes, rng.integers(3, size=300), rng.random(300, dtype=np.float32))
+    kept = batched_nms(*map(torch.from_numpy, (found.boxes, found.scores, found.labels)), 0.3)
+    assert found.suppressed(0.3).scores.tolist() == found.scores[kept].tolist()
+
+
 def test_validation_and_prediction_give_the_same_detections(run, blocks):
-    runner = ModelRunner.for_prediction(loading.load(run), PredictSettings())
-    loader = BatchLoader(blocks, runner.predictor.preprocessing())
-    validated, predicted = runner.detect_validation(loader, 3), runner.detect_dataset(blocks)
-    assert list(validated) == list(predicted) == list(range(len(blocks)))
-    torch.testing.assert_close(validated, predicted, atol=1e-3, rtol=0)
+    detector = loading.load(run)
+    backend = TorchBackend.for_prediction(detector, PredictSettings())
+    validated = backend.detect_validation(BatchLoader(blocks, detector.preprocessing()), 3)
+    predicted = ModelRunner(backend).detect_dataset(blocks)
+    assert list(predicted) == list(range(len(blocks)))
+    torch.testing.assert_close(validated, list(predicted.values()), atol=1e-3, rtol=0)
 
 
 def test_python_writes_and_draws_as_the_command_does(run, blocks):

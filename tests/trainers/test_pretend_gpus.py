@@ -8,7 +8,7 @@ from torch import nn
 
 import annot
 from annot.trainers.models import loading
-from annot.trainers.prediction.runner import ModelRunner
+from annot.trainers.prediction.torch_backend import TorchBackend
 from annot.trainers.settings import PRESETS, PredictSettings, TrainSettings
 from annot.trainers.training import setup
 from annot.trainers.training.schedule import LoopState
@@ -38,9 +38,9 @@ def test_a_step_a_validation_and_a_prediction(family, freeze, kind, blocks, monk
             assert len(feed.detect_val()) == len(tiny.SCENES)
 
         detector = setup.configured_model(settings, blocks)[0].detector.eval()
-        runner = ModelRunner.for_prediction(detector, PredictSettings())
+        backend = TorchBackend.for_prediction(detector, PredictSettings())
         calls = kernels.calls
-        assert runner.detect_image(blocks[0].image).boxes.device.type == "cpu"
+        assert len(dict(backend.detect([(0, blocks[0].image)]))[0].boxes)
         assert kernels.calls > calls
 
 
