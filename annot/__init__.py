@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from annot.trainers.prediction.detections import Detections as Detections
     from annot.trainers.prediction.model import Model as Model
     from annot.trainers.prediction.model import load as load
+    from annot.trainers.segmenting.api import segment as segment
     from annot.trainers.training.api import train as train
     from annot.trainers.training.cross_validation import cross_validate as cross_validate
     from annot.trainers.training.preview import augmented as augmented
@@ -90,6 +91,7 @@ _MODULES = _public_modules()
 # By the start of a module's name. Prediction needs what its model does, and asks for that itself.
 _EXTRAS = {
     "annot.trainers.training": "train",
+    "annot.trainers.segmenting": "train",
     "annot.trainers.export": "train,onnx",
     "annot.video": "video",
     "annot.viewer": "view",

@@ -52,6 +52,7 @@ def test_the_table_of_formats_is_the_registry():
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, tiny_detr):
     """What the tutorial leaves, and the other pages start from."""
+    from tests import tiny
     from tests.videos import video
 
     folder = tmp_path_factory.mktemp("manual") / "work"
@@ -69,6 +70,7 @@ def workspace(tmp_path_factory, tiny_detr):
             truth.with_annotations(score=[0.9] * len(wrong), category_id=wrong), "found", "coco"
         )
         shutil.copytree("coco/images/val", "photos")
+        tiny.sam("sam")
         shutil.copy(truth[0].file, "photo.jpg")
         video("clip.mp4", [truth[0].image] * 3)
     return folder
@@ -77,6 +79,7 @@ def workspace(tmp_path_factory, tiny_detr):
 def quick(example):
     """The same with the tiny default model, and for a moment."""
     example = re.sub(r' --model detr|model="detr", ', "", example)
+    example = re.sub(r"(?m)^annot segment .*", r"\g<0> --model sam --split val", example)
     return re.sub(r"(--max-minutes |max_minutes=)\d+", r"\g<1>0.01", example)
 
 

@@ -169,6 +169,7 @@ def test_the_core_works_without_the_extras(installed, small):
         ("train voc", "train"),
         ("predict detr voc -o out", "train"),
         ("predict model.onnx voc -o out", "onnx"),
+        ("segment voc -o out", "train"),
         ("export run -o out", "train,onnx"),
         ("frames clip.mp4 -o out", "video"),
         ("inspect voc --augmented", "train"),

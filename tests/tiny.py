@@ -207,3 +207,24 @@ def zero_shot_checkpoint(kind):
     model.save_pretrained(kind)
     processor.save_pretrained(kind)
     return model, processor
+
+
+def sam(folder):
+    """Its masks are noise, and take no time."""
+    vision = tf.SamVisionConfig(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=64, window_size=2,
+        global_attn_indexes=[], output_channels=32, mlp_dim=16, num_pos_feats=16, initializer_range=0.3,
+    )  # fmt: skip
+    config = tf.SamConfig(
+        vision_config=vision,
+        prompt_encoder_config=tf.SamPromptEncoderConfig(hidden_size=32, image_size=64),
+        mask_decoder_config=tf.SamMaskDecoderConfig(
+            hidden_size=32, mlp_dim=16, iou_head_hidden_dim=16
+        ),
+        initializer_range=0.3,
+    )
+    torch.manual_seed(0)
+    tf.SamModel(config).save_pretrained(folder)
+    square = {"height": 64, "width": 64}
+    tf.SamImageProcessor(size={"longest_edge": 64}, pad_size=square).save_pretrained(folder)
+    return str(folder)

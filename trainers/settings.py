@@ -121,3 +121,12 @@ class PredictSettings(Settings):
         _check_positive(self, "nms", "tile", "image_size", "batch_size")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UsageError(f"threshold must be from 0 to 1; got {self.threshold}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentSettings(Settings):
+    model: Annotated[
+        str | os.PathLike[str], "A Segment Anything checkpoint, by name or folder."
+    ] = "facebook/sam-vit-base"
+    masks: Annotated[bool, "Make pixel masks, which can have holes, in place of polygons."] = False
+    device: Device = None

@@ -1,8 +1,10 @@
-"""The check for four numbers that mean something other than what their format says."""
+"""The checks for four numbers that mean something other than what their format says."""
 
 from collections.abc import Iterator
 
-from annot.arrays import Floats
+import numpy as np
+
+from annot.arrays import Floats, Ints
 from annot.checks.spec import CheckContext, Violation, define_check
 from annot.converters.reading.box_guess import looks_normalized
 from annot.schema.box_formats import BoxFormat, convert_boxes
@@ -18,6 +20,15 @@ _MIN_MISFIT_SHARE = 0.1
 _MIN_MISFITS = 3
 # Another format is named if it leaves this many times fewer boxes that do not fit.
 _MIN_IMPROVEMENT = 8
+
+# Where boxes lie says something only in this many images, and with this many boxes.
+_MIN_CROWDED_IMAGES, _MIN_CROWDED_BOXES = 8, 20
+# This share of the boxes may lie anywhere.
+_STRAY_SHARE = 0.01
+# They crowd into a corner if the rectangle from there that holds them has at most this area...
+_MAX_CORNER_AREA = 0.6
+# ...and each margin at its far sides is this wide, and this many times the margin opposite.
+_MIN_FAR_MARGIN, _MIN_MARGIN_RATIO = 0.1, 3
 
 
 @define_check(
@@ -75,4 +86,51 @@ def _misfit_share(xyxy: Floats, sizes_wh: Floats) -> float:
     return float(wrong.any(axis=1).mean())
 
 
-CHECKS = (box_convention,)
+@define_check(
+    "boxes-in-a-corner",
+    "warning",
+    "the boxes crowd into one corner of their images",
+    "They may be for images of another size. Look at them with `annot inspect`.",
+)
+def boxes_in_a_corner(context: CheckContext) -> Iterator[Violation]:
+    """An export can be broken as a whole, in one split, or for the images of one size."""
+    dataset = context.dataset
+    shares = context.xyxy / np.tile(context.frames_wh, 2)
+    unreported = np.isfinite(shares).all(axis=1)
+    for name, rows in _parts(context):
+        rows = rows[unreported[rows]]
+        images = np.unique(dataset.image_ids[rows])
+        enough = len(rows) >= _MIN_CROWDED_BOXES and len(images) >= _MIN_CROWDED_IMAGES
+        if enough and (place := _crowded_corner(shares[rows])):
+            unreported[rows] = False
+            yield Violation(f"in {name}, they lie within {place}", int(images[0]))
+
+
+def _parts(context: CheckContext) -> Iterator[tuple[str, Ints]]:
+    """The rows of all boxes, of those in each split, and of those in the images of each size."""
+    dataset = context.dataset
+    yield "all images", np.arange(len(context.xyxy))
+    for split in filter(None, dataset.splits):
+        yield f"the split {split}", np.flatnonzero(dataset.in_split(split)[dataset.image_ids])
+    sizes, kinds, counts = np.unique(
+        dataset.sizes_wh, axis=0, return_inverse=True, return_counts=True
+    )
+    kind_of_box = kinds.ravel()[dataset.image_ids]
+    for kind in np.flatnonzero(counts >= _MIN_CROWDED_IMAGES):
+        width, height = sizes[kind]
+        yield f"the images of {width:g} x {height:g}", np.flatnonzero(kind_of_box == kind)
+
+
+def _crowded_corner(shares: Floats) -> str | None:
+    """The part of the image that holds these boxes, which are xyxy from 0 to 1, if it is a corner."""
+    margins = np.quantile(np.hstack([shares[:, :2], 1 - shares[:, 2:]]), _STRAY_SHARE, axis=0)
+    before, after = margins.clip(min=0).reshape(2, 2)
+    near, far = np.minimum(before, after), np.maximum(before, after)
+    one_sided = (far >= _MIN_FAR_MARGIN) & (far >= _MIN_MARGIN_RATIO * near)
+    if not one_sided.all() or np.prod(1 - far) > _MAX_CORNER_AREA:
+        return None
+    across, down = np.where(before < after, ["left", "top"], ["right", "bottom"])
+    return f"the {across} {1 - far[0]:.0%} and the {down} {1 - far[1]:.0%}"
+
+
+CHECKS = (box_convention, boxes_in_a_corner)

@@ -24,6 +24,7 @@ from annot.cli import (
     predict,
     prepare,
     review,
+    segment,
     share,
     train,
 )
@@ -44,6 +45,7 @@ _PANELS: dict[str, list[Callable[..., Result]]] = {
     "Models": [
         train.train,
         predict.predict,
+        segment.segment,
         export.export,
         share.serve,
         share.publish,

@@ -122,6 +122,41 @@ def test_a_wrong_convention_names_the_right_one(shared, name, really):
     assert messages == ([] if really == "xywh" else [really])
 
 
+@pytest.mark.parametrize("name", ["data/bccd", "data/coco-val2017-50", "training/aerial"])
+def test_boxes_that_were_drawn_on_smaller_images_crowd_into_a_corner(shared, name):
+    dataset = annot.read(shared / name).with_annotations(polygons=None, rle=None)
+
+    def places(shares):
+        moved = dataset.with_boxes(shares, "xyxy_normalized")
+        return [each.message for each in annot.check(moved, select="boxes-in-a-corner").findings]
+
+    shares = dataset.boxes("xyxy_normalized")
+    assert not places(shares)
+    assert not places(0.3 + 0.4 * shares)  # in the middle
+    assert not places(shares * ([1, 0.4] * 2))  # a band
+    (found,) = places(shares * ([0.65, 0.85] * 2))
+    assert re.search(r"in all images, they lie within the left 6\d% and the top 8\d%", found)
+    assert "the bottom " in places(shares / 2 + [0, 0.5] * 2)[0]
+
+
+def test_a_corner_is_also_seen_in_one_split_or_at_one_size():
+    def sample(number, side, split, reach):
+        corners = [(reach * side - 30) * (number * step % 10) / 9 for step in (1, 3, 7)]
+        objects = [Annotation("fox", Box(at, at, at + 30, at + 30)) for at in corners]
+        return Sample(f"{split}{side}-{number}.jpg", side, side, objects, split=split)
+
+    def places(*kinds):
+        dataset = Dataset.from_samples(sample(n, *kind) for kind in kinds for n in range(10))
+        return [each.message for each in annot.check(dataset, select="boxes-in-a-corner").findings]
+
+    assert not places((640, "train", 1), (1280, "val", 1))
+    (by_split,), (by_size,) = (
+        places((640, "train", 1), (1280, split, 0.5)) for split in ("val", "train")
+    )
+    assert "in the split val" in by_split
+    assert "in the images of 1280 x 1280" in by_size
+
+
 def test_xywh_in_corner_columns(shared):
     dataset = annot.read(shared / "data/bccd")
     rows = (

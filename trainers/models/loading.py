@@ -38,14 +38,14 @@ def resolve_name(model: str | os.PathLike[str]) -> str:
 def load(model: str | os.PathLike[str]) -> Detector:
     """A trained detector: a run, a model folder, or a checkpoint on the hub."""
     name = resolve_name(model)
-    with _loading(name):
+    with loading_model(name):
         source = _local_copy(name)
         info = _saved_info(source)
         return _family_of(info).load(source, info).eval()
 
 
 def load_prompted(name: str, class_names: Sequence[str]) -> Predictor:
-    with _loading(name):
+    with loading_model(name):
         return registry.prompted_family()(name, class_names).eval()
 
 
@@ -61,12 +61,12 @@ def _new_detector(name: str, backbone: str | None, classes: Sequence[Category]) 
         choices = ", ".join(registry.built_in_names_with_backbone())
         raise UsageError(f"--backbone does not go with {name}. It goes with --model {choices}.")
     if family is None:
-        with _loading(name):
+        with loading_model(name):
             source = _local_copy(name)
             return _family_of(_saved_info(source)).for_fine_tuning(source, classes)
     backbone = backbone.removeprefix("timm/") if backbone else family.default_backbone
     info = ModelInfo.for_classes(name, classes, backbone)
-    with _loading(backbone or name):
+    with loading_model(backbone or name):
         return family(info, pretrained=True)
 
 
@@ -90,7 +90,7 @@ def _family_of(info: ModelInfo | None) -> type[Detector]:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading_model(name: str) -> Iterator[None]:
     """Quiet loading, with the many ways in which it fails turned into one message."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

@@ -1,0 +1,1 @@
+"""Turning boxes into masks and polygons."""
