@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from annot.sharing.publishing import publish as publish
     from annot.sharing.serving import serve as serve
     from annot.summary import summarize as summarize
+    from annot.trainers.embeddings.classifying import typicality as typicality
     from annot.trainers.export.api import export as export
     from annot.trainers.prediction.api import predict as predict
     from annot.trainers.prediction.api import predict_to_folder as predict_to_folder
@@ -92,6 +93,7 @@ _MODULES = _public_modules()
 _EXTRAS = {
     "annot.trainers.training": "train",
     "annot.trainers.segmenting": "train",
+    "annot.trainers.embeddings": "train",
     "annot.trainers.export": "train,onnx",
     "annot.video": "video",
     "annot.viewer": "view",

@@ -10,6 +10,7 @@ import datasets
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from annot.arrays import Floats
 from annot.auditing.result import Audit as Audit
 from annot.checks.api import CheckResult
 from annot.converters.options import ClassIds, Data, VocPixels, YoloTask
@@ -80,17 +81,18 @@ def audit(
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Audit:  # fmt: skip
-    """Rank likely faults in the labels, from predictions on images that the model did not train on.
+    """Rank likely faults in the labels.
 
-    For a run those are its val and test splits. With `folds`, every image is predicted by
-    cross-validation, to which the training options apply. A model agrees with the faults that it
-    has learnt, so the images that it trained on are left out, unless `include_training` is set.
+    Given only data, or `folds`, it checks every image by cross-validation, to which the training
+    options apply. Otherwise it uses the predictions, or a run's on its val and test splits. A
+    model agrees with the faults that it has learnt, so the images that it trained on are left out,
+    unless `include_training` is set.
 
     If there are suspects, their images are written to the folder `out`, to be labelled again: in
     the format `to`, else in that of the data.
 
     Args:
-        folds: Make the predictions by cross-validation, with this many models.
+        folds: Cross-validate with this many models, each as long as a run of `train`.
         save_predictions: Keep the folds' predictions in this folder, for `annot view`.
         min_score: List suspects from this score up.
         include_training: Also audit images that the model trained on.
@@ -287,7 +289,7 @@ def from_predictions(
 
 def grid(
     data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
-    samples: int | None = None, columns: int | None = None, seed: int = 0, crops: bool = False, palette: Palette | None = None, threshold: float | None = None,
+    samples: int | None = None, columns: int | None = None, seed: int = 0, crops: bool = False, lowest_first: bool = False, palette: Palette | None = None, threshold: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Grid:  # fmt: skip
     """Draw samples, of some `classes` or of a `split` if given.
@@ -301,6 +303,7 @@ def grid(
         columns: Images in a row.
         seed: Another seed shows other samples.
         crops: Show the objects of each class side by side.
+        lowest_first: With crops, show the lowest scores of each class, with their file names.
         palette: Colours in class order (red,#0072b2) or by name (dog=red,cat=blue).
         threshold: Show predictions from this score up. Default: the best F1's.
 
@@ -457,6 +460,24 @@ def remap(
     It also takes the options of `read`.
     """
 
+def segment(
+    data: Data, *,
+    model: str | os.PathLike[str] = 'facebook/sam-vit-base', masks: bool = False, device: Device = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Dataset:  # fmt: skip
+    """The dataset with a polygon, or with `masks` a mask, for each box that has neither.
+
+    Boxes stay as they are. Each image's result is cached, so an interrupted call goes on where it
+    was when it is made again.
+
+    Args:
+        model: A Segment Anything checkpoint, by name or folder.
+        masks: Make pixel masks, which can have holes, in place of polygons.
+        device: cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one.
+
+    It also takes the options of `read`.
+    """
+
 def split(
     dataset: Data, *,
     train: float | None = None, val: float | None = None, test: float | None = None, folds: int | None = None, val_fold: int | None = None, group_by: str | None = None, seed: int = 0, replace: bool = False,
@@ -572,6 +593,17 @@ def train(
         seed: Seeds the split, the order of images and their augmentation.
         trust_boxes: Train although the boxes seem to be in another format.
         tensorboard: Also log to RUN/tensorboard.
+
+    It also takes the options of `read`.
+    """
+
+def typicality(
+    data: Data, *, backbone: str | None=None, device: str | None=None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Floats:  # fmt: skip
+    """For each box, from 0 to 1, how much it looks like the other objects of its class.
+
+    It is NaN for a crowd region, and for a box without area or without a readable image.
 
     It also takes the options of `read`.
     """

@@ -139,7 +139,9 @@ def untrained(family, monkeypatch):
     if family == "dinov2":
         return {"model": family, "backbone": dinov2("start"), "image_size": 112}
     create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
+    monkeypatch.setattr(
+        timm, "create_model", lambda name, pretrained=False, **more: create(name, **more)
+    )
     if family == "fast":
         return {"model": family, "image_size": 128}
     return {"model": family, "backbone": "resnet10t", "image_size": 96}

@@ -28,8 +28,10 @@ def video(path, pictures=30, codec="libx264", *, rotation=0, times=None, aspect=
     if isinstance(pictures, int):
         pictures = map(numbered_picture, range(pictures))
     with av.open(str(path.absolute()), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=RATE, options={"crf": "10", "preset": "veryfast"})
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream = container.add_stream(
+            codec, rate=RATE, options={} if codec == "mjpeg" else {"crf": "10"}
+        )
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.gop_size = RATE
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
@@ -39,7 +41,7 @@ def video(path, pictures=30, codec="libx264", *, rotation=0, times=None, aspect=
             stream.set_display_rotation(rotation)
         for number, picture in enumerate(pictures):
             if not number:
-                stream.width, stream.height = picture.size
+                stream.codec_context.width, stream.codec_context.height = picture.size
             frame = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
             if times:
                 frame.pts, frame.time_base = round(1000 * times[number]), Fraction(1, 1000)

@@ -22,7 +22,7 @@ from annot.findings import Finding
 from annot.logs import log_findings
 from annot.notes import Note, Notes
 from annot.output.destination import reserve_output
-from annot.runs import Run
+from annot.runs import Run, is_run
 from annot.runtime.progress import is_first_rank
 from annot.schema.authors import trained_on
 from annot.schema.dataset import Dataset
@@ -51,16 +51,19 @@ def audit(
     reading: ReadOptions = ReadOptions(),
     writing: WriteOptions = WriteOptions(),
 ) -> Audit:
-    """Rank likely faults in the labels, from predictions on images that the model did not train on.
+    """Rank likely faults in the labels.
 
-    For a run those are its val and test splits. With `folds`, every image is predicted by
-    cross-validation, to which the training options apply. A model agrees with the faults that it
-    has learnt, so the images that it trained on are left out, unless `include_training` is set.
+    Given only data, or `folds`, it checks every image by cross-validation, to which the training
+    options apply. Otherwise it uses the predictions, or a run's on its val and test splits. A
+    model agrees with the faults that it has learnt, so the images that it trained on are left out,
+    unless `include_training` is set.
 
     If there are suspects, their images are written to the folder `out`, to be labelled again: in
     the format `to`, else in that of the data.
     """
-    _check_call(predictions, out, to, options, training)
+    has_predictions = predictions is not None or isinstance(data, Run) or is_run(data)
+    trains = options.folds is not None or not has_predictions
+    _check_call(predictions, trains, out, to, options, training)
     queue_folder = None if out is None else Path(out)
     predictions_folder = options.save_predictions
     if not is_first_rank():
@@ -70,7 +73,7 @@ def audit(
         for folder in filter(None, (queue_folder, predictions_folder)):
             inputs = _input_paths(data, predictions, training.model, *reading.paths())
             claims.enter_context(reserve_output(folder, writing.force, inputs))
-        if options.folds is None:
+        if not trains:
             result = _audit_predictions(data, predictions, options, reading)
         else:
             truth, fold_predictions = _cross_validate(data, options.folds, training, reading)
@@ -88,16 +91,14 @@ def audit(
 
 def _check_call(
     predictions: Data | Run | None,
+    trains: bool,
     out: str | os.PathLike[str] | None,
     to: str | None,
     options: AuditOptions,
     training: TrainSettings,
 ) -> None:
-    if options.folds is None:
-        conflicting = bool(training.given or options.save_predictions)
-    else:
-        conflicting = predictions is not None
-    if conflicting:
+    for_training = bool(training.given or options.save_predictions)
+    if (trains and predictions is not None) or (for_training and not trains):
         raise UsageError("Give either predictions, or --folds with its training flags.")
     if out is not None and options.save_predictions:
         queue, saved = Path(out).resolve(), options.save_predictions.resolve()
@@ -105,7 +106,7 @@ def _check_call(
             raise UsageError("-o and --save-predictions need separate folders.")
     if to is not None:
         get_format(to)  # raises for a format that does not exist
-    if options.folds is not None:
+    if trains:
         require_extra("train")
 
 
@@ -120,24 +121,23 @@ def _input_paths(*sources: Data | Run | None) -> Iterator[str]:
 
 
 def _cross_validate(
-    data: Data | Run, folds: int, training: TrainSettings, reading: ReadOptions
+    data: Data | Run, folds: int | None, training: TrainSettings, reading: ReadOptions
 ) -> tuple[Dataset, Dataset]:
     """The labels, and predictions for them."""
-    from annot.trainers.training.cross_validation import cross_validate
+    from annot.auditing.folds import predict_by_folds
 
     whole, used = load_truth(data, reading)
     truth = whole.select_images(used)
     if reading.split is not None:
         truth = truth.select_split(reading.split)
-    return truth, cross_validate(truth, folds, settings=training)
+    return truth, predict_by_folds(truth, folds, training)
 
 
 def _audit_predictions(
     data: Data | Run, predictions: Data | Run | None, options: AuditOptions, reading: ReadOptions
 ) -> Audit:
     truth, predictions = load_data_and_predictions(data, predictions, reading)
-    if predictions is None:
-        raise UsageError("Give a run, or predictions for the data, or --folds to make them.")
+    assert predictions is not None
     aligned = align_datasets(truth, predictions, reading.split, predicted_only=True)
     aligned = _exclude_training_images(aligned, predictions, options.include_training)
     evaluation = Evaluation(aligned)

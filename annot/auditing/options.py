@@ -11,7 +11,7 @@ from annot.settings import Settings
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions(Settings):
     folds: Annotated[
-        int | None, "Make the predictions by cross-validation, with this many models."
+        int | None, "Cross-validate with this many models, each as long as a run of `train`."
     ] = None
     save_predictions: Annotated[
         Path | None, "Keep the folds' predictions in this folder, for `annot view`."

@@ -96,7 +96,7 @@ def boxes_in_a_corner(context: CheckContext) -> Iterator[Violation]:
     """An export can be broken as a whole, in one split, or for the images of one size."""
     dataset = context.dataset
     shares = context.xyxy / np.tile(context.frames_wh, 2)
-    unreported = np.isfinite(shares).all(axis=1)
+    unreported = np.all(np.isfinite(shares), axis=1)
     for name, rows in _parts(context):
         rows = rows[unreported[rows]]
         images = np.unique(dataset.image_ids[rows])

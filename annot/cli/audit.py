@@ -27,14 +27,14 @@ def audit(
     *,
     auditing: Annotated[Given, Flags(AuditOptions, "Audit")],
     training: Annotated[
-        Given, Flags(TrainSettings, "Training, with --folds", without="tensorboard")
+        Given, Flags(TrainSettings, "Training, without predictions", without="tensorboard")
     ],
     reading: ReadingLabels,
     writing: Writing,
 ) -> Result:
     """Rank likely faults in the labels, each with a proposed fix.
 
-    Example: annot audit coco --folds 3 --max-minutes 5 -o queue --to prodigy
+    Example: annot audit coco -o queue --to prodigy
     """
     options = auditing | training | reading | writing
     result = annot.audit(data, predictions, out=out, to=to, **options)

@@ -37,6 +37,12 @@ def inspect(
     augmented: Annotated[
         bool, typer.Option("--augmented", help="Draw training images as the model gets them.")
     ] = False,
+    unusual: Annotated[
+        bool,
+        typer.Option(
+            "--unusual", help="Draw crops, with each class's least typical objects first."
+        ),
+    ] = False,
     html: Annotated[
         Path | None, typer.Option(help="Write a report with plots, samples and findings.")
     ] = None,
@@ -49,6 +55,8 @@ def inspect(
 
     Example: annot inspect coco -o grid.png
     """
+    import pyarrow as pa
+
     from annot.converters.reading.api import ensure_dataset
     from annot.runs import is_run
     from annot.summary import read_data_or_run
@@ -59,11 +67,19 @@ def inspect(
         all_splits = read_data_or_run(data, replace(options, split=None))
     dataset = ensure_dataset(all_splits, options)
     summary = annot.summarize(dataset)
-    if out or class_names or predictions or augmented or drawing:
+    if out or class_names or predictions or augmented or unusual or drawing:
         if augmented:
             views = annot.augmented(dataset, drawing.get("samples", DEFAULT_SAMPLES), **training)
             grid = annot.grid(views, classes=class_names or (), **drawing)
             grid = replace(grid, source=all_splits)
+        elif unusual:
+            scored = dataset.with_annotations(
+                score=pa.array(annot.typicality(dataset), from_pandas=True)
+            )
+            drawing |= {"crops": True, "lowest_first": True}
+            grid = replace(
+                annot.grid(scored, classes=class_names or (), **drawing), source=all_splits
+            )
         else:
             if predictions is None and is_run(data):
                 predictions = data

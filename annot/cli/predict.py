@@ -60,7 +60,7 @@ def predict(
 
 
 def _show_videos(saved: "SavedVideoPredictions") -> None:
-    from annot.cli.terminal import plain, say, show_findings
+    from annot.cli.terminal import plain, say
 
     say(
         f"Kept {count_text(saved.boxes, 'box')} from score {saved.threshold:.3g} up. "
@@ -68,4 +68,3 @@ def _show_videos(saved: "SavedVideoPredictions") -> None:
     )
     for file in saved.files:
         say(plain(f"Wrote {saved.path / file}", "bold"))
-    show_findings(saved.findings)

@@ -33,6 +33,8 @@ _SILENT_ON_EMPTY = {"coco-results", "yolo", "darknet", "csv", "openimages"}
 # In those formats, a warning is due once this share of the images with objects has no prediction.
 _SUSPICIOUS_SILENCE = 0.5
 _MAX_CLASSES_LISTED = 8
+SECOND_OPINION = "second_opinion"
+"""The operation after which the images of predictions hold an opinion on each label, and its key."""
 
 
 class AlignedDatasets(NamedTuple):
@@ -177,7 +179,11 @@ def _place_boxes(predictions: Dataset, truth: Dataset, images: Ints, classes: In
     )
     if (image_ids < 0).any():
         boxes = boxes.filter(image_ids >= 0)
-    return replace(truth, annotations=boxes, manifest=predictions.manifest)
+    placed = replace(truth, annotations=boxes, manifest=predictions.manifest)
+    if any(each.name == SECOND_OPINION for each in predictions.manifest.operations):
+        by_image = dict(zip(images.tolist(), predictions.images["extras"].to_pylist()))
+        placed = placed.with_images(extras=list(map(by_image.get, range(len(truth)))))
+    return placed
 
 
 def _coverage_findings(truth: Dataset, predicted: Mask, lists_images: bool) -> list[Finding]:

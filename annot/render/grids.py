@@ -197,7 +197,7 @@ def _caption(sample: Sample) -> str:
 def _draw_crops(
     dataset: Dataset, settings: GridOptions, colors: Mapping[str, Rgb]
 ) -> tuple[Image.Image, list[str]]:
-    """A line of random objects for each of the commonest classes."""
+    """A line of objects, random ones by default, for each of the commonest classes."""
     rng = np.random.default_rng(settings.seed)
     boxes = dataset.boxes(BoxFormat.XYXY)
     has_file = np.asarray(dataset.images["file"].is_valid())
@@ -207,11 +207,14 @@ def _draw_crops(
     for index in sorted(np.argsort(-counts, kind="stable")[:_MAX_CROP_CLASSES].tolist()):
         name = dataset.class_names[index]
         rows = rng.permutation(np.flatnonzero(usable & (dataset.category_ids == index)))
+        if settings.lowest_first:
+            rows = rows[np.argsort(dataset.scores[rows], kind="stable")]
         line = []
         for row in rows[: settings.samples or _DEFAULT_CROPS_PER_CLASS].tolist():
             sample = dataset[int(dataset.image_ids[row])]
             outline = boxes[row], colors[name]
-            line.append(Cell(draw_close_up(sample, [outline], _CROP_SIDE, _CROP_CONTEXT)))
+            caption = sample.path.rpartition("/")[2] if settings.lowest_first else ""
+            line.append(Cell(draw_close_up(sample, [outline], _CROP_SIDE, _CROP_CONTEXT), caption))
             paths.append(sample.path)
         if line:
             lines.append(line)

@@ -18,6 +18,9 @@ class GridOptions(Settings):
     columns: Annotated[int | None, "Images in a row."] = None
     seed: Annotated[int, "Another seed shows other samples."] = 0
     crops: Annotated[bool, "Show the objects of each class side by side."] = False
+    lowest_first: Annotated[
+        bool, "With crops, show the lowest scores of each class, with their file names."
+    ] = False
     palette: Annotated[
         Palette | None, "Colours in class order (red,#0072b2) or by name (dog=red,cat=blue)."
     ] = None

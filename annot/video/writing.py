@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 _TIME_BASE = Fraction(1, 90_000)
-# FFmpeg's number for BT.601, by which it converts RGB. Untold, a browser assumes another for HD.
-_BT601 = 6
+# FFmpeg's numbers for BT.709, for sRGB's curve and for limited range. Untold, a browser guesses.
+_BT709, _SRGB, _LIMITED = 1, 13, 1
 
 
 def write_video(file: Path, pictures: Iterable[tuple[float, Image.Image]]) -> None:
@@ -18,14 +18,24 @@ def write_video(file: Path, pictures: Iterable[tuple[float, Image.Image]]) -> No
 
     with av.open(f"file:{file}", "w", "mp4", options={"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", options={"preset": "veryfast"})
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.colorspace = _BT601
-        stream.time_base = stream.codec_context.time_base = _TIME_BASE
+        codec = stream.codec_context
+        codec.pix_fmt, codec.color_range = "yuv420p", _LIMITED
+        codec.colorspace, codec.color_primaries, codec.color_trc = _BT709, _BT709, _SRGB
+        stream.time_base = codec.time_base = _TIME_BASE
+        converter = av.video.reformatter.VideoReformatter()
         last = -1
         for time, picture in pictures:
             if last < 0:
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
-            frame = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
+                codec.width, codec.height = (side + side % 2 for side in picture.size)
+            rgb = av.VideoFrame.from_ndarray(np.asarray(picture), format="rgb24")
+            frame = converter.reformat(
+                rgb,
+                codec.width,
+                codec.height,
+                codec.pix_fmt,
+                dst_colorspace="ITU709",
+                dst_color_range=_LIMITED,
+            )
             frame.pts = last = max(round(time / _TIME_BASE), last + 1)
             frame.time_base = _TIME_BASE
             container.mux(stream.encode(frame))

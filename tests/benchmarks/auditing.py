@@ -22,6 +22,40 @@ from annot.evaluation.metrics import evaluator_for, image_numbers
 from annot.schema.box_formats import box_iou
 
 
+def plant_fault(sample, at, fault, everything, rng):
+    """At the sample's object of this index. `everything` has the objects of the whole dataset."""
+    objects, size = list(sample.annotations), np.array([sample.width, sample.height] * 2)
+    xyxy, taken = np.array(objects[at].box.xyxy), np.array([each.box.xyxy for each in objects])
+    if fault is Fault.OVERLOOKED:
+        del objects[at]
+    elif fault is Fault.WRONG_CLASS:
+        objects[at] = replace(
+            objects[at],
+            label=str(rng.choice(sorted({a.label for a in everything} - {objects[at].label}))),
+        )
+    for _ in range(500 * (fault in (Fault.BAD_BOX, Fault.NOTHING))):
+        if fault is Fault.BAD_BOX:
+            moved = np.sort(
+                (xyxy + rng.normal(0, 0.25, 4) * np.tile(xyxy[2:] - xyxy[:2], 2))
+                .clip(0, size)
+                .reshape(2, 2),
+                axis=0,
+            ).ravel()
+            if 0.2 <= box_iou(moved, xyxy) <= 0.6:
+                objects[at] = Annotation(objects[at].label, Box(*moved))
+                break
+        else:
+            model, corner = (
+                everything[rng.integers(len(everything))],
+                rng.random(2) * size[:2],
+            )
+            stray = np.append(corner, corner + np.array([model.box.width, model.box.height]))
+            if (stray <= size).all() and box_iou(stray[None], taken).max() < 0.1:
+                objects.append(Annotation(model.label, Box(*stray)))
+                break
+    return replace(sample, annotations=objects)
+
+
 def planted(truth, seed):
     rng, samples = np.random.default_rng(seed), list(truth)
     everything = [each for sample in samples for each in sample.annotations if not each.crowd]
@@ -33,43 +67,14 @@ def planted(truth, seed):
     chosen = rng.permutation(occupied)[: len(samples) // 5]
     for turn, row in enumerate(chosen, seed):
         sample, fault = samples[row], list(Fault)[turn % len(Fault)]
-        objects, size = list(sample.annotations), np.array([sample.width, sample.height] * 2)
         at = rng.choice(
             [
                 i
-                for i, each in enumerate(objects)
+                for i, each in enumerate(sample.annotations)
                 if not each.crowd and each.box.width * each.box.height
             ]
         )
-        xyxy, taken = np.array(objects[at].box.xyxy), np.array([each.box.xyxy for each in objects])
-        if fault is Fault.OVERLOOKED:
-            del objects[at]
-        elif fault is Fault.WRONG_CLASS:
-            objects[at] = replace(
-                objects[at],
-                label=str(rng.choice(sorted({a.label for a in everything} - {objects[at].label}))),
-            )
-        for _ in range(500 * (fault in (Fault.BAD_BOX, Fault.NOTHING))):
-            if fault is Fault.BAD_BOX:
-                moved = np.sort(
-                    (xyxy + rng.normal(0, 0.25, 4) * np.tile(xyxy[2:] - xyxy[:2], 2))
-                    .clip(0, size)
-                    .reshape(2, 2),
-                    axis=0,
-                ).ravel()
-                if 0.2 <= box_iou(moved, xyxy) <= 0.6:
-                    objects[at] = Annotation(objects[at].label, Box(*moved))
-                    break
-            else:
-                model, corner = (
-                    everything[rng.integers(len(everything))],
-                    rng.random(2) * size[:2],
-                )
-                stray = np.append(corner, corner + np.array([model.box.width, model.box.height]))
-                if (stray <= size).all() and box_iou(stray[None], taken).max() < 0.1:
-                    objects.append(Annotation(model.label, Box(*stray)))
-                    break
-        samples[row] = replace(sample, annotations=objects)
+        samples[row] = plant_fault(sample, at, fault, everything, rng)
     faulty = [new.annotations != old.annotations for new, old in zip(samples, truth)]
     return Dataset.from_samples(samples, truth.classes), faulty
 

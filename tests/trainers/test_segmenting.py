@@ -65,7 +65,7 @@ def looked_at(monkeypatch, tmp_path):
 
 
 def test_the_published_model_outlines_what_is_in_each_box():
-    sample = discs()
+    sample = discs(labels=[DISC, (123, 28, 172, 77)])
     annot.write(Dataset.from_samples([sample]), "data", "voc")
     cli("segment", "data", "-o", "out", "--to", "coco", "--model", fetched("facebook/sam-vit-base"))
     coco = COCO(next(Path("out/annotations").glob("*.json")))

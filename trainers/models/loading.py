@@ -49,9 +49,13 @@ def load_prompted(name: str, class_names: Sequence[str]) -> Predictor:
         return registry.prompted_family()(name, class_names).eval()
 
 
-def load_for_training(settings: TrainSettings, classes: Sequence[Category]) -> StartingModel:
+def starting_name(settings: TrainSettings) -> str:
     default = CPU_MODEL if chosen_device(settings.device).type == "cpu" else GPU_MODEL
-    name = resolve_name(settings.model_name or default)
+    return resolve_name(settings.model_name or default)
+
+
+def load_for_training(settings: TrainSettings, classes: Sequence[Category]) -> StartingModel:
+    name = starting_name(settings)
     return StartingModel(_new_detector(name, settings.backbone, classes), name)
 
 

@@ -24,11 +24,11 @@ def polygons_of(pixels: Mask, left: int, top: int, box: Floats) -> list[list[flo
     """A flat x, y ring around each piece, largest first. Polygons have no holes."""
     padded = np.pad(ndimage.binary_fill_holes(pixels), 1).astype(float)
     tolerance = max(_TOLERANCE, _TOLERANCE_SHARE * max(pixels.shape))
-    outlines = sorted(contour_generator(z=padded).lines(0.5), key=len, reverse=True)
+    outlines = sorted(
+        map(np.asarray, contour_generator(z=padded).lines(0.5)), key=len, reverse=True
+    )
     # A pixel's centre is half a pixel from its corner, and the padding is one.
-    rings = [
-        _simplified(np.asarray(each), tolerance) + np.array([left, top]) - 0.5 for each in outlines
-    ]
+    rings = [_simplified(each, tolerance) + np.array([left, top]) - 0.5 for each in outlines]
     rings = _reaching([ring.round(_DECIMALS).clip(box[:2], box[2:]) for ring in rings], box)
     return [ring.ravel().tolist() for ring in rings]
 

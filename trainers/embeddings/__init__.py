@@ -1,0 +1,1 @@
+"""A vector for each box, and what those say about its class."""
