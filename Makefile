@@ -10,7 +10,7 @@ demo: database
 	$(BIN)/annot demo
 
 test: lint types database
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 # The core's tests, without the extras, at both ends of the versions that annot accepts.
 test-versions:

@@ -79,6 +79,7 @@ def workspace(tmp_path_factory, tiny_detr):
 def quick(example):
     """The same with the tiny default model, and for a moment."""
     example = re.sub(r' --model detr|model="detr", ', "", example)
+    example = re.sub(r"(?m)^annot audit \w+(?= +#)(?<! run)", r"\g<0> --max-minutes 0", example)
     example = re.sub(r"(?m)^annot segment .*", r"\g<0> --model sam --split val", example)
     return re.sub(r"(--max-minutes |max_minutes=)\d+", r"\g<1>0.01", example)
 

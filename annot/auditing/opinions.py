@@ -47,17 +47,17 @@ def with_opinions(predictions: Dataset, truth: Dataset, log_chances: Floats) -> 
         extras.pack({extras.OWN: old | {SECOND_OPINION: new}}) for old, new in zip(own, by_image)
     ]
     predictions = predictions.with_images(extras=packed)
-    return predictions.with_manifest(predictions.manifest.after(SECOND_OPINION))
+    return predictions.with_manifest(predictions.manifest.after(SECOND_OPINION, by="embeddings"))
 
 
-def opinions_in(aligned: AlignedDatasets) -> Opinions | None:
+def opinions_in(aligned: AlignedDatasets) -> Opinions:
     """A label that has been moved or given another class since then has no opinion."""
-    if not any(each.name == SECOND_OPINION for each in aligned.predictions.manifest.operations):
-        return None
     truth = aligned.truth
+    others, odds = truth.category_ids.copy(), np.full((len(truth.annotations), 2), np.nan)
+    if not aligned.predictions.manifest.last(SECOND_OPINION):
+        return Opinions(others, *odds.T)
     by_image = extras.extras_for(aligned.predictions.images["extras"], extras.OWN)
     class_rows = {name: row for row, name in enumerate(truth.class_names)}
-    others, odds = truth.category_ids.copy(), np.full((len(truth.annotations), 2), np.nan)
     for row, (image, key) in enumerate(zip(truth.image_ids, _keys(truth))):
         name, *figures = by_image[image].get(SECOND_OPINION, {}).get(key, [None])
         if name in class_rows:

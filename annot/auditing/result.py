@@ -8,7 +8,7 @@ import numpy as np
 
 from annot.arrays import Floats
 from annot.auditing.options import AuditOptions
-from annot.auditing.suspects import Fault, Suspect, find_suspects
+from annot.auditing.suspects import Suspect, find_suspects
 from annot.converters.writing.api import Report
 from annot.differences.changes import (
     Change,
@@ -70,9 +70,11 @@ class Audit:
         proposals = box_records(self.aligned.predictions, [each.proposal for each in suspects])
         fixes = []
         for suspect, label, proposal in zip(suspects, labels, proposals):
-            if suspect.fault is Fault.WRONG_CLASS and label and proposal:
+            if suspect.new_class is not None and label:
                 # Only the class is in doubt, so the box keeps its place.
-                proposal = box_record(proposal["label"], label["xyxy"])
+                proposal = box_record(
+                    self.aligned.truth.class_names[suspect.new_class], label["xyxy"]
+                )
             fixes.append(make_change(paths[suspect.image], label, proposal))
         return fixes
 

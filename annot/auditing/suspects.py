@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annot.arrays import Floats, Ints, Mask
+from annot.auditing.opinions import Opinions, opinions_in
 from annot.auditing.trust import (
     TIGHT_IOU,
     log_odds_of_a_label,
@@ -55,6 +56,14 @@ _LOOSE_BIAS = -1.5
 _LOOSE_SLOPE = 10
 _LOOSE_IOU = 0.6
 
+# An embedding's log odds count up to this size, and from these neutral values.
+_MAX_OPINION = 8
+_NEUTRAL_OTHER, _NEUTRAL_NOTHING = -1.0, -2.0
+# Their weights: for a wrong class, a box on nothing, and a box that is badly placed.
+_OTHER_WEIGHT, _NOTHING_WEIGHT, _BAD_BOX_WEIGHT = 0.7, 0.5, 0.0
+# Added where the embedding alone doubts a class, and the weight of the model's support then.
+_EMBEDDING_BIAS, _EMBEDDING_SUPPORT_WEIGHT = 0.0, 0.5
+
 
 class Fault(StrEnum):
     OVERLOOKED = "overlooked object"
@@ -66,13 +75,16 @@ class Fault(StrEnum):
 @dataclass(frozen=True)
 class Suspect:
     """`box` is the row of the doubted true box, and `proposal` that of the prediction to put in
-    its place. An overlooked object has no `box`, and a box on nothing no `proposal`."""
+    its place. An overlooked object has no `box`, and a box on nothing no `proposal`.
+
+    A wrong class has the row of its `new_class`, and no `proposal` if no prediction shows it."""
 
     fault: Fault
     score: float
     image: int
     box: int | None
     proposal: int | None
+    new_class: int | None = None
 
 
 class _Candidate(NamedTuple):
@@ -91,11 +103,13 @@ def find_suspects(aligned: AlignedDatasets, min_score: float = 0) -> list[Suspec
     usable = aligned.predictions.scores >= _MIN_PREDICTION_SCORE
     original_rows = np.flatnonzero(usable)
     predictions = aligned.predictions.select_annotations(usable)
-    evidence = _Evidence(Evaluation(aligned._replace(predictions=predictions)))
+    opinions = opinions_in(aligned)
+    evidence = _Evidence(Evaluation(aligned._replace(predictions=predictions)), opinions)
     candidates = [
         *evidence.overlooked_objects(),
         *evidence.boxes_on_nothing(),
         *evidence.wrong_classes(),
+        *evidence.unlike_their_class(),
         *evidence.misplaced_boxes(),
         *evidence.loose_boxes(),
     ]
@@ -104,7 +118,13 @@ def find_suspects(aligned: AlignedDatasets, min_score: float = 0) -> list[Suspec
         image = predictions.image_ids[proposal] if box is None else aligned.truth.image_ids[box]
         score = 1 / (1 + math.exp(-log_odds - _PRIOR_LOG_ODDS))
         row = None if proposal is None else int(original_rows[proposal])
-        suspects.append(Suspect(fault, score, int(image), box, row))
+        new_class = None
+        if fault is Fault.WRONG_CLASS:
+            by_embedding = proposal is None
+            new_class = int(
+                opinions.other_classes[box] if by_embedding else predictions.category_ids[proposal]
+            )
+        suspects.append(Suspect(fault, score, int(image), box, row, new_class))
         if score < min_score:
             break
     return suspects
@@ -126,10 +146,15 @@ def _strongest_per_box(candidates: list[_Candidate]) -> Iterator[_Candidate]:
 class _Evidence:
     """What the model says about each label, with one method for each kind of fault."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
+    def __init__(self, evaluation: Evaluation, opinions: Opinions) -> None:
         truth, predictions = evaluation.aligned.truth, evaluation.aligned.predictions
         verdicts, partners = evaluation.predicted.verdicts, evaluation.predicted.partners
         self._predictions = predictions
+
+        # For each true box: what its embedding speaks for. Without an opinion, these are 0.
+        self._opinions = opinions
+        self._looks_other = _opinion_evidence(opinions.other_odds, _NEUTRAL_OTHER)
+        self._looks_empty = _opinion_evidence(opinions.nothing_odds, _NEUTRAL_NOTHING)
 
         # For each prediction: whether it is a mistake, and how far to believe it.
         correct = verdicts == Verdict.CORRECT
@@ -166,26 +191,38 @@ class _Evidence:
         closeness = np.minimum(1, ious / MATCH_IOU) * self._belief[predicted_rows]
         overlapped = max_per_row(true_rows, closeness, len(self._support))
         evidence = self._detectable + self._unsupported - _OVERLAP_WEIGHT * overlapped
+        evidence += _NOTHING_WEIGHT * self._looks_empty
         rows = np.flatnonzero(self._is_object & (self._support < 1))
         return _candidates(Fault.NOTHING, evidence[rows], boxes=rows)
 
     def wrong_classes(self) -> list[_Candidate]:
         """A label with a prediction of another class in the same place."""
         among = ~self._same_class & (self._mistakes.ious >= MATCH_IOU)
-        return self._contradictions(Fault.WRONG_CLASS, among, _WRONG_CLASS_BIAS)
+        bias = _WRONG_CLASS_BIAS + _OTHER_WEIGHT * self._looks_other
+        return self._contradictions(Fault.WRONG_CLASS, among, bias)
+
+    def unlike_their_class(self) -> list[_Candidate]:
+        """A label whose embedding is more like those of another class, and not like background."""
+        evidence = _OTHER_WEIGHT * self._looks_other + _EMBEDDING_SUPPORT_WEIGHT * self._unsupported
+        _, other_odds, nothing_odds = self._opinions
+        rows = np.flatnonzero(other_odds > np.maximum(nothing_odds, _NEUTRAL_OTHER))
+        return _candidates(Fault.WRONG_CLASS, evidence[rows] + _EMBEDDING_BIAS, boxes=rows)
 
     def misplaced_boxes(self) -> list[_Candidate]:
         """A label with a prediction of its class that overlaps it too little to match."""
         among = self._same_class & (self._mistakes.ious < MATCH_IOU)
-        return self._contradictions(Fault.BAD_BOX, among, _MISPLACED_BIAS)
+        return self._contradictions(
+            Fault.BAD_BOX, among, _MISPLACED_BIAS + _BAD_BOX_WEIGHT * self._looks_empty
+        )
 
-    def _contradictions(self, fault: Fault, among: Mask, bias: float) -> list[_Candidate]:
+    def _contradictions(self, fault: Fault, among: Mask, bias: Floats) -> list[_Candidate]:
+        """`bias` is for each true box."""
         proposals, boxes, _ = self._mistakes.only(among)
         evidence = (
             self._trust[proposals]
             + _DETECTION_WEIGHT * self._detectable[boxes]
             + self._unsupported[boxes]
-            + bias
+            + bias[boxes]
         )
         return _candidates(fault, evidence, boxes, proposals)
 
@@ -194,8 +231,13 @@ class _Evidence:
         proposals, boxes, ious = self._matches
         tight_fit = log_odds_of_tight_fit(self._predictions, self._trust, proposals, ious)
         evidence = tight_fit + _LOOSE_SLOPE * (_LOOSE_IOU - ious) + _LOOSE_BIAS
+        evidence += _BAD_BOX_WEIGHT * self._looks_empty[boxes]
         loose = ious < TIGHT_IOU
         return _candidates(Fault.BAD_BOX, evidence[loose], boxes[loose], proposals[loose])
+
+
+def _opinion_evidence(log_odds: Floats, neutral: float) -> Floats:
+    return np.nan_to_num(log_odds.clip(-_MAX_OPINION, _MAX_OPINION) - neutral)
 
 
 def _candidates(

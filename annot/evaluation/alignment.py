@@ -180,7 +180,7 @@ def _place_boxes(predictions: Dataset, truth: Dataset, images: Ints, classes: In
     if (image_ids < 0).any():
         boxes = boxes.filter(image_ids >= 0)
     placed = replace(truth, annotations=boxes, manifest=predictions.manifest)
-    if any(each.name == SECOND_OPINION for each in predictions.manifest.operations):
+    if predictions.manifest.last(SECOND_OPINION):
         by_image = dict(zip(images.tolist(), predictions.images["extras"].to_pylist()))
         placed = placed.with_images(extras=list(map(by_image.get, range(len(truth)))))
     return placed

@@ -189,9 +189,14 @@ def _fixes(
     for key, suspect in zip(_new_ids(), audit.suspects):
         current = {} if suspect.box is None else true_boxes[suspect.box]
         proposal = current if suspect.proposal is None else predicted[suspect.proposal]
-        place = current if suspect.fault is Fault.WRONG_CLASS else proposal
-        fix = _detection(key, proposal["label"], place["bounding_box"], suspect.score)
-        fix |= {"fault": suspect.fault.value, "removes": suspect.proposal is None}
+        label, place = proposal["label"], proposal["bounding_box"]
+        if suspect.new_class is not None:
+            label, place = (
+                audit.aligned.truth.class_names[suspect.new_class],
+                current["bounding_box"],
+            )
+        fix = _detection(key, label, place, suspect.score)
+        fix |= {"fault": suspect.fault.value, "removes": suspect.fault is Fault.NOTHING}
         if current:
             fix["replaces"] = current["row"]
         fixes.setdefault(suspect.image, []).append(fix)

@@ -182,7 +182,6 @@ def test_a_run_serves_as_the_predictions(run, blocks):
         ({"folds": 2, "out": "out", "to": "nonsense"}, "nonsense"),
         ({"predictions": "data", "min_score": 20}, "from 0 to 1"),
         ({"folds": 0}, "folds must be from 2"),
-        ({}, "Give a run, or predictions"),
     ],
 )
 def test_a_wrong_call_is_refused(small, options, message):

@@ -108,7 +108,8 @@ def measure_run(folder, name, arguments):
 
 
 def measure_video(export, files):
-    pictures = [Image.open(file).convert("RGB").resize(_VIDEO_SIZE) for file in files]
+    """The longer video repeats the shorter, as a crowded frame takes more memory in either."""
+    pictures = [Image.open(file).convert("RGB").resize(_VIDEO_SIZE) for file in files[:60]]
     for minutes in (1, 10):
         times = [frame / _VIDEO_RATE for frame in range(60 * minutes * _VIDEO_RATE)]
         write_video(Path("clip.mp4"), ((t, pictures[int(t) % len(pictures)]) for t in times))

@@ -34,8 +34,14 @@ def test_the_folded_backbone_gives_timms_features(published):
     images = torch.randn(1, 3, 64, 96, generator=torch.manual_seed(0))
     original = timm.create_model(name, pretrained=True, features_only=True, out_indices=(2, 3))
     fine, middle, top = MobileNetBackbone(name, pretrained=True)(images)
-    torch.testing.assert_close([fine, middle], original.eval()(images), atol=1e-3, rtol=1e-3)
+    for own, expected in zip((fine, middle), original.eval()(images)):
+        assert (own - expected).norm() < 0.1 * expected.norm()  # some weights are rounded
     assert top.shape == (1, 128, 2, 3)
+
+
+def test_fixed_weights_are_the_same_in_bf16_and_in_fp32(published):
+    backbone = MobileNetBackbone(FastDetector.default_backbone, pretrained=True)
+    assert all(each.equal(each.bfloat16().float()) for each in backbone.fine.parameters())
 
 
 def test_it_learns_with_its_backbone_and_predicts_as_it_was_scored(fast_run, blocks):

@@ -33,11 +33,15 @@ class MobileNetBackbone(nn.Module):
                     setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                     setattr(parent, norm_name, norm.act)  # timm's norms hold the activation
         self.fine.requires_grad_(False)
-        for each in self.modules():
-            if isinstance(each, nn.Conv2d) and each.groups > 1:
-                each.requires_grad_(False)
-                if each.stride != (1, 1):  # its backward pass is 18 times as slow in bf16
-                    each.forward = in_float32(each.forward)  # type: ignore[method-assign]
+        for conv in (each for each in self.modules() if isinstance(each, nn.Conv2d)):
+            if conv.groups > 1:
+                conv.requires_grad_(False)
+            if conv.groups > 1 and conv.stride != (1, 1):  # its backward pass is very slow in bf16
+                conv.forward = in_float32(conv.forward)  # type: ignore[method-assign]
+            elif not conv.weight.requires_grad:
+                # The layers above learn to fit these as bf16 rounds them. An export must have the same.
+                for parameter in conv.parameters():
+                    parameter.copy_(parameter.bfloat16())
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
