@@ -58,11 +58,11 @@ _LOOSE_IOU = 0.6
 
 # An embedding's log odds count up to this size, and from these neutral values.
 _MAX_OPINION = 8
-_NEUTRAL_OTHER, _NEUTRAL_NOTHING = -1.0, -2.0
+_NEUTRAL_OTHER, _NEUTRAL_NOTHING = 1.0, -2.0
 # Their weights: for a wrong class, a box on nothing, and a box that is badly placed.
-_OTHER_WEIGHT, _NOTHING_WEIGHT, _BAD_BOX_WEIGHT = 0.7, 0.5, 0.0
+_OTHER_WEIGHT, _NOTHING_WEIGHT, _BAD_BOX_WEIGHT = 0.5, 0.9, 0.5
 # Added where the embedding alone doubts a class, and the weight of the model's support then.
-_EMBEDDING_BIAS, _EMBEDDING_SUPPORT_WEIGHT = 0.0, 0.5
+_EMBEDDING_BIAS, _EMBEDDING_SUPPORT_WEIGHT = 1.0, 0.5
 
 
 class Fault(StrEnum):

@@ -12,6 +12,7 @@ from annot.files.scratch import scratch_path
 from annot.logs import findings_not_logged, log_findings
 from annot.notes import Note, Notes
 from annot.prepare.assignment import SplitPlan, assign_splits
+from annot.runtime.progress import is_first_rank
 from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import earlier_splits, lineage_of
@@ -20,6 +21,7 @@ from annot.trainers.models.info import SCORE_FLOOR
 from annot.trainers.prediction.api import predict
 from annot.trainers.settings import PredictSettings, TrainSettings
 from annot.trainers.training.api import train
+from annot.trainers.training.display import training_display
 
 TRAINED_ON = Note(
     "trained-on-before",
@@ -54,6 +56,8 @@ def cross_validate(
     for fold in range(folds):
         rest = dataset.select_images(parts != fold)
         folder = scratch_path()
+        with training_display(is_first_rank()) as display:
+            display.say(f"Fold {fold + 1} of {folds}")
         with findings_not_logged():
             run = train(rest.with_images(split=["train"] * len(rest)), folder, settings=settings)
         by_fold.append(predict(run, dataset.select_images(parts == fold), settings=keep_all))
