@@ -154,7 +154,9 @@ class _Evidence:
         # For each true box: what its embedding speaks for. Without an opinion, these are 0.
         self._opinions = opinions
         self._looks_other = _opinion_evidence(opinions.other_odds, _NEUTRAL_OTHER)
-        self._looks_empty = _opinion_evidence(opinions.nothing_odds, _NEUTRAL_NOTHING)
+        # A box that looks far more like another class than like background is not empty.
+        other_lead = (opinions.other_odds - opinions.nothing_odds.clip(min=0)).clip(min=0)
+        self._looks_empty = _opinion_evidence(opinions.nothing_odds - other_lead, _NEUTRAL_NOTHING)
 
         # For each prediction: whether it is a mistake, and how far to believe it.
         correct = verdicts == Verdict.CORRECT

@@ -113,7 +113,7 @@ def main():
         results = {"alone": (audit.fold_predictions, seconds)}
         if not arguments.no_folds:
             # A fold also takes some time to load its model and to predict.
-            minutes = max(seconds / 3 - 0.033 * len(truth), 10) / 60
+            minutes = max(seconds / 3 - 0.02 * len(truth), 10) / 60
             job = partial(annot.cross_validate, truth, 3, max_minutes=minutes)
             results["folds"] = from_an_empty_cache(job)
         for name, (predictions, seconds) in results.items():

@@ -117,5 +117,5 @@ def test_each_flag_is_a_keyword(command):
     if "class_names" in flags:  # --class is `classes`, and --classes is `class_list`
         flags = flags - {"class_names"} | {"class_list"}
     if command == "inspect":
-        keywords |= {"augmented", *inspect.signature(annot.augmented).parameters}
+        keywords |= {"unusual", "augmented", *inspect.signature(annot.augmented).parameters}
     assert flags - OUTPUT_FLAGS - {"data"} <= keywords
