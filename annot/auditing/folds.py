@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from annot.auditing.opinions import with_opinions
 from annot.converters.joining.names import match_images
+from annot.errors import DataError
 from annot.images.decoding import ImageError, load_upright
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
@@ -28,7 +29,11 @@ _MAX_SHARED_IMAGES = 2500
 def predict_by_folds(truth: Dataset, folds: int | None, training: TrainSettings) -> Dataset:
     """Without `folds`, annot also chooses how to train. With `dinov2`, each label gets an opinion."""
     if folds is None:
-        folds = _FOLDS
+        images = int((truth.labelled & truth.has_pixels).sum())
+        if (folds := min(_FOLDS, images // 2)) < 2:
+            raise DataError(
+                f"An audit needs 4 labelled images with their files, and found {images}."
+            )
         training = _quick_settings(truth, training)
     predictions = cross_validate(truth, folds, settings=training)
     if loading.starting_name(training) != CPU_MODEL:

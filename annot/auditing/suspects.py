@@ -239,7 +239,7 @@ class _Evidence:
 
 
 def _opinion_evidence(log_odds: Floats, neutral: float) -> Floats:
-    return np.nan_to_num(log_odds.clip(-_MAX_OPINION, _MAX_OPINION) - neutral)
+    return np.asarray(np.nan_to_num(log_odds.clip(-_MAX_OPINION, _MAX_OPINION) - neutral))
 
 
 def _candidates(

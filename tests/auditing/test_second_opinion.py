@@ -47,6 +47,11 @@ def test_the_data_alone_is_enough_and_each_image_is_encoded_once(dinov2, monkeyp
     assert cli_json("audit", "data", "saved")["suspects"] == result["suspects"]
 
 
+def test_too_few_images_are_refused_before_any_work():
+    with pytest.raises(annot.DataError, match="needs 4 labelled images"):
+        annot.audit(shapes(3))
+
+
 def test_the_least_typical_objects_come_first(dinov2):
     dataset = shapes()
     scores = annot.typicality(dataset)

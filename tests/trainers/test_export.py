@@ -143,7 +143,8 @@ def test_int8_is_kept_only_if_it_pays(graph_at_hand, run, blocks, monkeypatch, c
 
 def test_a_checkpoint_needs_images_and_gets_the_size_that_is_asked_for(tiny_detr, blocks):
     assert "give --data" in cli("export", tiny_detr, "-o", "out", status=2).stderr
-    result = annot.export(tiny_detr, "out", data=blocks[0].file, image_size=128)
+    other_classes = annot.remap(blocks[:1], rename={"blue": "green"})
+    result = annot.export(tiny_detr, "out", data=other_classes, image_size=128)
     assert (result.run_AP, result.onnx.AP) == (None, None)
     image = blocks[0].image
     original = annot.load(tiny_detr, image_size=128, precision="fp32", threshold=0)

@@ -68,6 +68,21 @@ def test_a_list_of_many_shapes_keeps_its_order(model, blocks):
         assert_same(found, model(file))
 
 
+def test_frames_that_come_in_one_buffer_stay_apart(model, blocks):
+    def camera():
+        buffer = np.array(blocks[0].image)
+        for frame in [blocks[0].image, Image.new("RGB", (160, 96), (200,) * 3)] * 10:
+            buffer[:] = frame
+            yield buffer
+
+    assert [len(each) for each in model(camera(), threshold=0.5)] == [2, 0] * 10
+
+
+def test_a_family_is_not_a_model_yet():
+    with pytest.raises(annot.UsageError, match="annot train --model fast"):
+        annot.load("fast")
+
+
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2)])
 def test_odd_sizes(model, size):
     found = model(Image.new("RGB", size), threshold=0)

@@ -24,7 +24,7 @@ from annot.trainers.export.quantizing import quantize
 from annot.trainers.models import loading
 from annot.trainers.models.base import Detector
 from annot.trainers.prediction.model import ModelName
-from annot.trainers.prediction.onnx_backend import OnnxBackend
+from annot.trainers.prediction.onnx_backend import OnnxBackend, onnx_runtime
 from annot.trainers.prediction.torch_backend import TorchBackend
 from annot.trainers.settings import PredictSettings
 
@@ -78,6 +78,7 @@ def export(
     if onnx_file.exported_file(name):
         raise UsageError(f"{name} is an export already. Give the run that it was made from.")
     PredictSettings(image_size=image_size)  # checks it
+    onnx_runtime()  # before another library can import it
     every = _run_images(name, reading) if data is None else read_images(data, reading)
     images = _sample_with_files(every)
     with reserve_output(out, force, [name, *inputs_of(every)]):

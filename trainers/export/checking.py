@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annot.converters.joining.names import find_class_rows
 from annot.errors import DataError
 from annot.evaluation.api import evaluate
 from annot.logs import findings_not_logged
@@ -27,7 +28,9 @@ _WIDENING = 0.002
 
 @dataclass(frozen=True)
 class Measurement:
-    """`AP` is None without labels. `milliseconds` are for an image, from its file to its boxes.
+    """`AP` is None without labels of the model's classes.
+
+    `milliseconds` are for an image, from its file to its boxes.
 
     `same_boxes` is the share of the original's best boxes that this form finds too, or the other
     way round if that is less.
@@ -53,7 +56,9 @@ def measure(backend: Backend, images: Dataset, original: Trial | None = None) ->
         raise DataError("None of the images can be decoded.")
     truth, found = images.select_images(np.array(list(by_row))), list(by_row.values())
     ap = None
-    if len(truth.annotations):
+    if len(truth.annotations) and any(
+        row is not None for row in find_class_rows(truth.class_names, backend.info.classes)
+    ):
         with findings_not_logged():
             predictions = as_dataset(truth, found, backend.info, SCORE_FLOOR)
             ap = evaluate(truth, predictions).metrics["AP"]

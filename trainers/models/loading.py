@@ -38,6 +38,10 @@ def resolve_name(model: str | os.PathLike[str]) -> str:
 def load(model: str | os.PathLike[str]) -> Detector:
     """A trained detector: a run, a model folder, or a checkpoint on the hub."""
     name = resolve_name(model)
+    if name in registry.family_names() and not os.path.exists(name):
+        raise UsageError(
+            f"{name} has no classes yet. Give the run of `annot train --model {name}`."
+        )
     with loading_model(name):
         source = _local_copy(name)
         info = _saved_info(source)

@@ -69,14 +69,13 @@ class Model:
         """
         threshold = self._threshold_for(threshold)
 
-        def decode(source: Any) -> tuple[Any, Image.Image]:
-            if isinstance(source, str | os.PathLike):
-                return Path(source).expanduser().absolute(), _load_file(source)
-            return (image := rgb_image(source, bgr)), image
+        def taken(source: Any) -> str | os.PathLike[str] | Image.Image:
+            """Copied at once, as a camera may give its next frame in the same array."""
+            return source if isinstance(source, str | os.PathLike) else rgb_image(source, bgr)
 
         if is_one_image(images):
-            return next(self._detect([decode(images)], threshold))[1]
-        decoded = in_threads(decode, images, DECODING_THREADS)
+            return next(self._detect([_with_pixels(taken(images))], threshold))[1]
+        decoded = in_threads(_with_pixels, map(taken, images), DECODING_THREADS)
         return [detections for _, detections in self._detect(decoded, threshold)]
 
     def stream(
@@ -143,6 +142,14 @@ def _load_backend(name: str, settings: PredictSettings) -> Backend:
     prompt = name_list(settings.prompt)
     predictor = loading.load_prompted(name, prompt) if settings.prompt else loading.load(name)
     return TorchBackend.for_prediction(predictor, settings)
+
+
+def _with_pixels(
+    source: str | os.PathLike[str] | Image.Image,
+) -> tuple[Path | Image.Image, Image.Image]:
+    if isinstance(source, Image.Image):
+        return source, source
+    return Path(source).expanduser().absolute(), _load_file(source)
 
 
 def _load_file(path: str | os.PathLike[str]) -> Image.Image:
