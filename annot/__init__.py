@@ -39,6 +39,10 @@ if TYPE_CHECKING:
     from annot.interop.dataframes import from_pandas as from_pandas
     from annot.interop.predictions import from_predictions as from_predictions
     from annot.interop.torch_dataset import to_torch as to_torch
+    from annot.labelling.picking import pick as pick
+    from annot.labelling.result import Picks as Picks
+    from annot.labelling.rounds import Round as Round
+    from annot.labelling.rounds import round as round
     from annot.prepare.filtering import filter as filter
     from annot.prepare.merging import merge as merge
     from annot.prepare.remapping import remap as remap
@@ -95,6 +99,7 @@ _EXTRAS = {
     "annot.trainers.segmenting": "train",
     "annot.trainers.embeddings": "train",
     "annot.trainers.export": "train,onnx",
+    "annot.labelling": "train",
     "annot.video": "video",
     "annot.viewer": "view",
     "annot.sharing.serving": "serve",

@@ -32,6 +32,10 @@ from annot.feature_cache import cache as cache
 from annot.findings import Finding as Finding
 from annot.interop.predictions import ClassNames
 from annot.interop.torch_dataset import TorchDataset, Transforms
+from annot.labelling.options import DEFAULT_TOOL
+from annot.labelling.picking import File
+from annot.labelling.result import Picks as Picks
+from annot.labelling.rounds import Round as Round
 from annot.prepare.inputs import PerInput
 from annot.render.evaluation_report import report as report
 from annot.render.grids import Grid
@@ -345,6 +349,36 @@ def merge(
     It also takes the options of `read`.
     """
 
+def pick(
+    pool: Data, out: File | None=None, *, to: str=DEFAULT_TOOL, labels: Data | Sequence[Data]=(), model: ModelName | Model | None=None, like: File | Sequence[File]=(), classes: Names=(),
+    count: int | None = None, strategy: Literal['useful', 'varied', 'random'] = 'useful', embedder: str | None = None, seed: int = 0,
+    threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
+) -> Picks:  # fmt: skip
+    """Choose the images to label next, and write them into `out` as tasks in the format `to`.
+
+    What is labelled in the pool, in `labels` or in the run `model` is left out. The model fills
+    in its boxes. Given labels but no model, one is trained for a minute. `like` is an image, or
+    several, to find more of. `classes` are names to offer beside those of the labels.
+
+    Args:
+        count: How many images to pick. Default: 20.
+        strategy: useful also asks the model, if there is one; varied goes by the pictures alone.
+        embedder: The DINOv2 checkpoint that compares images. Default: facebook/dinov2-small.
+        seed: Seeds all that is drawn at random.
+        threshold: Keep boxes from this score up. Default: a run's best on val, else 0.3.
+        nms: Suppress same-class boxes that overlap by this IoU.
+        tile: Also look at overlapping tiles of this many pixels.
+        prompt: What a zero-shot checkpoint looks for: 'bin, hand'.
+        image_size: The longer side of the input. Default: the model's.
+        batch_size: Images in one pass. Default: by their size.
+        precision: Default: the hardware's half precision, unless trained in fp32.
+        device: cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one.
+
+    It also takes the options of `read` and `write`.
+    """
+
 def predict(
     model: ModelName | Model, data: Data | ImageInput | Sequence[ImageInput], *,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
@@ -458,6 +492,26 @@ def remap(
     `order` or `first_id`, category ids count along the new order, from 1 by default.
 
     It also takes the options of `read`.
+    """
+
+def round(
+    pool: Data, *answers: Data, out: str | os.PathLike[str]='rounds', to: str | None=None, classes: Names=(),
+    count: int | None = None, strategy: Literal['useful', 'varied', 'random'] = 'useful', embedder: str | None = None, seed: int = 0,
+    model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, trust_boxes: bool = False, tensorboard: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+) -> Round:  # fmt: skip
+    """Add the answers to the labels so far, train for a minute, and pick the next tasks.
+
+    Each call makes a numbered folder in `out`. Without `answers`, the last tasks are read, as
+    LabelMe saves into them. The format, the classes and the picking options carry over.
+
+    Args:
+        count: How many images to pick. Default: 20.
+        strategy: useful also asks the model, if there is one; varied goes by the pictures alone.
+        embedder: The DINOv2 checkpoint that compares images. Default: facebook/dinov2-small.
+        seed: Seeds all that is drawn at random.
+
+    It also takes the options of `train` and `read`.
     """
 
 def segment(

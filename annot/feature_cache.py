@@ -53,9 +53,16 @@ class FeatureCache:
         self.max_bytes = _bound_in_bytes()
         self._writable_bytes = 0
 
+    def path(self, key: str) -> Path:
+        return self.folder / (key + _SUFFIX)
+
+    def keys_from(self, prefix: str) -> list[str]:
+        """Those of the entries whose keys begin so."""
+        return sorted(file.stem for file in self.folder.glob(f"{prefix}*{_SUFFIX}"))
+
     def find(self, key: str) -> Path | None:
         """The entry's file, which now counts as just used."""
-        file = self.folder / (key + _SUFFIX)
+        file = self.path(key)
         with suppress(OSError):
             os.utime(file)
         return file if os.path.isfile(file) else None
@@ -69,7 +76,7 @@ class FeatureCache:
             self._writable_bytes = max(int(_TRIM_SHARE * capacity), len(content))
             self.shrink_to(capacity - self._writable_bytes)
         self._writable_bytes -= len(content)
-        with suppress(OSError), staged_file(self.folder / (key + _SUFFIX)) as file:
+        with suppress(OSError), staged_file(self.path(key)) as file:
             file.write_bytes(content)
 
     def capacity(self) -> int:

@@ -18,6 +18,7 @@ from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
 from annot.converters.reading.image_records import ImageRecord, decode_base64
 from annot.converters.reading.source import Source
 from annot.converters.spec import FLAGS, Feature, Format
+from annot.converters.tasks import LABELME_FLAG, settle_task
 from annot.converters.writing.job import Job
 from annot.files.names import stem_and_suffix
 from annot.images.decoding import load_upright
@@ -51,7 +52,16 @@ def _read(draft: Draft) -> None:
                 for raw, line in records.each():
                     with draft.box_record(image, line):
                         _add_shape(draft, image, load_object(raw), line)
+                _settle_if_task(image, bool(records.raws))
     draft.images.add_unlabelled()
+
+
+def _settle_if_task(image: ImageRecord, has_shapes: bool) -> None:
+    """annot's tasks have no version, which the tool adds when a person saves one."""
+    flags = image.extras.get("flags")
+    if isinstance(flags, dict) and LABELME_FLAG in flags:
+        checked = values.parse_flag(flags[LABELME_FLAG]) or "version" in image.extras
+        settle_task(image, checked, has_shapes)
 
 
 def _add_image(draft: Draft, file: str, header: dict[str, Any]) -> ImageRecord:

@@ -11,7 +11,7 @@ ORDER = """
     findings errors notebook logs settings keywords arrays runtime images schema notes files output
     feature_cache converters runs matching duplicates evaluation summary differences interop
     prepare checks render video
-    trainers auditing viewer sharing cli
+    trainers auditing labelling viewer sharing cli
 """
 LAYERS = {name: rank for rank, name in enumerate(ORDER.split())}
 HEAVY = {"torch", "transformers", "matplotlib", "fiftyone", "datasets"}

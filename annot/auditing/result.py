@@ -9,6 +9,7 @@ import numpy as np
 from annot.arrays import Floats
 from annot.auditing.options import AuditOptions
 from annot.auditing.suspects import Suspect, find_suspects
+from annot.converters.tasks import with_notes
 from annot.converters.writing.api import Report
 from annot.differences.changes import (
     Change,
@@ -20,12 +21,9 @@ from annot.differences.changes import (
 from annot.evaluation.alignment import AlignedDatasets
 from annot.findings import Finding, count_text
 from annot.notebook import titled_table
-from annot.schema import extras
 from annot.schema.dataset import Dataset
 
 _SCORE_DECIMALS = 4
-# The field of a task that each labelling tool shows beside its image.
-_NOTE_FIELDS = {"prodigy": "meta", "labelstudio": "data"}
 
 
 @dataclass(repr=False)
@@ -87,14 +85,7 @@ class Audit:
         for suspect, fix in zip(self.suspects, self.fixes):
             instructions.setdefault(suspect.image, []).append(format_instruction(fix))
         dataset = self.aligned.truth.select_images(list(instructions))
-        if format not in _NOTE_FIELDS:
-            return dataset
-        field = _NOTE_FIELDS[format]
-        image_extras = list(map(extras.unpack, dataset.images["extras"].to_pylist()))
-        for by_format, lines in zip(image_extras, instructions.values()):
-            task = by_format.setdefault(format, {})
-            task[field] = {**(task.get(field) or {}), "audit": "; ".join(lines)}
-        return dataset.with_images(extras=list(map(extras.pack, image_extras)))
+        return with_notes(dataset, format, "audit", list(map("; ".join, instructions.values())))
 
     @property
     def next_score(self) -> float | None:

@@ -21,6 +21,7 @@ from annot.cli import (
     formats,
     frames,
     inspect,
+    labelling,
     predict,
     prepare,
     review,
@@ -42,6 +43,7 @@ _PANELS: dict[str, list[Callable[..., Result]]] = {
         prepare.tile,
         frames.frames,
     ],
+    "Label": [labelling.pick, labelling.round],
     "Models": [
         train.train,
         predict.predict,

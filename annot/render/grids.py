@@ -29,6 +29,7 @@ from annot.render.options import DEFAULT_SAMPLES, GridOptions
 from annot.render.sampling import sample_covering_classes
 from annot.render.sheet import Cell, compose_sheet
 from annot.runs import Run
+from annot.runtime.parallel import batched
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset
@@ -116,6 +117,23 @@ def grid(
     else:
         image, paths = _draw_samples(dataset, predictions, threshold, settings, colors)
     return Grid(image, tuple(paths), source)
+
+
+def captioned_grid(dataset: Dataset, captions: Sequence[str]) -> Grid:
+    """Every image in its order, with a caption before its name."""
+    samples = list(dataset)
+    colors, cell_wh = class_colors(dataset.class_names), _cell_size(samples)
+    cells = [
+        Cell(
+            draw_objects(load_picture(each, cell_wh), frame_size(each), each.annotations, colors),
+            f"{caption}  ·  {each.path}",
+        )
+        for each, caption in zip(samples, captions)
+    ]
+    lines = list(batched(cells, max(_MIN_ROW_CELLS, round(len(cells) ** 0.5))))
+    legend = {name: colors[name] for name, n in zip(colors, class_counts(dataset)) if n}
+    paths = tuple(each.path for each in samples)
+    return Grid(compose_sheet(lines, cell_wh[0], legend), paths, dataset)
 
 
 def _pair_with_truth(

@@ -77,3 +77,22 @@ def predicted_images(dataset: Dataset) -> Mask:
     if predicted.any() and np.array_equal(predicted, undecided & (counts > 0)):
         predicted = undecided  # in the others, the model found nothing
     return np.asarray(predicted | (stated & dataset.labelled))
+
+
+def without_labels(dataset: Dataset, images: Mask) -> Dataset:
+    """These images become unlabelled."""
+    if not images.any():
+        return dataset
+    kept = dataset.select_annotations(~images[dataset.image_ids])
+    return kept.with_images(labelled=dataset.labelled & ~images)
+
+
+def as_labels(dataset: Dataset) -> Dataset:
+    """Every box as a person's, whoever made it."""
+    texts = dataset.images["extras"].to_pylist()
+    unmarked = {text: extras.without(text, extras.OWN) for text in set(texts)}
+    return replace(
+        dataset,
+        images=tables.with_columns(dataset.images, extras=[unmarked[text] for text in texts]),
+        annotations=tables.with_columns(dataset.annotations, score=None),
+    )

@@ -12,6 +12,7 @@ from annot.converters.reading.box_batches import BoxFields
 from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
+from annot.converters.tasks import CVAT_TAG, settle_task
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import shapes
@@ -43,13 +44,13 @@ def read(draft: Draft) -> None:
 
 
 def _read_file(draft: Draft, file: str, root: Element) -> None:
-    _declare_classes(draft, root)
+    has_tasks = _declare_classes(draft, root)
     split = split_name(root.findtext("meta/*/subset")) or draft.source.tree.split_of_file(file)
     elements = root.findall("image")
     draft.images.read_ahead(each.get("name", "") for each in elements)
     for element in track(elements, "Reading CVAT"):
         with draft.record(file, element.sourceline, partial(_box_count, element)):
-            _read_image(draft, file, element, split)
+            _read_image(draft, file, element, split, has_tasks)
     if root.find("track") is not None:
         _read_tracks(draft, file, root, split)
 
@@ -58,11 +59,15 @@ def _box_count(image: Element) -> int:
     return sum(shape.tag in _WITH_AREA for shape in image)
 
 
-def _declare_classes(draft: Draft, root: Element) -> None:
+def _declare_classes(draft: Draft, root: Element) -> bool:
+    """Whether the tag of annot's tasks is among the labels. It is no class."""
     labels = root.findall("meta/*/labels/label")
+    has_tasks = False
     for label in labels:
         name = label.findtext("name")
-        if label.find("parent") is None and name and name.strip():
+        if name == CVAT_TAG and label.findtext("type") == "tag":
+            has_tasks = True
+        elif label.find("parent") is None and name and name.strip():
             points = [
                 each.findtext("name", "") for each in labels if each.findtext("parent") == name
             ]
@@ -71,9 +76,12 @@ def _declare_classes(draft: Draft, root: Element) -> None:
             draft.classes.declare(
                 Category(name.strip(), keypoint_names=points or None, extras={"cvat": rest})
             )
+    return has_tasks
 
 
-def _read_image(draft: Draft, file: str, element: Element, split: str | None) -> None:
+def _read_image(
+    draft: Draft, file: str, element: Element, split: str | None, is_task: bool
+) -> None:
     given = dict(element.items())
     image = draft.images.add(
         values.parse_label(given.pop("name", None), "name"),
@@ -85,6 +93,8 @@ def _read_image(draft: Draft, file: str, element: Element, split: str | None) ->
         source_id=given.pop("id", None),
         extras={f"@{key}": value for key, value in given.items()},
     )
+    if is_task:
+        _settle_task(image, element)
     # A skeleton has no box of its own. Grouped with another shape, it is that object's keypoints.
     objects = [each for each in element if each.tag in ("box", "polygon", "mask")]
     owners = {
@@ -99,6 +109,15 @@ def _read_image(draft: Draft, file: str, element: Element, split: str | None) ->
         if shape not in attached:
             with draft.box_record(image, shape.sourceline):
                 _add_shape(draft, image, shape, shape.get("label"), skeletons.get(shape), {})
+
+
+def _settle_task(image: ImageRecord, element: Element) -> None:
+    """A person has checked it if they took the tag away, or drew or changed a shape."""
+    tags = element.findall(f"tag[@label='{CVAT_TAG}']")
+    for tag in tags:
+        element.remove(tag)
+    edited = any(shape.get("source") in ("manual", "semi-auto") for shape in element)
+    settle_task(image, edited or not tags, len(element) > 0)
 
 
 def _read_tracks(draft: Draft, file: str, root: Element, split: str | None) -> None:

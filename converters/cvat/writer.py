@@ -6,6 +6,7 @@ from typing import Any
 
 from annot.converters.parsing.values import is_integer_id, number_text, xy_pairs
 from annot.converters.parsing.xml_files import as_list, attributes_xml, to_xml
+from annot.converters.tasks import CVAT_TAG, has_cvat_tasks
 from annot.converters.writing.job import Job
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
@@ -18,6 +19,8 @@ _ATTRIBUTE_FLAGS = ("crowd", "difficult", "truncated")
 
 def write(job: Job) -> None:
     labels, keypoint_names = _labels(job, job.dataset)
+    if has_cvat_tasks(job.dataset):
+        labels.append({"name": CVAT_TAG, "type": "tag", "attributes": ""})
     for name, part in job.splits():
         job.place_images(part, f"{name}/images")
         task = {

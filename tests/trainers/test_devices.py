@@ -76,9 +76,10 @@ def test_a_model_learns_on_the_gpu_and_finds_the_same_on_the_cpu(family, precisi
 
 @needs_gpu
 @pytest.mark.parametrize("precision", PRECISIONS)
-def test_the_dense_head_learns_on_the_gpu(precision, blocks, monkeypatch):
+@pytest.mark.parametrize("family", ["dinov2", "fast"])
+def test_the_dense_head_learns_on_the_gpu(family, precision, blocks, monkeypatch):
     run = annot.train(
-        blocks, epochs=300, precision=precision, **tiny.untrained("dinov2", monkeypatch)
+        blocks, epochs=300, precision=precision, **tiny.untrained(family, monkeypatch)
     )
     on_cpu = annot.predict(run, blocks, device="cpu", precision="fp32")
     assert min(run.metrics["AP50"], annot.evaluate(blocks, on_cpu).metrics["AP50"]) >= 0.9

@@ -11,8 +11,7 @@ from annot.converters.reading.api import ensure_dataset
 from annot.errors import DataError
 from annot.schema.box_formats import BoxFormat, box_iou
 from annot.schema.dataset import Dataset
-from annot.trainers.embeddings.boxes import embed_boxes
-from annot.trainers.models.dense.dinov2 import Dinov2Detector
+from annot.trainers.embeddings.embedder import Embedder
 
 _FOLDS = 5
 # Each classifier learns from at most this many boxes.
@@ -56,10 +55,9 @@ def class_log_chances(dataset: Dataset, backbone: str | None, device: str | None
     empty_images, empty_xyxy = _background_boxes(dataset, xyxy, rows)
     images = np.append(dataset.image_ids[rows], empty_images)
     labels = np.append(dataset.category_ids[rows], np.full(len(empty_images), classes - 1))
-    name = backbone or str(Dinov2Detector.default_backbone)
-    done, embeddings = embed_boxes(
-        dataset, images, np.vstack([xyxy[rows], empty_xyxy]), name, device
-    )
+    files = dataset.images["file"].take(images).to_pylist()
+    found, vectors = Embedder(backbone, device).boxes(files, np.vstack([xyxy[rows], empty_xyxy]))
+    done, embeddings = np.flatnonzero(found), torch.from_numpy(vectors[found])
     if len(np.unique(images[done])) >= 2:
         is_label = done < len(rows)
         chances = _cross_validated(

@@ -112,14 +112,16 @@ class Model:
 
 def load(model: ModelName, *, settings: PredictSettings = PredictSettings()) -> Model:
     """A run, a model folder, an export, a preset or a name on the hub, ready to be called."""
-    name = os.fspath(model)
-    return Model(name, _load_backend(name, settings), settings)
+    return ensure_model(os.fspath(model), settings)
 
 
-def ensure_model(model: ModelName | Model, settings: PredictSettings) -> Model:
-    """Load `model` unless it is loaded already."""
+def ensure_model(
+    model: ModelName | Model, settings: PredictSettings, *, keep_features: bool = False
+) -> Model:
+    """Load `model` unless it is loaded already. `keep_features` is for images that come again."""
     if not isinstance(model, Model):
-        return load(model, settings=settings)
+        name = os.fspath(model)
+        return Model(name, _load_backend(name, settings, keep_features), settings)
     given = {
         name: value
         for name, value in vars(settings).items()
@@ -130,7 +132,7 @@ def ensure_model(model: ModelName | Model, settings: PredictSettings) -> Model:
     return Model(model.name, model.runner.backend, replace(model.runner.settings, **given))
 
 
-def _load_backend(name: str, settings: PredictSettings) -> Backend:
+def _load_backend(name: str, settings: PredictSettings, keep_features: bool) -> Backend:
     if file := exported_file(name):
         from annot.trainers.prediction.onnx_backend import OnnxBackend
 
@@ -141,7 +143,7 @@ def _load_backend(name: str, settings: PredictSettings) -> Backend:
 
     prompt = name_list(settings.prompt)
     predictor = loading.load_prompted(name, prompt) if settings.prompt else loading.load(name)
-    return TorchBackend.for_prediction(predictor, settings)
+    return TorchBackend.for_prediction(predictor, settings, keep_features=keep_features)
 
 
 def _with_pixels(

@@ -15,6 +15,7 @@ SECONDS_PER_PATCH = 1.2e-4
 """For the backbone on two cores. Sizes go by this and not by the clock, so that runs repeat."""
 
 _CROPS_PER_STEP = 16
+_DINOV2_PATCH = 14
 # The number of patches in an image: at least, at most, and at most where time is short.
 _MIN_PATCHES, _MAX_PATCHES, _HURRIED_PATCHES = 600, 1600, 750
 # The side of a typical object of the smallest class, in patches, from which more are of no use.
@@ -56,7 +57,19 @@ def dense_image_size(
     own = float(np.median(train.sizes_wh.prod(axis=1))) / detector.patch_size**2
     least = np.clip(own, MIN_CROP_SIDE**2, _MIN_PATCHES)
     patches = np.clip(needed, least, np.clip(affordable, _HURRIED_PATCHES, _MAX_PATCHES))
-    return round(math.sqrt(patches * elongation) / _SIDE_STEP) * _SIDE_STEP * detector.patch_size
+    return _longer_side(patches, elongation, detector.patch_size)
+
+
+def hurried_image_size(images: Dataset) -> int:
+    """For a DINOv2 model that has to be quick on many more images than it is trained on."""
+    sizes_wh = images.sizes_wh[images.has_pixels]
+    own = np.median(sizes_wh.prod(axis=1)) / _DINOV2_PATCH**2
+    elongation = np.median(sizes_wh.max(axis=1) / sizes_wh.min(axis=1))
+    return _longer_side(np.clip(own, MIN_CROP_SIDE**2, _HURRIED_PATCHES), elongation, _DINOV2_PATCH)
+
+
+def _longer_side(patches: float, elongation: float, patch_size: int) -> int:
+    return round(math.sqrt(patches * elongation) / _SIDE_STEP) * _SIDE_STEP * patch_size
 
 
 def with_crop_defaults(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+import xxhash
 from torch import Tensor, nn
 from transformers import AttentionInterface, AutoConfig, AutoModel
 
@@ -32,6 +33,12 @@ class Dinov2Backbone(nn.Module):
         depth = config.num_hidden_layers
         self._blocks_read = {max(depth * level // _LEVELS, 1) for level in range(1, _LEVELS + 1)}
         self.channels: int = config.hidden_size * len(self._blocks_read)
+
+    def weights_digest(self) -> str:
+        digest = xxhash.xxh3_128()
+        for weights in self.parameters():
+            digest.update(weights.detach().contiguous().cpu().numpy().data)
+        return digest.hexdigest()
 
     def frozen_copy(self, dtype: torch.dtype) -> Self:
         frozen = copy.deepcopy(self).to(dtype).eval()

@@ -45,9 +45,7 @@ class FeatureExtractor:
         self._stored_dtype = torch.float16 if dtype == torch.float32 else dtype
         self._device = next(backbone.parameters()).device
         self._backbone = backbone.frozen_copy(dtype)
-        self._identity = xxhash.xxh3_128(f"{_VERSION} {dtype}".encode())
-        for weights in backbone.parameters():
-            self._identity.update(weights.detach().contiguous().cpu().numpy().data)
+        self._identity = xxhash.xxh3_128(f"{_VERSION} {dtype} {backbone.weights_digest()}".encode())
 
     def key(self, pixels: Tensor) -> str:
         digest = self._identity.copy()
