@@ -11,10 +11,9 @@ from annot.duplicates.search import Duplicates
 from annot.findings import count_text
 from annot.labelling import usefulness
 from annot.labelling.coverage import Directions, covering
+from annot.labelling.suggestions import Suggester
 from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
-from annot.trainers.prediction.api import predict
-from annot.trainers.prediction.model import Model
 
 # An image is compared, pixel by pixel, with this many of the nearest, if they are so alike.
 _COMPARED, _MIN_COPY_LIKENESS = 3, 0.5
@@ -71,7 +70,7 @@ class Chooser:
                 break
         return reasons
 
-    def useful(self, model: Model, count: int) -> Reasons:
+    def useful(self, model: Suggester, count: int) -> Reasons:
         labelled = usefulness.labelled_examples(self._whole.select_images(self._done))
         so_far = labelled.sum(axis=0)
         rows, found = self._shortlist(model, count, labelled)
@@ -92,7 +91,7 @@ class Chooser:
             for index in islice(best, count)
         }
 
-    def _shortlist(self, model: Model, count: int, labelled: Floats) -> tuple[Ints, Dataset]:
+    def _shortlist(self, model: Suggester, count: int, labelled: Floats) -> tuple[Ints, Dataset]:
         """Some candidates, and the model's boxes of every score on them.
 
         Half cover the pool, and half look like the most useful of those and of the labelled images.
@@ -114,14 +113,12 @@ class Chooser:
         )
         return np.append(first, second), concatenate([found, more])
 
-    def _predict(self, model: Model, rows: Iterable[int]) -> tuple[Ints, Dataset]:
+    def _predict(self, model: Suggester, rows: Iterable[int]) -> tuple[Ints, Dataset]:
         chosen = np.fromiter(rows, np.int64)
         images = self._whole.select_images(chosen)
-        found = predict(model, images).all_predictions
-        assert found is not None
+        found = model.every_box(images)
         decoded = np.isin(images.images["file"].to_pylist(), found.images["file"].to_pylist())
-        # Behind no images, the boxes get the class numbers of the whole.
-        return chosen[decoded], concatenate([self._whole.select_images([]), found])
+        return chosen[decoded], found
 
     def _take(self, row: int, other_files: Sequence[str] = ()) -> bool:
         """Note an image as picked, unless it is a copy of a picked or labelled one."""

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from annot.labelling.options import DEFAULT_COUNT, DEFAULT_TOOL, PickOptions
 from annot.labelling.pool import folders_of, paths_of, read_labels, with_labels
 from annot.labelling.quick_training import can_train_on, train_quickly, with_val
 from annot.labelling.result import Picks
+from annot.labelling.suggestions import Suggester
 from annot.labelling.tasks import write_tasks
 from annot.logs import findings_not_logged, log_findings, logger
 from annot.notes import Note, Notes
@@ -31,9 +31,8 @@ from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.settings import Names, name_list
 from annot.trainers.embeddings.embedder import Embedder
-from annot.trainers.prediction.api import predict
 from annot.trainers.prediction.found import UNUSED_CLASS
-from annot.trainers.prediction.model import Model, ModelName, ensure_model
+from annot.trainers.prediction.model import Model, ModelName
 from annot.trainers.settings import PredictSettings, TrainSettings
 
 File = str | os.PathLike[str]
@@ -122,8 +121,8 @@ def pick_from(
     """`whole` has the candidates, and the images that are labelled."""
     if not candidates.any():
         raise NothingToPickError("Every image is labelled already, so there is none to pick.")
-    loaded = None if model is None else ensure_model(model, predicting, keep_features=True)
-    names = [*name_list(classes), *(loaded.classes if loaded else ())]
+    suggester = None if model is None else Suggester(model, predicting)
+    names = [*name_list(classes), *(suggester.classes if suggester else ())]
     names = [name for name in dict.fromkeys(names) if name != UNUSED_CLASS]
     whole = concatenate([whole, Dataset.from_samples([], names)]).with_findings(())
 
@@ -147,8 +146,8 @@ def pick_from(
         reasons = chooser.like(every[: len(like)], like, count)
     elif options.strategy == "random":
         reasons = chooser.at_random(count)
-    elif options.strategy == "useful" and loaded:
-        reasons = chooser.useful(loaded, count)
+    elif options.strategy == "useful" and suggester:
+        reasons = chooser.useful(suggester, count)
     else:
         reasons = chooser.varied(count)
     notes.add_images(_COPIES, whole, np.isin(np.arange(len(whole)), chooser.copies))
@@ -158,12 +157,6 @@ def pick_from(
         )
     log_findings(notes.findings())
     picked = whole.select_images(list(reasons)).with_images(extras=None, label_file=None)
-    if loaded:
-        picked = _with_boxes(picked, loaded)
+    if suggester:
+        picked = suggester.suggest(picked)
     return Picks(picked.with_findings(notes.findings()), list(reasons.values()), len(rows))
-
-
-def _with_boxes(images: Dataset, model: Model) -> Dataset:
-    """The model's boxes, under the classes of `images`."""
-    found = predict(model, images)
-    return replace(concatenate([images.select_images([]), found]), manifest=found.manifest)
