@@ -77,6 +77,7 @@ if TYPE_CHECKING:
     from annot.trainers.training.preview import augmented as augmented
     from annot.trainers.training.range_test import find_learning_rate as find_learning_rate
     from annot.video.sampling import frames as frames
+    from annot.viewer.api import Viewer as Viewer
     from annot.viewer.api import view as view
     from annot.viewer.pulling import pull as pull
 

@@ -64,7 +64,7 @@ from annot.trainers.prediction.videos import SavedVideoPredictions
 from annot.trainers.settings import Augment, Device, Precision
 from annot.trainers.training.range_test import RangeTest
 from annot.video.sampling import frames as frames
-from annot.viewer.api import Viewer
+from annot.viewer.api import Viewer as Viewer
 from annot.viewer.pulling import Review
 
 __version__: str
@@ -663,14 +663,15 @@ def typicality(
     """
 
 def view(
-    data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None,
+    data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None, embeddings: bool=False,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Viewer:  # fmt: skip
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 
     The same data opens the same FiftyOne dataset, with its tags. `name` is its name there. Without
-    `app` the data is only loaded, and without `browser` no window opens.
+    `app` the data is only loaded, and without `browser` no window opens. With `embeddings`, the App
+    can also plot the set and search it for similar images and objects.
 
     Args:
         threshold: Count predictions from this score up. Default: the model's own, else the best

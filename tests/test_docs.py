@@ -111,7 +111,7 @@ def run_line(line):
 def test_the_examples_run(page, markdown, workspace, tiny_detr, fiftyone, hub, monkeypatch):
     monkeypatch.setenv("ANNOT_MODEL", str(tiny_detr))
     for module in (review, share):
-        monkeypatch.setattr(module, "wait_for_interrupt", lambda close: close())
+        monkeypatch.setattr(module, "wait_for_interrupt", lambda close, *_: close())
     if page.name == "README.md":
         shutil.copytree(workspace / "voc", "voc")
     elif page.name != "tutorial.md":

@@ -12,6 +12,7 @@ Precision = Literal["fp32", "bf16", "fp16"]
 Device = Annotated[str | None, "cpu, cuda, cuda:NUMBER or mps. Default: a GPU if there is one."]
 
 CPU_MODEL = "dinov2"
+DINOV2_CHECKPOINT = "facebook/dinov2-small"
 FAST_MODEL = "fast"
 GPU_MODEL = "rtdetr"
 PRESETS = {

@@ -72,8 +72,12 @@ class Result(NamedTuple):
     then: Callable[[], None] | None = None
 
 
-def wait_for_interrupt(close: Callable[[], None]) -> None:
+def wait_for_interrupt(
+    close: Callable[[], None], meanwhile: Callable[[], None] | None = None
+) -> None:
     with suppress(KeyboardInterrupt):
+        if meanwhile:
+            meanwhile()
         while True:
             time.sleep(3600)
     close()

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,12 @@ from annot.cli.command import Result, wait_for_interrupt
 from annot.cli.diff import show_changes
 from annot.cli.evaluate import Thresholds
 from annot.cli.output import result_of_report
+from annot.errors import AnnotError, require_extra
 from annot.findings import count_text
 from annot.logs import findings_not_logged
+from annot.trainers.embeddings.checkpoint import downloaded_embedder
+
+_MAX_EMBEDDED = 5000
 
 
 def view(
@@ -27,6 +32,13 @@ def view(
     port: Annotated[
         int | None, typer.Option(help="The App's port. Default: 5151, or a free one.")
     ] = None,
+    embeddings: Annotated[
+        bool | None,
+        typer.Option(
+            help="For the App's scatter plot and its search for similar images and objects. "
+            f"Default: once the App is open, for up to {_MAX_EMBEDDED:,} images, if DINOv2 is here."
+        ),
+    ] = None,
     *,
     thresholds: Thresholds,
     reading: ReadingLabels,
@@ -35,6 +47,8 @@ def view(
 
     Example: annot view run
     """
+    if embeddings:
+        require_extra("train")
     viewer = annot.view(
         data,
         predictions,
@@ -42,6 +56,7 @@ def view(
         app=not no_app,
         browser=sys.stdin.isatty(),
         port=port,
+        embeddings=bool(embeddings) and no_app,
         **thresholds,
         **reading,
     )
@@ -57,7 +72,26 @@ def view(
 
     if viewer.url is None:
         return Result(viewer.to_dict(), show)
-    return Result(viewer.to_dict(), show, lambda: wait_for_interrupt(viewer.session.close))
+    meanwhile = None if embeddings is False else partial(_embed, viewer, asked=bool(embeddings))
+    return Result(
+        viewer.to_dict(), show, partial(wait_for_interrupt, viewer.session.close, meanwhile)
+    )
+
+
+def _embed(viewer: "annot.Viewer", asked: bool) -> None:
+    """Unasked, it downloads nothing and takes on no long job. The App stays open if it fails."""
+    from annot.cli.terminal import say
+
+    embedder = None if asked else downloaded_embedder()
+    if not asked and (embedder is None or len(viewer.dataset) > _MAX_EMBEDDED):
+        say("--embeddings adds a scatter plot and a search for similar images", stderr=True)
+        return
+    try:
+        viewer.add_embeddings(embedder)
+    except AnnotError as error:
+        say(f"No embeddings: {error}", stderr=True)
+    else:
+        say("The scatter plot and the search for similar images are ready", stderr=True)
 
 
 def pull(

@@ -169,7 +169,7 @@ def _add_unknown_classes(
 
 
 def _place_boxes(predictions: Dataset, truth: Dataset, images: Ints, classes: Ints) -> Dataset:
-    """The predicted boxes on the truth's images and classes. A missing score becomes 1."""
+    """The predicted boxes on the truth's labelled images and its classes. A missing score becomes 1."""
     image_ids = images[predictions.image_ids]
     boxes = tables.with_columns(
         predictions.annotations,
@@ -177,8 +177,9 @@ def _place_boxes(predictions: Dataset, truth: Dataset, images: Ints, classes: In
         category_id=classes[predictions.category_ids],
         score=predictions.annotations["score"].fill_null(1.0),
     )
-    if (image_ids < 0).any():
-        boxes = boxes.filter(image_ids >= 0)
+    on_labelled = np.append(truth.labelled, False)[image_ids]
+    if not on_labelled.all():
+        boxes = boxes.filter(on_labelled)
     placed = replace(truth, annotations=boxes, manifest=predictions.manifest)
     if predictions.manifest.last(SECOND_OPINION):
         by_image = dict(zip(images.tolist(), predictions.images["extras"].to_pylist()))

@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
+
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, UsageError
 from annot.evaluation.alignment import AlignedDatasets, align_datasets
@@ -14,6 +16,7 @@ from annot.evaluation.result import Evaluation
 from annot.logs import log_findings
 from annot.notes import Note, Notes
 from annot.runs import Run
+from annot.schema.authors import HOW_TO_ACCEPT, predicted_images, without_labels
 from annot.schema.dataset import Dataset
 from annot.settings import Names
 
@@ -22,6 +25,11 @@ _LOW_SCORES = Note(
     "prediction",
     "below the threshold, kept aside by predict, counted in AP",
     "info",
+)
+_UNCHECKED = Note(
+    "predictions-not-scored",
+    "image",
+    "of the ground truth not scored, as nobody has accepted the model's boxes there",
 )
 
 
@@ -60,7 +68,7 @@ def evaluate_datasets(
     """`evaluate`, for datasets that have been read."""
     predict_settings = predictions.manifest.last("predict")
     # A run has predictions for val and test, and records which of the two it is scored on.
-    aligned = align_datasets(truth, predictions, split or predict_settings.get("scored_on"))
+    aligned = _align_with_labels(truth, predictions, split or predict_settings.get("scored_on"))
     log_findings(each for each in aligned.findings if each not in predictions.findings)
     evaluation = Evaluation(_with_input_findings(aligned, truth, predictions))
 
@@ -78,6 +86,23 @@ def evaluate_datasets(
     return evaluation.with_threshold(threshold, f"{goal} on these images")
 
 
+def _align_with_labels(
+    truth: Dataset, predictions: Dataset, split: Names | None
+) -> AlignedDatasets:
+    """One model's boxes are no measure of another's, so images that have only those are left out."""
+    predicted = predicted_images(truth)
+    if predicted.any() and np.array_equal(predicted, truth.labelled):
+        raise DataError(
+            "The ground truth has only a model's boxes, which nobody has accepted. Give the labels "
+            f"first and the predictions second. {HOW_TO_ACCEPT}"
+        )
+    aligned = align_datasets(without_labels(truth, predicted), predictions, split)
+    in_scored_splits = np.any([truth.in_split(each) for each in aligned.truth.splits], axis=0)
+    notes = Notes()
+    notes.add_images(_UNCHECKED, truth, predicted & in_scored_splits)
+    return aligned.with_more_findings(notes.findings())
+
+
 def _with_input_findings(
     aligned: AlignedDatasets, truth: Dataset, predictions: Dataset
 ) -> AlignedDatasets:
@@ -93,7 +118,8 @@ def _evaluate_val(truth: Dataset, predictions: Dataset) -> Evaluation | None:
     if "val" not in truth.splits:
         return None
     try:
-        return Evaluation(align_datasets(truth, predictions, "val", predicted_only=True))
+        labels = without_labels(truth, predicted_images(truth))
+        return Evaluation(align_datasets(labels, predictions, "val", predicted_only=True))
     except DataError:  # no labelled image of val was predicted
         return None
 

@@ -25,6 +25,8 @@ _PRIOR_EXAMPLES = 3.0
 _RARE_SHARE = 0.5
 # A box is called unsure if its chance of being an object is this near to a half.
 _UNSURE_MARGIN = 0.2
+# Among images that all look much the same, their worth decides.
+_MIN_NOVELTY = 0.05
 _RIDGE = 1.0
 
 
@@ -78,7 +80,7 @@ def most_useful(
     is_open = np.ones(len(candidates), bool)
     while is_open.any():
         # Where the model sees nothing at all, novelty alone decides.
-        values = (worth(examples, so_far) + 1e-3) * novelty.clip(min=0)
+        values = (worth(examples, so_far) + 1e-3) * novelty.clip(min=_MIN_NOVELTY)
         row = int(np.where(is_open, values, -1).argmax())
         is_open[row] = False
         if take(row):

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from annot.arrays import Mask
+from annot.converters.writing.fit import ACCEPTED
 from annot.notes import Note, Notes, loss
 from annot.schema import extras
 from annot.schema.authors import images_by, predicted_images
@@ -24,7 +25,6 @@ BELOW_SCORE = Note(
     "info",
     drops_boxes=True,
 )
-ACCEPTED = Note("predictions-accepted", "predicted box", "taken as labels, without a score", "info")
 UNLABELLED = Note(
     "predictions-unlabelled",
     "image",

@@ -17,6 +17,9 @@ from annot.schema.dataset import Dataset
 
 Author = Literal["person", "model"]
 AUTHOR = "author"
+HOW_TO_ACCEPT = (
+    "If they have been checked, `annot merge DATA --accept-from 0 -o OUT` makes them labels."
+)
 _TRAINED_ON = "trained_on"
 _PREDICTING = ("predict", "cross_validate", "from_predictions")
 

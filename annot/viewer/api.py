@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from annot.converters.options import Data, ReadOptions
-from annot.errors import DataError
+from annot.errors import DataError, require_extra
 from annot.evaluation.api import evaluate_datasets
 from annot.evaluation.inputs import load_predictions, load_truth
 from annot.evaluation.options import ThresholdOptions
@@ -18,6 +18,7 @@ from annot.logs import logger
 from annot.runs import Run
 from annot.runtime.garbage import paused_gc
 from annot.runtime.ports import LOOPBACK, free_port
+from annot.schema.authors import predicted_images
 from annot.schema.dataset import Dataset
 from annot.viewer.contents import Contents
 from annot.viewer.database import connect
@@ -34,6 +35,19 @@ class Viewer:
     session: Any = None
     url: str | None = None
 
+    def add_embeddings(self, embedder: str | None = None) -> None:
+        """Make the App's scatter plot and its search for similar images and objects work.
+
+        `embedder` is a DINOv2 checkpoint; by default facebook/dinov2-small.
+        """
+        require_extra("train")
+        from annot.trainers.embeddings.embedder import Embedder
+        from annot.viewer.embeddings import add_embeddings
+
+        add_embeddings(self.dataset, Embedder(embedder))
+        if self.session:
+            self.session.refresh()
+
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.dataset.name, "images": len(self.dataset), "url": self.url}
 
@@ -46,19 +60,25 @@ def view(
     app: bool = True,
     browser: bool = True,
     port: int | None = None,
+    embeddings: bool = False,
     thresholds: ThresholdOptions = ThresholdOptions(),
     reading: ReadOptions = ReadOptions(skip_invalid=True),
 ) -> Viewer:
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 
     The same data opens the same FiftyOne dataset, with its tags. `name` is its name there. Without
-    `app` the data is only loaded, and without `browser` no window opens.
+    `app` the data is only loaded, and without `browser` no window opens. With `embeddings`, the App
+    can also plot the set and search it for similar images and objects.
     """
+    if embeddings:
+        require_extra("train")
     contents = _read_contents(data, predictions, thresholds, reading)
     _check_image_files(contents.truth)
     with paused_gc():
         connect()
         dataset = load_dataset(contents, name, _name_prefix(data))
+    if embeddings:
+        Viewer(dataset).add_embeddings()
     if not app:
         return Viewer(dataset)
     return _launch_app(dataset, port or free_port(_DEFAULT_PORT), browser)
@@ -76,8 +96,8 @@ def _read_contents(
     evaluation = None
     if predictions is not None:
         evaluation = evaluate_datasets(truth, predictions, reading.split, thresholds)
+        used[used] = truth.labelled & ~predicted_images(truth)
         truth = evaluation.aligned.truth
-        used = used & whole.labelled
     elif reading.split:
         truth = truth.select_split(reading.split)
     shown = used & np.any([whole.in_split(split) for split in truth.splits], axis=0)

@@ -69,7 +69,7 @@ def _create(name: str, contents: Contents, info: dict[str, Any]) -> Any:
 
     # It gets its name only when it is whole. Until then FiftyOne counts it as temporary.
     dataset = fo.Dataset()
-    with _quiet():
+    with quiet():
         declare_fields(dataset, contents)
         common = {
             "_dataset_id": dataset._doc.id,
@@ -157,7 +157,7 @@ def _update_file_paths(dataset: Any, files: list[str | None]) -> None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     import fiftyone as fo
     from fiftyone.core.utils import SetAttributes, SuppressLogging
 

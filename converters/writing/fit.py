@@ -12,6 +12,7 @@ from annot.errors import DataError
 from annot.findings import Finding, count_text
 from annot.notes import Note, loss
 from annot.schema import shapes
+from annot.schema.authors import images_by
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import without_parent_class
 from annot.schema.dataset import Dataset
@@ -44,6 +45,7 @@ CROWD_DROPPED = loss(
     "dropped, so as not to be taken for single objects",
     drops_boxes=True,
 )
+ACCEPTED = Note("predictions-accepted", "predicted box", "taken as labels, without a score", "info")
 _POLYGONS_JOINED = loss("polygons-joined", "polygon", "in several pieces joined into one ring")
 _BOXES_MOVED = loss(
     "boxes-moved", "box", f"moved by up to {MAX_OUTLINE_GAP} px to the extent of their outline"
@@ -80,6 +82,7 @@ def fit_to_format(job: Job) -> None:
         job.dataset = without_parent_class(job.dataset)
         for name in set(before) - set(job.dataset.class_names):
             job.notes.add(_PARENT_CLASS_DROPPED, detail=name)
+    _drop_scores_of_accepted_boxes(job)
     _drop_unlabelled_images(job)
     _drop_unsized_images(job)
     if Feature.CROWD not in job.holds:
@@ -137,6 +140,16 @@ def drop_boxes(job: Job, note: Note, which: Mask) -> None:
 def _drop_images(job: Job, note: Note, which: Mask) -> None:
     job.notes.add_images(note, job.dataset, which)
     job.dataset = job.dataset.select_images(~which)
+
+
+def _drop_scores_of_accepted_boxes(job: Job) -> None:
+    """Where the output cannot say who accepted them, a score would make them a model's again."""
+    dataset, family = job.dataset, job.format.family
+    scored = dataset.has("score")
+    says_who = family == "annot" or (family == dataset.format and family != "cvat")
+    if scored.any() and not says_who:
+        accepted = scored & images_by(dataset, "person")[dataset.image_ids]
+        drop_feature(job, Feature.SCORES, accepted, ACCEPTED)
 
 
 def _drop_unlabelled_images(job: Job) -> None:

@@ -13,6 +13,7 @@ from annot.prepare.assignment import UNASSIGNED, SplitPlan, assign_splits
 from annot.prepare.options import DEFAULT_SHARES
 from annot.prepare.stable import TRAIN, VAL, assign_stable
 from annot.runs import RunData
+from annot.schema.authors import HOW_TO_ACCEPT, predicted_images
 from annot.schema.dataset import Dataset
 from annot.settings import Names
 from annot.trainers.data.lineage import SPLITS, UsedImage, earlier_splits
@@ -26,6 +27,14 @@ DRAWN = {
 UNSPLIT = Note("unsplit-as-train", "image", "without a split trained on")
 MOVED = Note(
     "earlier-split-kept", "image", "put back in the split that it had in the model's earlier runs"
+)
+UNCHECKED = Note(
+    "predictions-not-scored",
+    "image",
+    "of val or test not used, as nobody has accepted the model's boxes there",
+)
+UNCHECKED_TRAINED_ON = Note(
+    "predictions-trained-on", "image", "with a model's boxes that nobody has accepted trained on"
 )
 OTHER_SPLIT = Note("split-not-used", "image", "outside train, val and test not used")
 
@@ -60,7 +69,18 @@ def with_training_splits(
     """
     data = usable_images(whole, split)
     notes = Notes()
-    splits, drawn = _choose_splits(data.used_part(), seed, lineage, notes)
+    predicted = predicted_images(whole) & data.used
+    if np.array_equal(predicted, data.used):
+        raise DataError(
+            f"All boxes are a model's, so there is nothing to validate on. {HOW_TO_ACCEPT}"
+        )
+    for_training = predicted & (whole.in_split("train") | whole.in_split(None))
+    data = _leave_out(
+        data, UNCHECKED, predicted & (whole.in_split("val") | whole.in_split("test")), notes
+    )
+    notes.add_images(UNCHECKED_TRAINED_ON, whole, for_training)
+    checked = data.without(predicted, UNCHECKED.code)
+    splits, drawn = _choose_splits(checked.used_part(), seed, lineage, notes)
     if lineage and not {"train", "val"} <= set(splits):
         raise DataError(
             "With each image in the split that it had in the model's earlier runs, train or val is "
@@ -69,7 +89,8 @@ def with_training_splits(
     if drawn:
         whole = whole.with_manifest(whole.manifest.after("split", seed=seed))
     every_split = _splits_of(whole)
-    every_split[data.used] = splits
+    every_split[checked.used] = splits
+    every_split[for_training] = "train"
     data = data._replace(whole=whole.with_images(split=every_split.tolist()))
     in_a_run_split = np.any([data.whole.in_split(name) for name in SPLITS], axis=0)
     data = _leave_out(data, OTHER_SPLIT, ~in_a_run_split, notes)

@@ -14,10 +14,10 @@ from annot.runtime.parallel import batched, in_threads
 from annot.runtime.progress import track
 from annot.trainers.devices import best_precision, chosen_device, dtype_of, to_device
 from annot.trainers.embeddings.store import Vectors, cached_embeddings, file_keys
-from annot.trainers.models.dense.dinov2 import Dinov2Detector
 from annot.trainers.models.dense.dinov2_backbone import Dinov2Backbone
 from annot.trainers.models.loading import loading_model
 from annot.trainers.models.preprocessing import Preprocessing
+from annot.trainers.settings import DINOV2_CHECKPOINT
 
 # Change this when the same weights and files would give other embeddings.
 _VERSION = 1
@@ -37,7 +37,7 @@ class Embedder:
     """
 
     def __init__(self, backbone: str | None = None, device: str | None = None) -> None:
-        name = backbone or str(Dinov2Detector.default_backbone)
+        name = backbone or DINOV2_CHECKPOINT
         self._device = chosen_device(device)
         self._dtype = dtype_of(best_precision(self._device))
         with loading_model(name):
@@ -66,7 +66,7 @@ class Embedder:
 
         compute = partial(self._compute, partial(_crops, files, xyxy), _BOX_PATCHES, describe)
         return cached_embeddings(
-            f"boxes {self._identity}", file_keys(files, xyxy.tolist()), compute
+            f"boxes {self._identity}", file_keys(files, xyxy.round(2).tolist()), compute
         )
 
     def _compute(

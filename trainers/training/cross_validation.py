@@ -13,6 +13,7 @@ from annot.logs import findings_not_logged, log_findings
 from annot.notes import Note, Notes
 from annot.prepare.assignment import SplitPlan, assign_splits
 from annot.runtime.progress import is_first_rank
+from annot.schema.authors import as_labels
 from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.trainers.data.lineage import earlier_splits, lineage_of
@@ -54,7 +55,8 @@ def cross_validate(
     keep_all = PredictSettings(threshold=SCORE_FLOOR, device=settings.device)
     by_fold = []
     for fold in range(folds):
-        rest = dataset.select_images(parts != fold)
+        # A model's boxes can be audited too, and no fold's own score is reported.
+        rest = as_labels(dataset.select_images(parts != fold))
         folder = scratch_path()
         with training_display(is_first_rank()) as display:
             display.say(f"Fold {fold + 1} of {folds}")

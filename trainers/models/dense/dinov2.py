@@ -13,6 +13,7 @@ from annot.trainers.models.dense.features import FeatureExtractor
 from annot.trainers.models.dense.head import PatchHead
 from annot.trainers.models.info import ModelInfo
 from annot.trainers.models.preprocessing import PADDING_GREY, Preprocessing
+from annot.trainers.settings import DINOV2_CHECKPOINT
 
 # Saved in transformers' own layout, which its later releases can read although they rename layers.
 _BACKBONE_DIR = "backbone"
@@ -21,7 +22,7 @@ _BACKBONE_DIR = "backbone"
 class Dinov2Detector(DenseDetector):
     native_size = 518
     takes_backbone = True
-    default_backbone = "facebook/dinov2-small"
+    default_backbone = DINOV2_CHECKPOINT
 
     def __init__(
         self, info: ModelInfo, *, pretrained: bool = False, backbone: Path | None = None

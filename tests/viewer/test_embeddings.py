@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+import annot
+from tests import tiny
+from tests.scenes import kinds, scenes
+
+
+@pytest.fixture
+def viewer(fiftyone):
+    return annot.view(scenes("photos", sea=8, grass=6, sand=6), app=False)
+
+
+def test_similar_images_and_objects_are_found_with_real_weights(fiftyone, dinov2):
+    dataset = annot.view(
+        scenes("photos", sea=8, grass=6, sand=6), app=False, embeddings=True
+    ).dataset
+    sand = dataset.match({"image": "sand0.png"}).first()
+    similar = dataset.sort_by_similarity(sand.id, k=4, brain_key="similar_images")
+    assert kinds(similar.values("image")) == ["sand"] * 4
+    stone = sand.ground_truth.detections[0].id
+    patches = dataset.to_patches("ground_truth")
+    similar = patches.sort_by_similarity(stone, k=4, brain_key="similar_objects")
+    assert similar.values("ground_truth.label") == ["stone"] * 4
+    assert annot.pull(dataset.name).changes == []
+
+
+def test_the_plot_keeps_kinds_together_beyond_the_points_laid_out(viewer, monkeypatch):
+    monkeypatch.setattr("annot.viewer.embeddings._MAX_LAID_OUT", 14)
+    viewer.add_embeddings(tiny.dinov2("model"))
+    plot = viewer.dataset.load_brain_results("images")
+    names = np.array(kinds(viewer.dataset[key].image for key in plot.sample_ids))
+    distances = np.linalg.norm(plot.points[:, None] - plot.points, axis=2) + np.diag([np.inf] * 20)
+    assert (names[distances.argmin(axis=1)] == names).all()
+
+
+def test_embeddings_are_made_again_only_after_an_edit(viewer):
+    model, dataset = tiny.dinov2("model"), viewer.dataset
+
+    def made_at():
+        viewer.add_embeddings(model)
+        return [dataset.get_brain_info(key).timestamp for key in ("images", "objects")]
+
+    first = made_at()
+    assert made_at() == first
+    sample = dataset.first()
+    sample.ground_truth.detections[0].bounding_box = [0.5, 0.5, 0, 0]
+    sample.save()
+    images, objects = made_at()
+    assert (images == first[0], objects == first[1]) == (True, False)
+    assert len(dataset.load_brain_results("objects").points) == 19
