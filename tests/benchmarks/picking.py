@@ -3,7 +3,8 @@
     python -m tests.benchmarks.picking RESULTS.jsonl [DATA ...] [--seeds 0 1] [--strategies ...]
 
 The pool is the train split without its labels, and each round's model is scored on val and test
-together. A round trains for a number of steps, not for a time, so other work on the machine does
+together. Random picking gets `--count` images a round and the others a quarter fewer, so that each
+round compares models that have trained equally long. A round trains for a number of steps, not for a time, so other work on the machine does
 not change the results. They are added to RESULTS.jsonl, and then all that it has is summed up.
 """
 
@@ -42,19 +43,17 @@ def curve(data, strategy, seed, count, rounds):
             last = annot.round(pool, answers, out=out, epochs=epochs, **ending)
             model = ensure_model(last.run, PredictSettings(), keep_features=True)
             ap = annot.evaluate(held_out, annot.predict(model, held_out)).metrics["AP"]
-            yield {"images": len(last.labels), "boxes": len(last.labels.annotations), "AP": ap}
+            sizes = {"images": len(last.labels), "boxes": len(last.labels.annotations)}
+            yield {"round": number, **sizes, "AP": ap}
 
 
 def summary(results):
-    for column in ("AP", "boxes"):
-        by_set = results.pivot_table(column, ["data", "strategy"], "images")
+    for column in ("images", "boxes", "AP"):
+        by_set = results.pivot_table(column, ["data", "strategy"], "round")
         means = by_set.groupby("strategy").mean()
         print(f"{column}\n{by_set.round(3)}\n\nMean of the sets\n{means.round(3)}\n")
-    means = results.pivot_table("AP", ["data", "strategy"], "images").groupby("strategy").mean()
-    for strategy, images in product(means.index.drop("random"), means.columns[1:]):
-        target, reached = means.loc["random", images], means.loc[strategy].cummax()
-        needed = np.interp(target, reached, means.columns, right=np.nan)
-        print(f"The AP of {images} random images takes {needed:.0f} with {strategy}")
+    by_seed = results.pivot_table("AP", ["seed", "strategy"], "round")
+    print(f"AP, mean of the sets\n{by_seed.round(3)}")
 
 
 def main():
@@ -69,7 +68,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=4)
     given = parser.parse_args()
     for seed, data, strategy in product(given.seeds, given.data, given.strategies):
-        for point in curve(data, strategy, seed, given.count, given.rounds):
+        count = given.count if strategy == "random" else given.count * 3 // 4
+        for point in curve(data, strategy, seed, count, given.rounds):
             row = {"data": data.name, "strategy": strategy, "seed": seed, **point}
             with given.results.open("a") as file:
                 print(json.dumps(row), file=file)
