@@ -1,10 +1,11 @@
-PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && { echo $$p; break; }; done)
+# ONNX Runtime has no build for Python 3.15, so the extras are installed on the one before.
+PYTHON ?= python$(shell cat .python-version)
+NEWEST_PYTHON ?= python3.15
 BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-versions test-lowest test-newest bench gpu-check lint types stubs install database
+.PHONY: demo test test-newest bench gpu-check lint types stubs install database
 
 demo: database
 	$(BIN)/annot demo
@@ -12,26 +13,11 @@ demo: database
 test: lint types database
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
-# The core's tests, without the extras, at both ends of the versions that annot accepts.
-test-versions:
-	$(MAKE) --jobs 2 test-lowest test-newest
-
-test-lowest:
-	$(PYTHON) -m venv --clear build/lowest
-	$(PYTHON) tests/lowest_versions.py > build/lowest/constraints.txt
-	$(call test_core,build/lowest,--constraint build/lowest/constraints.txt)
-
+# The core's tests, without the extras, on the newest Python.
 test-newest:
-	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda."; exit 1; }
-	rm -rf build/newest
-	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/build/newest" --override-channels --channel conda-forge python pip
-	$(call test_core,build/newest)
-
-define test_core
-	$(1)/bin/python -m pip install --quiet $(2) --editable . hypothesis pytest pytest-timeout
-	$(1)/bin/python --version
-	$(1)/bin/python -m pytest -q -p tests.core_only -p no:cacheprovider --ignore tests/test_install.py
-endef
+	$(NEWEST_PYTHON) -m venv --clear build/newest
+	build/newest/bin/python -m pip install --quiet --editable . hypothesis pytest pytest-timeout pytest-xdist
+	build/newest/bin/python -m pytest -q --numprocesses 2 -p tests.core_only -p no:cacheprovider --ignore tests/test_install.py
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(SUITES)
@@ -55,7 +41,7 @@ stubs: install
 install: .venv/installed
 
 .venv/installed: pyproject.toml
-	@test -n "$(PYTHON)" || { echo "annot needs Python 3.11 or later."; exit 1; }
+	@command -v $(PYTHON) >/dev/null || { echo "This needs $(PYTHON). PYTHON=... names another."; exit 1; }
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"

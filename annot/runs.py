@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,8 +22,6 @@ from annot.schema.concatenation import concatenate
 from annot.schema.dataset import Dataset
 from annot.schema.splits import split_name
 from annot.settings import Names, name_list
-
-Stored = TypeVar("Stored")
 
 VERSION = 2
 RUN_FILE = "run.json"
@@ -166,7 +164,7 @@ def open_run(path: str | Path) -> Run:
     return run
 
 
-def _read_json(file: Path, kind: type[Stored]) -> Stored:
+def _read_json[Stored](file: Path, kind: type[Stored]) -> Stored:
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
     except (OSError, ValueError) as error:

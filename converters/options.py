@@ -11,7 +11,8 @@ from annot.settings import Names, Settings, name_list
 if TYPE_CHECKING:
     from annot.schema.dataset import Dataset
 
-Data: TypeAlias = Union["Dataset", str, os.PathLike[str]]
+# The command line reads its members without importing Dataset, which a `type` statement would need.
+Data: TypeAlias = Union["Dataset", str, os.PathLike[str]]  # noqa: UP040
 
 VocPixels = Literal["plain", "devkit", "shifted"]
 YoloTask = Literal["detect", "segment", "pose", "obb"]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from annot.errors import require_extra
+from annot.runtime.hub import bound_hub_timeout
 from tests import faults
 from tests.support import SHARED, small_dataset, unavailable
 
@@ -96,6 +97,7 @@ def page():
 def fetched(name):
     from huggingface_hub import hf_hub_download
 
+    bound_hub_timeout()
     try:
         hf_hub_download(name, "model.safetensors")
     except Exception:

@@ -1,7 +1,7 @@
 """Choosing the pairs of similar images that are worth a close comparison."""
 
-from collections.abc import Iterator
-from itertools import chain, combinations
+from collections.abc import Iterator, Sequence
+from itertools import batched, chain, combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from annot.duplicates.thumbnails import (
     SimilarPairs,
     best_transforms,
 )
-from annot.runtime.parallel import batched, in_threads
+from annot.runtime.parallel import in_threads
 
 # In a scene of up to this many images, every pair is tried.
 _MAX_SMALL_SCENE = 3
@@ -101,7 +101,7 @@ def _align_with_first(images: ImageSet, rows: list[int]) -> list[int]:
 
 
 def _load_scene(images: ImageSet, rows: list[int], transforms: list[int]) -> Scene:
-    def load(batch: list[tuple[int, int]]) -> list[SceneImage]:
+    def load(batch: Sequence[tuple[int, int]]) -> list[SceneImage]:
         return [load_scene_image(images.file(row), transform) for row, transform in batch]
 
     loaded = in_threads(load, batched(zip(rows, transforms), IMAGES_PER_TASK))

@@ -16,7 +16,7 @@ def _reduce_window(values: np.ndarray, combine: np.ufunc, radius: int) -> np.nda
     values = padded[..., :width].copy()
     for shift in range(1, 2 * radius + 1):
         combine(values, padded[..., shift : shift + width], out=values)
-    return values
+    return np.asarray(values)
 
 
 def local_mean(values: np.ndarray, radius: int = 1) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Sequence
+from itertools import batched
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from annot.duplicates.thumbnails import (
 )
 from annot.duplicates.transforms import IDENTITY, transform_boxes
 from annot.images.decoding import ImageError, load_upright
-from annot.runtime.parallel import batched, in_threads
+from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
@@ -88,7 +89,7 @@ class ImageSet:
     def file(self, row: int) -> str:
         return str(self._files[row])
 
-    def _decode(self, rows: list[int]) -> dict[int, bytes]:
+    def _decode(self, rows: Sequence[int]) -> dict[int, bytes]:
         """Fill in these thumbnails, and give the digest of each file that could be decoded."""
         digests = {}
         for row in rows:

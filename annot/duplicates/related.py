@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from annot.duplicates.search import Duplicates
 from annot.duplicates.thumbnails import PAIRS_PER_BATCH, standardize
 from annot.duplicates.transforms import IDENTITY
 from annot.files.names import stem_and_suffix
-from annot.runtime.parallel import batched
 from annot.schema.dataset import Dataset
 
 _ROBOFLOW_ENDING = re.compile(

@@ -103,7 +103,7 @@ def image_numbers(truth: Dataset) -> Ints:
     """Each image's rank by its source id, from 1: pycocotools breaks ties in score that way."""
     ids = truth.images["source_id"].fill_null("").to_pylist()
     keys = list(map(int, ids)) if all(map(is_integer_id, ids)) else ids
-    return np.argsort(np.argsort(keys, kind="stable")) + 1
+    return np.asarray(np.argsort(np.argsort(keys, kind="stable")) + 1)
 
 
 def evaluator_for(aligned: AlignedDatasets, cap: int = MAX_DETECTIONS) -> hotcoco.COCOeval:

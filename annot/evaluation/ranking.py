@@ -39,7 +39,7 @@ class Curve(NamedTuple):
         """The best precision at each of COCO's 101 levels of recall."""
         envelope = self._envelope()
         recall = np.arange(1, len(envelope) + 1) / max(self.true_boxes, 1)
-        return np.append(envelope, 0)[np.searchsorted(recall, RECALL_LEVELS)]
+        return np.asarray(np.append(envelope, 0)[np.searchsorted(recall, RECALL_LEVELS)])
 
     def area(self) -> float:
         """AP over all points, as in VOC from 2010 on."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -24,10 +23,7 @@ class _Contents(msgspec.Struct):
     checksums: dict[str, str]
 
 
-_Part = TypeVar("_Part", Marker, _Contents)
-
-
-def _read(folder: Path, part: type[_Part]) -> _Part | None:
+def _read[Part: (Marker, _Contents)](folder: Path, part: type[Part]) -> Part | None:
     try:
         return msgspec.json.decode((folder / MARKER_FILE).read_bytes(), type=part)
     except (OSError, ValueError):

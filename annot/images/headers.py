@@ -3,11 +3,12 @@
 Each worker process imports this module, which therefore must not load numpy or pyarrow.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from itertools import batched
 
 from annot.images.decoding import ImageError, ImageHeader, read_header
-from annot.runtime.parallel import batched, in_processes
+from annot.runtime.parallel import in_processes
 
 _FILES_PER_BATCH = 500
 
@@ -19,7 +20,7 @@ def _header_or_error(path: str) -> ImageHeader | ImageError:
         return error
 
 
-def _read_batch(paths: list[str]) -> list[ImageHeader | ImageError]:
+def _read_batch(paths: Sequence[str]) -> list[ImageHeader | ImageError]:
     seen: dict[
         ImageHeader | ImageError, ImageHeader | ImageError
     ] = {}  # equal ones are pickled once
@@ -30,7 +31,7 @@ class HeaderReader:
     def __init__(self) -> None:
         # None stands for a header that is on its way.
         self._known: dict[str, ImageHeader | ImageError | None] = {}
-        self._arriving: Iterator[tuple[list[str], list[ImageHeader | ImageError]]] = iter(())
+        self._arriving: Iterator[tuple[Sequence[str], list[ImageHeader | ImageError]]] = iter(())
         self._workers = ExitStack()
 
     def expect(self, paths: list[str]) -> None:

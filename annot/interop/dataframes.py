@@ -170,7 +170,7 @@ def _old_rows(dataset: Dataset, table: pd.DataFrame, image_rows: Ints) -> Ints:
         return np.full(len(table), -1)
     rows = table["annotation_id"].fillna(-1).to_numpy(np.int64)
     is_on_image = (rows >= dataset.offsets[image_rows]) & (rows < dataset.offsets[image_rows + 1])
-    return np.where(is_on_image, rows, -1)
+    return np.asarray(np.where(is_on_image, rows, -1))
 
 
 def _splits(dataset: Dataset, table: pd.DataFrame, image_rows: Ints) -> list[str | None]:

@@ -65,7 +65,7 @@ def guess_worth(images: Directions, known: Ints, known_worth: Floats) -> Floats:
     inputs = images[known].astype(np.float64)
     normal = inputs.T @ inputs + _RIDGE * np.eye(inputs.shape[1])
     weights = np.linalg.solve(normal, inputs.T @ (known_worth - known_worth.mean()))
-    return (images @ weights.astype(np.float32)).astype(np.float64)
+    return np.asarray(images @ weights.astype(np.float32), np.float64)
 
 
 def most_useful(

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,6 @@ from annot.render.options import DEFAULT_SAMPLES, GridOptions
 from annot.render.sampling import sample_covering_classes
 from annot.render.sheet import Cell, compose_sheet
 from annot.runs import Run
-from annot.runtime.parallel import batched
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset

@@ -8,14 +8,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import islice
 from pathlib import Path
-from typing import IO, TypeVar, cast
+from typing import IO, cast
 
 from annot.errors import SetupError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Beyond this, the one process that takes the results is the bottleneck.
 _MAX_PROCESSES = 8
@@ -30,13 +26,7 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
-def in_threads(
+def in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None
 ) -> Iterator[Result]:
     """Like `map`, and only a little ahead of its consumer, so that few results are held."""
@@ -64,7 +54,7 @@ def worker_environment() -> dict[str, str]:
     }
 
 
-def in_processes(
+def in_processes[Item, Result](
     function: Callable[[Item], Result], batches: Sequence[Item]
 ) -> Generator[Result, None, None]:
     """Like `map`. Keep `function` in a module that is quick to import: each process does so.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields
 from itertools import pairwise, repeat
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from annot.schema import extras, tables
 from annot.schema.rows import Annotation, Box, Category, Rle, Rotation, Sample
 from annot.schema.splits import split_name
 
-Row = TypeVar("Row")
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "file": Path,
     "polygons": lambda rings: tuple(map(tuple, rings)),
@@ -78,7 +77,7 @@ def _fields_in(kind: type, schema: pa.Schema) -> list[str]:
     return [field.name for field in fields(kind) if field.name in schema.names]
 
 
-def _rows(kind: type[Row], table: pa.Table, **given: Iterable[Any]) -> list[Row]:
+def _rows[Row](kind: type[Row], table: pa.Table, **given: Iterable[Any]) -> list[Row]:
     """Filled a field at a time, and past `__init__`: the table has passed the same rules."""
     rows = list(map(object.__new__, repeat(kind, len(table))))
     for field in fields(cast(Any, kind)):

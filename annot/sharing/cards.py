@@ -89,7 +89,7 @@ def space_card(repo: str) -> bytes:
         "title": repo.rpartition("/")[2],
         "sdk": "gradio",
         "sdk_version": version("gradio"),
-        "python_version": "3.11",
+        "python_version": "3.14",
         "app_file": "app.py",
     }
     return _card(metadata, "A detector fine-tuned with annot.")

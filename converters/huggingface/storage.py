@@ -18,6 +18,7 @@ from annot.converters.parsing.values import RecordError, expect
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
 from annot.errors import DataError, UsageError, require_extra
+from annot.runtime.hub import bound_hub_timeout
 from annot.schema.splits import split_name
 
 OBJECT_COLUMNS = ("objects", "annotations")
@@ -173,6 +174,7 @@ def fetch_from_hub(address: str) -> Path:
     require_extra("hf")
     from huggingface_hub import snapshot_download
 
+    bound_hub_timeout()
     try:
         return Path(snapshot_download(match[1], repo_type="dataset", revision=match[2]))
     except Exception as error:  # the Hub's client raises from several unrelated families

@@ -5,6 +5,7 @@ from array import array
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
+from itertools import batched
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +13,6 @@ from msgspec import Raw
 
 from annot.converters.parsing.text_files import decode, read_bytes
 from annot.converters.parsing.values import RecordError
-from annot.runtime.parallel import batched
 
 MAX_JSON_LINE = 256 * 1024**2
 MAX_NESTING = 500

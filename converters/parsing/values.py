@@ -4,15 +4,13 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from annot.errors import DataError
 from annot.schema import rules
 from annot.schema.rules import DECIMALS
-
-Kind = TypeVar("Kind")
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -120,7 +118,7 @@ def is_integer_id(text: str | None) -> bool:
     return text is not None and _INTEGER.fullmatch(text) is not None
 
 
-def expect(value: Any, kind: type[Kind], field: str) -> Kind:
+def expect[Kind](value: Any, kind: type[Kind], field: str) -> Kind:
     if not isinstance(value, kind):
         raise RecordError(
             f"{field} must be {_JSON_TYPE_NAMES[kind]}; got {rules.short_repr(value)}"

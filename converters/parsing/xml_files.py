@@ -1,14 +1,14 @@
 """XML, read without entities or network, and its unmodelled elements as plain values."""
 
 import re
-from typing import Any, TypeAlias
+from typing import Any
 
 from lxml import etree
 
 from annot.converters.parsing.text_files import read_bytes, read_head
 from annot.converters.parsing.values import RecordError
 
-Element: TypeAlias = Any
+type Element = Any
 
 _SETTINGS = {
     "resolve_entities": False,

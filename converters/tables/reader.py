@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.tables.dialect import Header, find_header, unescape_formula
 from annot.notes import Note
-from annot.runtime.parallel import batched
 from annot.runtime.progress import track
 from annot.schema import tables
 from annot.schema.box_formats import BoxFormat
@@ -179,7 +179,7 @@ class _TableReader:
             classes.declare(Category(name, extras={"csv": {"LabelName": key}}))
         return classes.id_of(name)
 
-    def _add(self, batch: list[Row]) -> None:
+    def _add(self, batch: Sequence[Row]) -> None:
         draft = self.draft
         header = self.header
         label_column = header.columns.get("label")

@@ -4,8 +4,9 @@ The devkit layout is written. Label files beside their images are read too.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from annot.converters.voc.image_sets import UNLABELLED_SETS, assign_splits
 from annot.converters.voc.parsing import OFFSETS, ParsedFiles, SharedFields, settle_convention
 from annot.converters.writing.job import Job, image_batches, image_stems, join_per_image
 from annot.notes import Note, loss
-from annot.runtime.parallel import batched, in_processes
+from annot.runtime.parallel import in_processes
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
@@ -63,7 +64,7 @@ def _read(draft: Draft) -> None:
         draft.note(Note("voc-pixels", "file", message, "info"), count=conventions[name])
 
 
-def _add_files(draft: Draft, files: list[str], batch: ParsedFiles) -> list[str]:
+def _add_files(draft: Draft, files: Sequence[str], batch: ParsedFiles) -> list[str]:
     """Returns the convention of each file."""
     rows, conventions, counts = [], [], []
     for position, (file, document) in enumerate(zip(files, batch.documents)):

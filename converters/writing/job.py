@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from annot.files.names import folder_for_split, stem_and_suffix
 from annot.files.scratch import is_scratch
 from annot.images.upright import upright_copy
 from annot.notes import Note, Notes
-from annot.runtime.parallel import batched, in_threads
+from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.schema.dataset import Dataset
 from annot.schema.extras import extras_for
@@ -144,7 +144,7 @@ class Job:
             if placed.turned:
                 self.notes.add(_TURNED_UPRIGHT, detail=path)
 
-    def _place_batch(self, batch: list[tuple[str, str]]) -> list[_PlacedImage]:
+    def _place_batch(self, batch: Sequence[tuple[str, str]]) -> list[_PlacedImage]:
         return [self._place_image(file, target) for file, target in batch]
 
     def _place_image(self, file: str, target: str) -> _PlacedImage:
@@ -204,7 +204,7 @@ def image_batches(dataset: Dataset, description: str) -> Iterator[Dataset]:
     return track(dataset.batches(size), description, math.ceil(len(dataset) / size))
 
 
-def _create_files(files: list[tuple[str, str | bytes]]) -> list[str]:
+def _create_files(files: Sequence[tuple[str, str | bytes]]) -> list[str]:
     return [_create_file(path, content) for path, content in files]
 
 

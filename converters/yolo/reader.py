@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache, partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from annot.converters.yolo.layout import SplitMap, move_to_data
 from annot.converters.yolo.rows import add_rows, parse_rows
 from annot.files.names import is_layout_folder
 from annot.notes import Note
-from annot.runtime.parallel import batched, in_processes
+from annot.runtime.parallel import in_processes
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.keypoints import flip_extras

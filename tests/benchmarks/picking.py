@@ -4,7 +4,8 @@
 
 The pool is the train split without its labels, and each round's model is scored on val and test
 together. Random picking gets `--count` images a round and the others a quarter fewer, so that each
-round compares models that have trained equally long. A round trains for a number of steps, not for a time, so other work on the machine does
+round compares models that have trained equally long. A round trains
+for a number of steps, not for a time, so other work on the machine does
 not change the results. They are added to RESULTS.jsonl, and then all that it has is summed up.
 """
 

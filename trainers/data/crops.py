@@ -23,7 +23,7 @@ def draw_views(
     weights = views.weights(pool)
     for anchored in rng.random(count) < _ANCHORED_SHARE:
         chances = weights / weights.sum() if anchored and weights.any() else None
-        yield int(rng.choice(pool, p=chances)), anchored
+        yield int(rng.choice(pool, p=chances)), bool(anchored)
 
 
 def draw_box(views: Views, target: Target, anchored: bool, rng: np.random.Generator) -> Floats:

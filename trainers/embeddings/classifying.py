@@ -85,12 +85,12 @@ def _background_boxes(dataset: Dataset, xyxy: Floats, rows: Ints) -> tuple[Ints,
 def _cross_validated(embeddings: Tensor, labels: Tensor, images: Ints, classes: int) -> Floats:
     """Neighbouring images, which are often of one scene, tend to share a fold."""
     ranks = np.unique(images, return_inverse=True)[1]
-    stretch = max((ranks.max() + 1) // (4 * _FOLDS), 1)
+    stretch = max((int(ranks.max()) + 1) // (4 * _FOLDS), 1)
     folds = ranks // stretch % _FOLDS
     rng = np.random.default_rng(0)
     result = np.empty((len(labels), classes))
     for fold in np.unique(folds):
-        examples = rng.permutation(np.flatnonzero(folds != fold))[:_MAX_EXAMPLES]
+        examples = torch.from_numpy(rng.permutation(np.flatnonzero(folds != fold))[:_MAX_EXAMPLES])
         layer = _fitted(embeddings[examples].float(), labels[examples], classes)
         logits = functional.linear(embeddings[folds == fold].float(), *layer)
         result[folds == fold] = logits.log_softmax(dim=1).numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import batched
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from annot.arrays import Floats, Ints, Mask
 from annot.images.decoding import ImageError, load_upright
-from annot.runtime.parallel import batched, in_threads
+from annot.runtime.parallel import in_threads
 from annot.runtime.progress import track
 from annot.trainers.devices import best_precision, chosen_device, dtype_of, to_device
 from annot.trainers.embeddings.store import Vectors, cached_embeddings, file_keys

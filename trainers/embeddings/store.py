@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from itertools import batched
 
 import numpy as np
 import safetensors.numpy
@@ -11,7 +12,6 @@ from safetensors import SafetensorError, safe_open
 
 from annot.arrays import Ints, Mask
 from annot.feature_cache import FeatureCache
-from annot.runtime.parallel import batched
 
 Vectors = NDArray[np.float16]
 Keys = NDArray[np.uint64]

@@ -20,8 +20,6 @@ from annot.trainers.models.base import MIN_SIZE_STEPS, Predictor
 
 # The oldest version of the file format that has this opset, so that older runtimes open it.
 _IR_VERSION = 10
-# annot trains with older versions too, whose exporter fails on some families.
-_TESTED_TORCH = "2.14"
 
 
 class ExportError(AnnotError):
@@ -83,9 +81,8 @@ def _trace(predictor: Predictor) -> onnx.ModelProto:
             )
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
-        advice = f" Upgrade it to {_TESTED_TORCH}." if torch.__version__ < _TESTED_TORCH else ""
         raise ExportError(
-            f"torch {torch.__version__} cannot turn this model into ONNX.{advice} It says: {reason}"
+            f"torch {torch.__version__} cannot turn this model into ONNX. It says: {reason}"
         ) from error
     proto: onnx.ModelProto = program.model_proto
     return proto

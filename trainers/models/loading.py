@@ -12,6 +12,7 @@ from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
 from annot.errors import AnnotError, SetupError, UsageError
 from annot.runs import MODEL_DIR, is_run
+from annot.runtime.hub import bound_hub_timeout
 from annot.schema.rows import Category
 from annot.trainers.devices import chosen_device
 from annot.trainers.models import registry
@@ -102,6 +103,7 @@ def loading_model(name: str) -> Iterator[None]:
     """Quiet loading, with the many ways in which it fails turned into one message."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    bound_hub_timeout()
     try:
         yield
     except AnnotError:

@@ -63,7 +63,7 @@ class Detections:
     @property
     def labels(self) -> np.ndarray:
         """The name of each box's class."""
-        return np.array(self.classes, dtype=str)[self.class_ids]
+        return np.asarray(np.array(self.classes, dtype=str)[self.class_ids])
 
     @property
     def image(self) -> Image.Image:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 import numpy as np
 from PIL import Image
@@ -19,13 +19,13 @@ from annot.runtime.parallel import in_threads
 from annot.settings import name_list
 from annot.trainers.export.onnx_file import exported_file
 from annot.trainers.prediction.detections import Detections
-from annot.trainers.prediction.runner import DECODING_THREADS, Backend, Key, ModelRunner
+from annot.trainers.prediction.runner import DECODING_THREADS, Backend, ModelRunner
 from annot.trainers.settings import PredictSettings
 from annot.video.files import Video, find_videos, is_video
 from annot.video.reading import Frame, read_frames
 
-ImageInput: TypeAlias = str | os.PathLike[str] | Image.Image | np.ndarray
-ModelName: TypeAlias = str | os.PathLike[str] | Run
+type ImageInput = str | os.PathLike[str] | Image.Image | np.ndarray
+type ModelName = str | os.PathLike[str] | Run
 
 # The settings that a loaded model can still change.
 _RUNNING_SETTINGS = ("threshold", "nms", "tile")
@@ -99,7 +99,7 @@ class Model:
         checked = PredictSettings(threshold=given).threshold
         return self.runner.settings.threshold if checked is None else checked
 
-    def _detect(
+    def _detect[Key](
         self, images: Iterable[tuple[Key, Image.Image]], threshold: float | None
     ) -> Iterator[tuple[Key, Detections]]:
         """A result keeps its image, unless the key is a file from which that can be read again."""

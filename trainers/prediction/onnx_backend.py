@@ -15,7 +15,7 @@ from annot.errors import SetupError, UsageError, require_extra
 from annot.runtime.parallel import cores, in_threads
 from annot.trainers.export import onnx_file
 from annot.trainers.prediction.found import Found
-from annot.trainers.prediction.runner import Backend, Key
+from annot.trainers.prediction.runner import Backend
 from annot.trainers.settings import PredictSettings
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -47,7 +47,7 @@ class OnnxBackend(Backend):
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.info, self.default_nms, self.precision = onnx_file.read_metadata(metadata, file)
 
-    def detect(self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
+    def detect[Key](self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
         """One image gets all the cores, and several share them."""
         rest = iter(images)
         first = list(islice(rest, 2))
@@ -78,7 +78,7 @@ class OnnxBackend(Backend):
             ) from None
 
 
-def _detect(session: Any, item: tuple[Key, Image.Image]) -> tuple[Key, Found]:
+def _detect[Key](session: Any, item: tuple[Key, Image.Image]) -> tuple[Key, Found]:
     key, image = item
     try:
         boxes, scores, labels = session.run(onnx_file.OUTPUTS, {onnx_file.INPUT: np.asarray(image)})

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,7 +16,6 @@ from annot.trainers.models.info import ModelInfo
 from annot.trainers.prediction.found import Found
 from annot.trainers.settings import PredictSettings
 
-Key = TypeVar("Key")
 FoundByRow = dict[int, Found]
 
 DECODING_THREADS = 4
@@ -36,7 +35,7 @@ class Backend(ABC):
     default_nms: float | None = None
 
     @abstractmethod
-    def detect(self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
+    def detect[Key](self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
         """For RGB images, in their order, and reading only a few ahead."""
 
     def share_out(
@@ -46,7 +45,7 @@ class Backend(ABC):
         return detect(rows)
 
 
-class _Region(NamedTuple, Generic[Key]):
+class _Region[Key](NamedTuple):
     """The image of `key`, or the tile of it at `window`, which is xyxy from 0 to 1."""
 
     key: Key
@@ -61,7 +60,7 @@ class ModelRunner:
         self.backend = backend
         self.settings = settings
 
-    def detect(self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
+    def detect[Key](self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
         regions = (each for key, image in images for each in self._regions(key, image))
         parts = []
         for region, found in self.backend.detect(regions):
@@ -83,7 +82,9 @@ class ModelRunner:
         results = self.backend.share_out(by_shape, detect_rows)
         return {row: results[row] for row in sorted(results)}
 
-    def _regions(self, key: Key, image: Image.Image) -> Iterator[tuple[_Region[Key], Image.Image]]:
+    def _regions[Key](
+        self, key: Key, image: Image.Image
+    ) -> Iterator[tuple[_Region[Key], Image.Image]]:
         """Any tiles, and then the whole image."""
         if self.settings.tile and max(image.size) > self.settings.tile:
             for xyxy in tile_windows(image.size, self.settings.tile, _TILE_OVERLAP):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import batched, groupby
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,6 @@ from accelerate.utils import gather_object
 from PIL import Image
 from torch import Tensor
 
-from annot.runtime.parallel import batched
 from annot.trainers.data.batches import BatchLoader, ImageKey
 from annot.trainers.devices import (
     autocast,
@@ -24,7 +23,7 @@ from annot.trainers.devices import (
 from annot.trainers.models.base import Detector, Predictor
 from annot.trainers.models.frozen_backbone import FrozenBackbone
 from annot.trainers.prediction.found import Found
-from annot.trainers.prediction.runner import Backend, FoundByRow, Key
+from annot.trainers.prediction.runner import Backend, FoundByRow
 from annot.trainers.settings import PredictSettings
 
 # The default batch has about this many pixels. On a CPU, a larger one only falls out of the cache.
@@ -64,7 +63,7 @@ class TorchBackend(Backend):
             predictor.freeze_backbone(dtype_of(settings.precision), keep_features=keep_features)
         return cls(predictor, settings)
 
-    def detect(self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
+    def detect[Key](self, images: Iterable[tuple[Key, Image.Image]]) -> Iterator[tuple[Key, Found]]:
         resized = ((key, *self._resized(image)) for key, image in images)
         for (_, height, width), same_size in groupby(resized, lambda each: each[1].shape):
             for batch in batched(same_size, self._batch_size(height * width)):
