@@ -80,6 +80,7 @@ def quick(example):
     """The same with the tiny default model, and for a moment."""
     example = re.sub(r' --model detr|model="detr", ', "", example)
     example = re.sub(r"(?m)^annot audit \w+(?= +#)(?<! run)", r"\g<0> --max-minutes 0", example)
+    example = re.sub(r"(?m)^annot round .* answers.*", r"\g<0> --max-minutes 0", example)
     example = re.sub(r"(?m)^annot segment .*", r"\g<0> --model sam --split val", example)
     return re.sub(r"(--max-minutes |max_minutes=)\d+", r"\g<1>0.01", example)
 
@@ -108,7 +109,7 @@ def run_line(line):
         if examples(markdown)
     ],
 )
-def test_the_examples_run(page, markdown, workspace, tiny_detr, fiftyone, hub, monkeypatch):
+def test_the_examples_run(page, markdown, workspace, tiny_detr, fiftyone, hub, dinov2, monkeypatch):
     monkeypatch.setenv("ANNOT_MODEL", str(tiny_detr))
     for module in (review, share):
         monkeypatch.setattr(module, "wait_for_interrupt", lambda close, *_: close())

@@ -96,7 +96,7 @@ def _align_with_first(images: ImageSet, rows: list[int]) -> list[int]:
     first = images.thumbnails[rows[:1]]
     transforms = []
     for batch in batched(rows, THUMBNAILS_PER_BATCH):
-        transforms += best_transforms(images.thumbnails[batch], first).tolist()
+        transforms += best_transforms(images.thumbnails[list(batch)], first).tolist()
     return transforms
 
 

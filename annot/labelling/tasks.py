@@ -1,15 +1,19 @@
 """Writing picked images as the tasks of a labelling tool."""
 
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from annot.converters.options import WriteOptions
 from annot.converters.parsing.json_files import dumps
+from annot.converters.reading.class_lists import CLASS_FILE
 from annot.converters.registry import get_format
-from annot.converters.tasks import as_unchecked, with_notes
+from annot.converters.tasks import CVAT_TAG, LABELME_FLAG, as_unchecked, with_notes
 from annot.converters.writing.api import Report, write_dataset
+from annot.files.names import folder_for_split
 from annot.labelling.result import Picks
 from annot.output.staging import staged_additions
 from annot.schema.dataset import Dataset
@@ -31,4 +35,16 @@ def write_tasks(
     with staged_additions(out) as folder:
         grid.save(folder / GRID_FILE)
         (folder / REASONS_FILE).write_bytes(dumps({"picks": picks.rows()}, indent=2))
-    return report
+    if family == "labelme":
+        folder, classes = (
+            shlex.quote(str(out / name)) for name in (folder_for_split(None), CLASS_FILE)
+        )
+        advice = f"labelme {folder} --labels {classes}  # tick `{LABELME_FLAG}` where all is right"
+    elif family == "cvat":
+        advice = (
+            f"zip the files in {out / folder_for_split(None)} and import them into a project as "
+            f"CVAT 1.1. Delete the tag `{CVAT_TAG}` where all is right"
+        )
+    else:
+        return report
+    return replace(report, next_step=advice)

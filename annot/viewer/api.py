@@ -1,7 +1,5 @@
 """Opening a run, a dataset, or a dataset with predictions in the FiftyOne App."""
 
-import contextlib
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from annot.runtime.garbage import paused_gc
 from annot.runtime.ports import LOOPBACK, free_port
 from annot.schema.authors import predicted_images
 from annot.schema.dataset import Dataset
+from annot.viewer.app import launch_app
 from annot.viewer.contents import Contents
 from annot.viewer.database import connect
 from annot.viewer.loading import load_dataset
@@ -81,7 +80,8 @@ def view(
         Viewer(dataset).add_embeddings()
     if not app:
         return Viewer(dataset)
-    return _launch_app(dataset, port or free_port(_DEFAULT_PORT), browser)
+    port = port or free_port(_DEFAULT_PORT)
+    return Viewer(dataset, launch_app(dataset, port, browser), f"http://{LOOPBACK}:{port}")
 
 
 def _read_contents(
@@ -115,12 +115,3 @@ def _check_image_files(dataset: Dataset) -> None:
 def _name_prefix(data: Data | Run) -> str:
     location = data.run if isinstance(data, Run) else data
     return Path(location).resolve().stem if isinstance(location, str | Path) else "annot"
-
-
-def _launch_app(dataset: Any, port: int, browser: bool) -> Viewer:
-    import fiftyone as fo
-    from fiftyone.core.utils import SuppressLogging
-
-    with SuppressLogging(), contextlib.redirect_stdout(sys.stderr):
-        session = fo.launch_app(dataset, address=LOOPBACK, port=port, remote=not browser)
-    return Viewer(dataset, session, f"http://{LOOPBACK}:{port}")

@@ -1,5 +1,6 @@
 """Writing tasks that Label Studio imports, with the labelling config that they match."""
 
+import shlex
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -41,9 +42,12 @@ def _write(job: Job, kind: str, to_record: Callable[[Task], dict[str, Any]]) -> 
         job.write_records(f"{name}.json", map(to_record, tasks))
     job.write_class_list()
     job.write("label_config.xml", _labelling_config(job.dataset))
+    folder = job.destination.absolute()
     job.next_step = (
-        f"in Label Studio, serve {job.destination} as local files, use its label_config.xml, "
-        "and import its JSON files"
+        "start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+        f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={shlex.quote(str(folder))}. Give a project "
+        f"label_config.xml and a local storage at {folder / 'images'}, without syncing it, and "
+        "import the JSON file of each split"
     )
 
 

@@ -92,7 +92,7 @@ def _cross_validated(embeddings: Tensor, labels: Tensor, images: Ints, classes: 
     for fold in np.unique(folds):
         examples = torch.from_numpy(rng.permutation(np.flatnonzero(folds != fold))[:_MAX_EXAMPLES])
         layer = _fitted(embeddings[examples].float(), labels[examples], classes)
-        logits = functional.linear(embeddings[folds == fold].float(), *layer)
+        logits = functional.linear(embeddings[torch.from_numpy(folds == fold)].float(), *layer)
         result[folds == fold] = logits.log_softmax(dim=1).numpy()
     return result
 
