@@ -1,5 +1,5 @@
 # Written by `make stubs` from the functions and their settings. Do not edit.
-# ruff: noqa: E501, UP037
+# ruff: noqa: E501
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -250,7 +250,7 @@ def fix(
     """
 
 def from_hf(
-    data: 'datasets.Dataset | datasets.DatasetDict', *,
+    data: datasets.Dataset | datasets.DatasetDict, *,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Read a `datasets.Dataset` or `DatasetDict`.
@@ -273,7 +273,7 @@ def from_pandas(
     """
 
 def from_predictions(
-    dataset: 'Data | TorchDataset', outputs: Iterable[Any], *, class_names: ClassNames | None=None, box_format: BoxFormat | str='xyxy', size_wh: ArrayLike | None=None,
+    dataset: Data | TorchDataset, outputs: Iterable[Any], *, class_names: ClassNames | None=None, box_format: BoxFormat | str='xyxy', size_wh: ArrayLike | None=None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Predictions for `evaluate`, `audit`, `view` or `write`, from one output for each image.
@@ -584,7 +584,7 @@ def tile(
 def to_hf(
     dataset: Data, *,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
-) -> 'datasets.DatasetDict':  # fmt: skip
+) -> datasets.DatasetDict:  # fmt: skip
     """A `DatasetDict` with embedded images, `ClassLabel` names and xywh pixel boxes.
 
     Losses are logged.

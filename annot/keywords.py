@@ -7,6 +7,7 @@ the same name.
 
 import inspect
 import textwrap
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import Field, fields
 from functools import wraps
@@ -17,9 +18,14 @@ from annot.settings import Settings, check_keywords, help_of
 Function = Callable[..., Any]
 
 
-def settings_fields(function: Function) -> dict[str, list["Field[Any]"]]:
+def signature_of(function: Function) -> inspect.Signature:
+    """Some annotations name a library that is imported only for type checkers."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
+def settings_fields(function: Function) -> dict[str, list[Field[Any]]]:
     """For each parameter whose default is a `Settings`, the fields that become keywords."""
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     groups = {n: p.default for n, p in parameters.items() if isinstance(p.default, Settings)}
     own = parameters.keys() - groups.keys()
     return {
@@ -29,7 +35,7 @@ def settings_fields(function: Function) -> dict[str, list["Field[Any]"]]:
 
 
 def with_keywords(function: Function) -> Function:
-    signature, groups = inspect.signature(function), settings_fields(function)
+    signature, groups = signature_of(function), settings_fields(function)
     if not groups:
         return function
     defaults = {name: signature.parameters[name].default for name in groups}

@@ -28,10 +28,10 @@ class Boxes(NamedTuple):
     classes: Ints
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Boxes":
+    def of(cls, dataset: Dataset) -> Boxes:
         return cls(dataset.boxes(BoxFormat.XYXY), dataset.image_ids, dataset.category_ids)
 
-    def only(self, rows: Ints | slice) -> "Boxes":
+    def only(self, rows: Ints | slice) -> Boxes:
         # Indexed through the transpose, because the corners are stored column by column.
         return Boxes(self.xyxy.T[:, rows].T, self.images[rows], self.classes[rows])
 
@@ -43,7 +43,7 @@ class Overlaps(NamedTuple):
     second: Ints
     ious: Floats
 
-    def only(self, rows: Mask | Ints) -> "Overlaps":
+    def only(self, rows: Mask | Ints) -> Overlaps:
         return Overlaps(self.first[rows], self.second[rows], self.ious[rows])
 
     def best_per_first(self, among: Mask) -> Ints:

@@ -67,7 +67,7 @@ class RunData(NamedTuple):
         """What the run trained and was scored on, with the classes of its model."""
         return without_parent_class(self.whole.select_images(self.used))
 
-    def without(self, images: Mask, reason: str) -> "RunData":
+    def without(self, images: Mask, reason: str) -> RunData:
         rows = np.flatnonzero(images & self.used)
         paths = self.whole.images["path"].take(rows).to_pylist()
         more = [UnusedImage(row, path, reason) for row, path in zip(rows.tolist(), paths)]

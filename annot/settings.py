@@ -39,13 +39,13 @@ class Settings:
                 object.__setattr__(self, field.name, Path(os.fspath(value)))
 
 
-def types_of(field: "Field[Any]") -> tuple[Any, ...]:
+def types_of(field: Field[Any]) -> tuple[Any, ...]:
     """The alternatives of a field's type."""
     kind = get_args(field.type)[0]
     return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
-def help_of(field: "Field[Any]") -> str:
+def help_of(field: Field[Any]) -> str:
     return str(get_args(field.type)[1])
 
 

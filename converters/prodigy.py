@@ -50,7 +50,7 @@ def _is_task_file(source: Source, file: str) -> bool:
             is_metadata = b'"file_name"' in line[:_LINE_START]
             if any(mark in line for mark in _TASK_MARKS) and not is_metadata:
                 return True
-    except (values.RecordError, OSError):
+    except values.RecordError, OSError:
         return True
     return False
 

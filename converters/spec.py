@@ -46,12 +46,12 @@ class Format:
     """Formats of one family share their extras."""
     box_format: BoxFormat
     holds: frozenset[Feature]
-    detect: "Callable[[Source], str | None]"
+    detect: Callable[[Source], str | None]
     """Returns a file that shows the source to be in this format, or None."""
-    read: "Callable[[Draft], None]"
-    write: "Callable[[Job], None]"
+    read: Callable[[Draft], None]
+    write: Callable[[Job], None]
     """The job's dataset is cut down to what the format `holds`, with every loss reported."""
-    prepare: "Callable[[Job], None] | None" = None
+    prepare: Callable[[Job], None] | None = None
     """Runs before the dataset is cut down, and may change `job.holds`."""
     outlines: Literal["beside", "instead"] = "instead"
     """Whether an object has a box beside its polygons or mask, or one outline instead of a box."""

@@ -11,13 +11,13 @@ import textwrap
 from dataclasses import fields
 
 import annot
-from annot.keywords import settings_fields, with_arguments
+from annot.keywords import settings_fields, signature_of, with_arguments
 from annot.settings import help_of
 from tests.support import REPOSITORY
 
 STUB = REPOSITORY / "annot/__init__.pyi"
 HEAD = """# Written by `make stubs` from the functions and their settings. Do not edit.
-# ruff: noqa: E501, UP037
+# ruff: noqa: E501
 """
 # The options that many functions share are described once.
 DESCRIBED_BY = {"ReadOptions": "read", "WriteOptions": "write", "TrainSettings": "train"}
@@ -63,7 +63,7 @@ def declared_fields(settings):
 
 def function_stub(name, imports):
     function = inspect.unwrap(getattr(annot, name))
-    signature, groups = inspect.signature(function), settings_fields(function)
+    signature, groups = signature_of(function), settings_fields(function)
     node = definition(function)
     arguments = node.args
     kept = [

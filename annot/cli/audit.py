@@ -47,7 +47,7 @@ def audit(
     return Result(result.to_dict(), show)
 
 
-def _show_suspects(result: "annot.Audit") -> None:
+def _show_suspects(result: annot.Audit) -> None:
     from annot.cli.terminal import plain, say, show_table
     from annot.differences.changes import format_instruction
 
@@ -70,7 +70,7 @@ def _show_suspects(result: "annot.Audit") -> None:
         say(f"The next scores {result.next_score:.2f}; a lower --min-score lists it.")
 
 
-def _show_queue(report: "annot.Report | None") -> None:
+def _show_queue(report: annot.Report | None) -> None:
     from annot.cli.terminal import plain, say, show_findings
 
     if report is None:

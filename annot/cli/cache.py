@@ -23,7 +23,7 @@ def cache(
     return Result(asdict(usage), lambda: _show_usage(usage, clear))
 
 
-def _show_usage(usage: "CacheUsage", cleared: bool) -> None:
+def _show_usage(usage: CacheUsage, cleared: bool) -> None:
     from annot.cli.terminal import say
     from annot.feature_cache import GIGABYTE
     from annot.findings import count_text

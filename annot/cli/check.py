@@ -49,7 +49,7 @@ def check(
     return _result(checked, list_all, fixed=result_of_report(report))
 
 
-def _result(checked: "CheckResult", list_all: bool, fixed: Result | None = None) -> Result:
+def _result(checked: CheckResult, list_all: bool, fixed: Result | None = None) -> Result:
     def show() -> None:
         from annot.cli.terminal import plain, say
 
@@ -69,7 +69,7 @@ def _result(checked: "CheckResult", list_all: bool, fixed: Result | None = None)
     return Result(document, show, fail if checked.count("error") else None)
 
 
-def _show_group(group: "FindingGroup", list_all: bool) -> None:
+def _show_group(group: FindingGroup, list_all: bool) -> None:
     from annot.cli.terminal import STYLES, plain, say
 
     heading = plain(f"{group.severity} {group.code}", STYLES[group.severity])

@@ -41,14 +41,14 @@ class Flags:
             yield _keyword(field.name, field.default, Annotated[_flag_type(field), option])
 
 
-def _flag_type(field: "dataclasses.Field[Any]") -> Any:
+def _flag_type(field: dataclasses.Field[Any]) -> Any:
     """Where Python takes text or an object, the command line takes the text."""
     if Sequence[str] in types_of(field):
         return list[str] | None
     return str | None if str in types_of(field) else get_args(field.type)[0]
 
 
-def _flag_value(field: "dataclasses.Field[Any]", value: Any) -> Any:
+def _flag_value(field: dataclasses.Field[Any], value: Any) -> Any:
     return ",".join(value) if Sequence[str] in types_of(field) else value
 
 

@@ -42,7 +42,7 @@ def diff(
     return Result(difference.to_dict(), lambda: _show_difference(difference))
 
 
-def show_changes(changes: Sequence["Change"]) -> None:
+def show_changes(changes: Sequence[Change]) -> None:
     from annot.cli.terminal import show_table
     from annot.differences.changes import format_box
 
@@ -54,7 +54,7 @@ def show_changes(changes: Sequence["Change"]) -> None:
         show_table(["image", "change", "before", "after"], rows, left=4)
 
 
-def _show_difference(difference: "Difference") -> None:
+def _show_difference(difference: Difference) -> None:
     from annot.cli.terminal import plain, say
 
     counts = {"unchanged": difference.unchanged, **difference.counts}
@@ -78,7 +78,7 @@ def _show_difference(difference: "Difference") -> None:
         say(f"and {len(difference.changes) - _MAX_CHANGES:,} more; --json lists them all")
 
 
-def _show_annotators(agreement: "Agreement") -> None:
+def _show_annotators(agreement: Agreement) -> None:
     from annot.cli.terminal import say, show_table
 
     counts = [[each.name, each.images, each.boxes] for each in agreement.annotators]

@@ -40,7 +40,7 @@ def export(
     return Result(result.to_dict(), lambda: _show_export(result))
 
 
-def _show_export(result: "Export") -> None:
+def _show_export(result: Export) -> None:
     from annot.cli.terminal import plain, say, show_table
 
     megabytes = result.file.stat().st_size / 1e6

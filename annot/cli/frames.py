@@ -40,7 +40,7 @@ def frames(
     return Result(saved.to_dict(), lambda: _show_frames(saved))
 
 
-def _show_frames(saved: "SavedFrames") -> None:
+def _show_frames(saved: SavedFrames) -> None:
     from annot.cli.terminal import plain, say, show_findings
 
     counts = f"{count_text(saved.frames, 'frame')} of {count_text(len(saved.videos), 'video')}"

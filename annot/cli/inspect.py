@@ -101,7 +101,7 @@ def inspect(
     return Result(summary, lambda: _show(data, dataset, summary))
 
 
-def _show(data: str, dataset: "annot.Dataset", summary: dict[str, Any]) -> None:
+def _show(data: str, dataset: annot.Dataset, summary: dict[str, Any]) -> None:
     from annot.cli.terminal import plain, say, show_findings, show_table
 
     counts = [

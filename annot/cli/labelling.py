@@ -103,7 +103,7 @@ def round(
     return Result(result.to_dict(), show)
 
 
-def _show_progress(result: "annot.Round") -> None:
+def _show_progress(result: annot.Round) -> None:
     from annot.cli.terminal import plain, say, show_table
 
     this = result.history[-1]
@@ -130,7 +130,7 @@ def _show_progress(result: "annot.Round") -> None:
         say(f"The model is in {result.run.run}, and the labels in {result.path / 'labels'}.")
 
 
-def _show_picks(picks: "annot.Picks") -> None:
+def _show_picks(picks: annot.Picks) -> None:
     from annot.cli.terminal import plain, say, show_findings, show_table
     from annot.labelling.tasks import GRID_FILE, REASONS_FILE
 

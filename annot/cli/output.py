@@ -26,19 +26,19 @@ def hold_output(
 
 
 def write_output(
-    dataset: "annot.Dataset", sources: list[str], out: Path, to: str | None, writing: Given
-) -> "Report":
+    dataset: annot.Dataset, sources: list[str], out: Path, to: str | None, writing: Given
+) -> Report:
     """Write in the format `to`, else in the one that the dataset was read from."""
     from annot.converters.writing.api import output_format, write_dataset
 
     return write_dataset(dataset, out, output_format(dataset, to), WriteOptions(**writing), sources)
 
 
-def result_of_report(report: "Report") -> Result:
+def result_of_report(report: Report) -> Result:
     return Result(report.to_dict(), lambda: _show_report(report))
 
 
-def _show_report(report: "Report") -> None:
+def _show_report(report: Report) -> None:
     from annot.cli.terminal import plain, say, show_findings
     from annot.schema.splits import NO_SPLIT
 

@@ -59,7 +59,7 @@ def predict(
     return Result({**written.document, **counts}, show)
 
 
-def _show_videos(saved: "SavedVideoPredictions") -> None:
+def _show_videos(saved: SavedVideoPredictions) -> None:
     from annot.cli.terminal import plain, say
 
     say(

@@ -58,7 +58,7 @@ def _input_paths(data: list[str], reading: Given) -> list[str]:
     return [path for path in paths if path is not None]
 
 
-def _read_as_one(data: list[str], reading: Given) -> "annot.Dataset":
+def _read_as_one(data: list[str], reading: Given) -> annot.Dataset:
     from annot.prepare.inputs import read_inputs
 
     keywords = _as_keywords(reading)
@@ -69,7 +69,7 @@ def _read_as_one(data: list[str], reading: Given) -> "annot.Dataset":
 
 
 def _run_operation(
-    operation: Callable[["annot.Dataset"], "annot.Dataset"],
+    operation: Callable[[annot.Dataset], annot.Dataset],
     data: list[str],
     out: Path,
     to: str | None,

@@ -78,7 +78,7 @@ def view(
     )
 
 
-def _embed(viewer: "annot.Viewer", asked: bool) -> None:
+def _embed(viewer: annot.Viewer, asked: bool) -> None:
     """Unasked, it downloads nothing and takes on no long job. The App stays open if it fails."""
     from annot.cli.terminal import say
 

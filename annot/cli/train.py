@@ -57,7 +57,7 @@ def train(
     return Result(run.to_dict() | {"learned": run.learned}, lambda: _show_run(run))
 
 
-def _show_run(run: "annot.Run") -> None:
+def _show_run(run: annot.Run) -> None:
     from annot.cli.terminal import plain, say
     from annot.runs import UNUSED_FILE, headline_metrics
 

@@ -72,7 +72,7 @@ class Duplicates:
         return SimilarPairs(rows[firsts], rows[seconds], distances)
 
     @cached_property
-    def _grouping(self) -> "_Grouping":
+    def _grouping(self) -> _Grouping:
         grouping = _Grouping(self.images)
         grouping.confirm(sorted(find_candidates(self.images, self._similar)))
         return grouping

@@ -129,7 +129,7 @@ def _transform_spectra(spectra: np.ndarray, transform: int) -> np.ndarray:
 class _HashTable:
     """The rows of `vectors`, keyed by the signs of a random choice of their columns."""
 
-    def __init__(self, vectors: np.ndarray, rng: "np.random.Generator") -> None:
+    def __init__(self, vectors: np.ndarray, rng: np.random.Generator) -> None:
         count, width = vectors.shape
         # Column 0 is the mean, which is 0 in every standardized thumbnail.
         self._columns = 1 + rng.permutation(width - 1)[:_KEY_BITS]

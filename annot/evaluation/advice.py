@@ -68,14 +68,14 @@ def ap50_gains(
     return {kind: max(ap50_without(kind) - baseline, 0) for kind in MISTAKES}
 
 
-def weak_model_message(evaluation: "Evaluation") -> str:
+def weak_model_message(evaluation: Evaluation) -> str:
     return (
         f"The model's best F1 is {evaluation.best_f1.f1:.2f}, which is too weak to judge labels by: "
         "its mistakes are its own"
     )
 
 
-def advice_lines(evaluation: "Evaluation") -> list[str]:
+def advice_lines(evaluation: Evaluation) -> list[str]:
     if evaluation.too_weak:
         return [f"{weak_model_message(evaluation)}. Train longer or on more images first."]
     lines = []
@@ -89,7 +89,7 @@ def advice_lines(evaluation: "Evaluation") -> list[str]:
     return lines
 
 
-def _most_common_case(evaluation: "Evaluation", kind: Verdict) -> str | None:
+def _most_common_case(evaluation: Evaluation, kind: Verdict) -> str | None:
     if kind is Verdict.WRONG_CLASS and evaluation.confusions:
         true, predicted, _ = evaluation.confusions[0]
         return f"{true} taken for {predicted}"

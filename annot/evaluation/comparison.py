@@ -38,7 +38,7 @@ class Comparison:
     worse: dict[str, int]
 
 
-def compare_evaluations(evaluation: "Evaluation", other: "Evaluation") -> Comparison:
+def compare_evaluations(evaluation: Evaluation, other: Evaluation) -> Comparison:
     images = evaluation.aligned.truth.images.select(["path", "split"])
     if not images.equals(other.aligned.truth.images.select(["path", "split"])):
         raise DataError(
@@ -56,7 +56,7 @@ def compare_evaluations(evaluation: "Evaluation", other: "Evaluation") -> Compar
     )
 
 
-def _metric_changes(evaluation: "Evaluation", other: "Evaluation") -> dict[str, MetricChange]:
+def _metric_changes(evaluation: Evaluation, other: Evaluation) -> dict[str, MetricChange]:
     # Classes that only one model has come last. They have no true box, and count in no metric.
     class_count = np.bincount(evaluation.aligned.truth.category_ids).size
 

@@ -88,7 +88,7 @@ class Ranking:
         ends = np.bincount(classes, minlength=class_count).cumsum()
         self._class_rows = np.split(by_class, ends[:-1])
 
-    def with_classes(self, classes: Ints) -> "Ranking":
+    def with_classes(self, classes: Ints) -> Ranking:
         return Ranking(self._scores, classes, self._class_count, self.order)
 
     def curve(self, hits: Mask, kept: Mask, true_boxes: int, rows: Ints | None = None) -> Curve:

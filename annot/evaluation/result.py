@@ -39,10 +39,10 @@ class Evaluation:
     threshold_source: str = "the best F1 on these images"
     comparison: Comparison | None = None
 
-    def with_threshold(self, threshold: float, source: str) -> "Evaluation":
+    def with_threshold(self, threshold: float, source: str) -> Evaluation:
         return replace(self, given_threshold=threshold, threshold_source=source)
 
-    def with_comparison(self, comparison: Comparison) -> "Evaluation":
+    def with_comparison(self, comparison: Comparison) -> Evaluation:
         result = copy(self)  # unlike `replace`, this keeps what has been computed
         vars(result)["comparison"] = comparison
         return result

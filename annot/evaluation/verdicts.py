@@ -46,7 +46,7 @@ class BoxVerdicts:
     ious: Floats
 
     @classmethod
-    def unmatched(cls, count: int, verdict: Verdict) -> "BoxVerdicts":
+    def unmatched(cls, count: int, verdict: Verdict) -> BoxVerdicts:
         return cls(np.full(count, verdict.value), np.full(count, -1), np.zeros(count))
 
     def assign(self, rows: Ints, verdict: Verdict, partners: Ints, ious: Floats) -> None:

@@ -26,7 +26,7 @@ class _Contents(msgspec.Struct):
 def _read[Part: (Marker, _Contents)](folder: Path, part: type[Part]) -> Part | None:
     try:
         return msgspec.json.decode((folder / MARKER_FILE).read_bytes(), type=part)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -99,7 +99,7 @@ def _own_pixel_limit() -> Iterator[None]:
 
 
 @contextmanager
-def open_image(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
+def open_image(source: ImageSource) -> Iterator[ImageFile.ImageFile | Raster]:
     """The image, not yet decoded: a `Raster` where Pillow would lose its depth or bands."""
     name = source if isinstance(source, str | Path) else "the embedded image"
     try:
@@ -111,14 +111,14 @@ def open_image(source: ImageSource) -> Iterator["ImageFile.ImageFile | Raster"]:
             yield image
     except Image.DecompressionBombError as error:
         raise ImageTooLargeError(f"{name} is {error}") from None
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Exception as error:  # decoders fail on damaged files in many ways
         detail = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise ImageError(f"{name} is not a readable image{detail}") from None
 
 
-def _identify(file: IO[bytes]) -> "ImageFile.ImageFile | Raster":
+def _identify(file: IO[bytes]) -> ImageFile.ImageFile | Raster:
     file.seek(0)
     start = file.read(_PNG_BIT_DEPTH_OFFSET + 1)
     if start.startswith(_TIFF_STARTS):
@@ -134,7 +134,7 @@ def _identify(file: IO[bytes]) -> "ImageFile.ImageFile | Raster":
     return image
 
 
-def orientation_of(image: "Image.Image | Raster") -> int:
+def orientation_of(image: Image.Image | Raster) -> int:
     """The EXIF orientation of the stored pixels, from 1 for upright to 8."""
     if not isinstance(image, Image.Image):
         stated = image.orientation

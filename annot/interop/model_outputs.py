@@ -119,7 +119,7 @@ def _labels(labels: Any) -> list[str] | list[int]:
 def _numbers(name: str, values: Any) -> Floats:
     try:
         return to_numpy(values).astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SchemaError(
             f"{name} must be an array of numbers; got {type(values).__name__}"
         ) from None

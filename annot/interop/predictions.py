@@ -35,7 +35,7 @@ _MASK_THRESHOLD = 0.5
 
 
 def from_predictions(
-    dataset: "Data | TorchDataset",
+    dataset: Data | TorchDataset,
     outputs: Iterable[Any],
     *,
     class_names: ClassNames | None = None,
@@ -106,7 +106,7 @@ def _with_low_scores_hidden(every: Dataset, thresholds: list[float | None]) -> D
     return replace(every.select_annotations(every.scores >= by_image[0]), all_predictions=every)
 
 
-def _refuse_resizing(data: "TorchDataset") -> None:
+def _refuse_resizing(data: TorchDataset) -> None:
     """After a resize, boxes may be on the model's input or, post-processed, on the original."""
     if data.transforms is None:
         return

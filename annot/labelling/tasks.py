@@ -36,10 +36,10 @@ def write_tasks(
         grid.save(folder / GRID_FILE)
         (folder / REASONS_FILE).write_bytes(dumps({"picks": picks.rows()}, indent=2))
     if family == "labelme":
-        folder, classes = (
+        images, classes = (
             shlex.quote(str(out / name)) for name in (folder_for_split(None), CLASS_FILE)
         )
-        advice = f"labelme {folder} --labels {classes}  # tick `{LABELME_FLAG}` where all is right"
+        advice = f"labelme {images} --labels {classes}  # tick `{LABELME_FLAG}` where all is right"
     elif family == "cvat":
         advice = (
             f"zip the files in {out / folder_for_split(None)} and import them into a project as "

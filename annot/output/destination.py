@@ -23,7 +23,7 @@ _MAX_LINK_CHAIN = 40  # as in Linux
 _TIMESTAMP_RESOLUTION_SECONDS = 2
 _CHOOSE_ANOTHER = "Choose another folder with -o."
 
-_locked: ContextVar[tuple["Destination", ...]] = ContextVar("locked_outputs", default=())
+_locked: ContextVar[tuple[Destination, ...]] = ContextVar("locked_outputs", default=())
 
 
 class Destination:
@@ -193,7 +193,7 @@ def _identity(folder: str) -> object:
     """Equal for all names of one folder. One that cannot be reached equals nothing."""
     try:
         status = os.stat(folder or os.curdir)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return object()
     return status.st_dev, status.st_ino
 

@@ -21,7 +21,7 @@ class Page:
     html: str
 
     @classmethod
-    def render(cls, template: str, **values: Any) -> "Page":
+    def render(cls, template: str, **values: Any) -> Page:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("annot.render"), autoescape=True, trim_blocks=True
         )

@@ -89,6 +89,6 @@ def _font_for(letters: frozenset[str]) -> str | None:
             if all(face.get_char_index(ord(letter)) for letter in letters):
                 _font(path, size=12)  # Pillow must be able to open it too
                 return path
-        except (OSError, RuntimeError):  # a bitmap font, or a broken one
+        except OSError, RuntimeError:  # a bitmap font, or a broken one
             continue
     return None

@@ -21,9 +21,7 @@ _MIN_BATCHES = 6
 
 def cores() -> int:
     """Those that this process may use."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def in_threads[Item, Result](
@@ -56,7 +54,7 @@ def worker_environment() -> dict[str, str]:
 
 def in_processes[Item, Result](
     function: Callable[[Item], Result], batches: Sequence[Item]
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Like `map`. Keep `function` in a module that is quick to import: each process does so.
 
     `multiprocessing` would need `fork`, or a `__main__` guard in the user's script, and its
@@ -85,6 +83,6 @@ def in_processes[Item, Result](
             worker = workers[index % count]
             try:
                 yield pickle.load(cast(IO[bytes], worker.stdout))
-            except (EOFError, pickle.UnpicklingError):
+            except EOFError, pickle.UnpicklingError:
                 cast(IO[bytes], worker.stdout).close()
                 raise SetupError(f"A worker process ended with status {worker.wait()}.") from None

@@ -29,7 +29,7 @@ def _at_a_terminal() -> bool:
 
 
 @cache
-def _display() -> "Progress":
+def _display() -> Progress:
     """One for all work in progress, as a terminal has room for only one that moves."""
     from rich import console, progress
 

@@ -64,7 +64,7 @@ def convert_boxes(
     source, target = BoxFormat(source), BoxFormat(target)
     try:
         values = to_numpy(boxes).astype(np.float64, copy=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SchemaError(f"box must be four numbers; got {boxes!r}") from None
     if values.shape[-1:] != (4,):
         raise SchemaError(f"box must be four numbers; got {boxes!r}")

@@ -46,7 +46,7 @@ class Dataset:
     manifest: Manifest = field(default_factory=Manifest)
     findings: tuple[Finding, ...] = ()
     format: str | None = None
-    all_predictions: "Dataset | None" = None
+    all_predictions: Dataset | None = None
 
     def __post_init__(self) -> None:
         images = tables.build_table(tables.IMAGES, self.images)
@@ -298,7 +298,7 @@ class Dataset:
         vars(copy).update({each.name: getattr(self, each.name) for each in fields(self)} | changes)
         return copy
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """One row per box, with its image and class name. Corners are xyxy pixels."""
         table = self.images.select(["path", "split", "width", "height"]).take(self.image_ids)
         table = table.append_column("label", self.labels)

@@ -29,7 +29,7 @@ def without(text: str | None, key: str) -> str | None:
     return pack({name: fields for name, fields in unpack(text).items() if name != key})
 
 
-def extras_for(column: "pa.ChunkedArray", key: str) -> list[dict[str, Any]]:
+def extras_for(column: pa.ChunkedArray, key: str) -> list[dict[str, Any]]:
     """One format's extras for each row. Rows with equal extras share a dict: do not change it."""
     texts = column.to_pylist()
     decoded = {text: unpack(text).get(key, {}) for text in set(texts)}

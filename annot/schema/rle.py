@@ -29,7 +29,7 @@ def runs_of(counts: str | list[int], height: int, width: int) -> Ints:
 def _listed(counts: list[int]) -> Ints:
     try:
         return np.array(counts, dtype=np.int64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise SchemaError(f"mask counts must be whole numbers; got {short_repr(counts)}") from None
 
 

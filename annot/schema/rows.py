@@ -130,7 +130,7 @@ class Annotation:
             points = _coordinates("keypoints", self.keypoints, rules.KEYPOINTS_LENGTH)
             object.__setattr__(self, "keypoints", points or None)
 
-    def with_box(self, box: Box) -> "Annotation":
+    def with_box(self, box: Box) -> Annotation:
         """The object in another box. Its polygons, mask, keypoints and rotation move with it."""
         from annot.schema.shape_transforms import move_annotation
 

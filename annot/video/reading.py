@@ -47,7 +47,7 @@ class Frame:
     video: Video
     index: int
     time: float
-    _decoded: "av.VideoFrame" = field(repr=False)
+    _decoded: av.VideoFrame = field(repr=False)
     _pixel_aspect: float = field(repr=False)
 
     @property
@@ -95,7 +95,7 @@ def _frames_of(video: Video, notes: Notes) -> Iterator[Frame]:
 
 class _Reader:
     def __init__(
-        self, video: Video, container: "InputContainer", stream: "av.VideoStream", notes: Notes
+        self, video: Video, container: InputContainer, stream: av.VideoStream, notes: Notes
     ) -> None:
         self._video, self._container, self._stream, self._notes = video, container, stream, notes
         self._file = str(video.file)
@@ -122,7 +122,7 @@ class _Reader:
         elif self._read_until < stated - _END_TOLERANCE - 1 / self._rate:
             self._notes.add(_CUT_SHORT, self._file, detail=f"{time:.1f} of {stated:.1f} s")
 
-    def _decoded(self) -> Iterator["av.VideoFrame"]:
+    def _decoded(self) -> Iterator[av.VideoFrame]:
         import av
 
         for packet in self._packets():

@@ -77,7 +77,7 @@ def _responds(uri: str, seconds: float) -> bool:
             uri, serverSelectionTimeoutMS=seconds * 1000
         ) as client:
             return bool(client.admin.command("ping")["ok"])
-    except (pymongo.errors.PyMongoError, ValueError):
+    except pymongo.errors.PyMongoError, ValueError:
         return False
 
 

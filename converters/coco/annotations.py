@@ -241,7 +241,7 @@ def _valid_column(given: list[Any], column: str, length: rules.Rule) -> pa.Array
     """The whole column at once, or None if some row needs a closer look."""
     try:
         whole = pa.array(given, tables.ANNOTATIONS.field(column).type)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         return None
     lists = whole.flatten() if column == "polygons" else whole.drop_null()
     lengths = pc.list_value_length(lists).fill_null(1).to_numpy()  # a null ring fails the rule

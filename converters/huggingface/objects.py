@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import datasets
 
 
-def to_hf(dataset: Data, *, writing: WriteOptions = WriteOptions()) -> "datasets.DatasetDict":
+def to_hf(dataset: Data, *, writing: WriteOptions = WriteOptions()) -> datasets.DatasetDict:
     """A `DatasetDict` with embedded images, `ClassLabel` names and xywh pixel boxes.
 
     Losses are logged.
@@ -36,7 +36,7 @@ def to_hf(dataset: Data, *, writing: WriteOptions = WriteOptions()) -> "datasets
 
 
 def from_hf(
-    data: "datasets.Dataset | datasets.DatasetDict", *, reading: ReadOptions = ReadOptions()
+    data: datasets.Dataset | datasets.DatasetDict, *, reading: ReadOptions = ReadOptions()
 ) -> Dataset:
     """Read a `datasets.Dataset` or `DatasetDict`."""
     empty_folder = scratch_path()

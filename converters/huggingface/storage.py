@@ -162,7 +162,7 @@ def _parse_cell(text: str) -> Any:
         return text
     try:
         return ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError):
+    except SyntaxError, ValueError, TypeError:
         return loads(text)
 
 

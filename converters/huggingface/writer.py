@@ -162,7 +162,7 @@ def _extra_columns(table: pa.Table) -> dict[str, pa.Array]:
         cells = [each.get(key) for each in own]
         try:
             columns[key] = pa.array(cells)
-        except (pa.ArrowException, OverflowError):  # a column has one type
+        except pa.ArrowException, OverflowError:  # a column has one type
             columns[key] = pa.array([None if cell is None else json.dumps(cell) for cell in cells])
     return columns
 
@@ -197,7 +197,7 @@ def _feature(kind: pa.DataType) -> dict[str, Any]:
     return {"dtype": "float64" if kind == pa.float64() else str(kind), "_type": "Value"}
 
 
-def dataset_dict(job: Job) -> "datasets.DatasetDict":
+def dataset_dict(job: Job) -> datasets.DatasetDict:
     """The tables are mapped from scratch files, so that the images need not fit in memory."""
     import datasets
 

@@ -33,7 +33,7 @@ def float_or_nan(value: Any) -> float:
     """A comma is a decimal mark, unless it could as well mark thousands."""
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         if isinstance(value, str) and not _THOUSANDS_OR_DECIMALS.fullmatch(value):
             with suppress(ValueError):
                 return float(value.replace(",", ".").replace("\N{MINUS SIGN}", "-"))

@@ -93,7 +93,7 @@ def decode_base64(text: Any) -> bytes:
     expect(text, str, "the embedded image")
     try:
         return base64.b64decode(text.partition(",")[2] if text.startswith("data:") else text)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise RecordError("the embedded image is not valid base64") from None
 
 

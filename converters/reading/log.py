@@ -106,7 +106,7 @@ class RecordGuard:
         file: str,
         line: int | None = None,
         boxes: int | Callable[[], int] = 0,
-        image: "ImageRecord | None" = None,
+        image: ImageRecord | None = None,
     ) -> None:
         self._log = log
         self._file = file

@@ -43,7 +43,7 @@ class Source:
         self,
         tree: FileTree,
         options: ReadOptions,
-        reference: "Dataset | None" = None,
+        reference: Dataset | None = None,
         *,
         confined: bool = False,
     ) -> None:
@@ -55,7 +55,7 @@ class Source:
         self._outlines: dict[str, Outline] = {}
         self._largest: tuple[str, JsonFile] | None = None
 
-    def at(self, path: Path, only: list[str] | None = None) -> "Source":
+    def at(self, path: Path, only: list[str] | None = None) -> Source:
         """Another place, such as the one that a config file points to, with the same options."""
         return Source(
             FileTree(path, only=only), self.options, self.reference, confined=self.confined

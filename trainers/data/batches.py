@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     targets: list[Target]
     features: Tensor | None = None
 
-    def split(self, size: int) -> list["Batch"]:
+    def split(self, size: int) -> list[Batch]:
         parts = (slice(start, start + size) for start in range(0, len(self.keys), size))
         return [
             Batch(

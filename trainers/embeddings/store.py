@@ -81,6 +81,6 @@ def _stored(cache: FeatureCache, name: str, wanted: Keys) -> tuple[Ints, Vectors
             hits = wanted[places] == keys
             if hits.any() and cache.find(name):
                 return places[hits], entry.get_tensor("vectors")[hits]
-    except (OSError, SafetensorError):  # deleted just now, or cut short
+    except OSError, SafetensorError:  # deleted just now, or cut short
         pass
     return None

@@ -56,7 +56,7 @@ def read_metadata(metadata: Mapping[str, str], file: Path) -> Stored:
     def value(key: str, kind: Any) -> Any:
         try:
             return msgspec.json.decode(metadata[key], type=kind)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise SetupError(
                 f"{file} has no valid {key} in its metadata. Export it again."
             ) from None

@@ -47,10 +47,10 @@ class Detections(NamedTuple):
     labels: Tensor
     scores: Tensor
 
-    def select(self, rows: Tensor) -> "Detections":
+    def select(self, rows: Tensor) -> Detections:
         return Detections(*(field[rows] for field in self))
 
-    def cpu(self) -> "Detections":
+    def cpu(self) -> Detections:
         return Detections(*(field.cpu() for field in self))
 
 

@@ -44,7 +44,7 @@ def built_in_names_with_backbone() -> list[str]:
     return [name for name in _BUILT_IN if get_family(name).takes_backbone]
 
 
-def get_family(name: str) -> "type[Detector]":
+def get_family(name: str) -> type[Detector]:
     if name in _BUILT_IN:
         target = f"annot.trainers.models.{_BUILT_IN[name]}"
         return cast("type[Detector]", pkgutil.resolve_name(target))
@@ -58,7 +58,7 @@ def get_family(name: str) -> "type[Detector]":
         raise SetupError(f"The plugin model {name} does not load: {error}") from error
 
 
-def prompted_family() -> "type[ZeroShotPredictor]":
+def prompted_family() -> type[ZeroShotPredictor]:
     """The family of a checkpoint that comes with a text prompt. It cannot be trained."""
     from annot.trainers.models.zero_shot import ZeroShotPredictor
 

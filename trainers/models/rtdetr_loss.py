@@ -41,7 +41,7 @@ class _Outputs(NamedTuple):
     edges: Tensor | None
     references: Tensor | None
 
-    def queries(self, which: slice) -> "_Outputs":
+    def queries(self, which: slice) -> _Outputs:
         parts: list[Any] = [None if each is None else each[:, :, which] for each in self]
         return _Outputs(*parts)
 

@@ -35,7 +35,7 @@ class Detections:
     size_wh: tuple[int, int]
     _source: Path | Image.Image
     threshold: float = 0
-    all_predictions: "Detections | None" = None
+    all_predictions: Detections | None = None
 
     @classmethod
     def _from_found(
@@ -45,7 +45,7 @@ class Detections:
         size_wh: tuple[int, int],
         source: Path | Image.Image,
         threshold: float | None,
-    ) -> "Detections":
+    ) -> Detections:
         """Without a `threshold`, it is the model's, and that only hides the lower scores."""
         floor = min(SCORE_FLOOR, info.default_threshold) if threshold is None else threshold
         rows = np.flatnonzero(found.usable(info, floor))

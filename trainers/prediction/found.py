@@ -22,10 +22,10 @@ class Found(NamedTuple):
     scores: NDArray[np.float32]
 
     @classmethod
-    def joined(cls, parts: Sequence["Found"]) -> "Found":
+    def joined(cls, parts: Sequence[Found]) -> Found:
         return cls(*map(np.concatenate, zip(*parts)))
 
-    def select(self, rows: Ints | Mask) -> "Found":
+    def select(self, rows: Ints | Mask) -> Found:
         return Found(self.boxes[rows], self.labels[rows], self.scores[rows])
 
     def usable(self, info: ModelInfo, min_score: float) -> Mask:
@@ -38,7 +38,7 @@ class Found(NamedTuple):
         """Within the image, and with each corner where it belongs."""
         return np.sort(self.boxes.clip(0, 1).reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
-    def suppressed(self, iou: float) -> "Found":
+    def suppressed(self, iou: float) -> Found:
         """From the best down, without each box that overlaps a better one of its class."""
         boxes = self.boxes.astype(np.float64)
         order = np.argsort(-self.scores, kind="stable")

@@ -22,7 +22,7 @@ _MAX_SPILL = 0.15
 _MIN_SPAN = 0.6
 
 
-def doubt_about(mask: "BoxMask") -> str | None:
+def doubt_about(mask: BoxMask) -> str | None:
     rows, columns = (np.flatnonzero(mask.pixels.any(axis=axis)) for axis in (1, 0))
     span = (np.ptp(rows) + 1) * (np.ptp(columns) + 1) / mask.pixels.size
     if span < _MIN_SPAN:

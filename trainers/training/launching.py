@@ -58,7 +58,7 @@ def run_on_gpus(job: Callable[[], object], count: int) -> None:
         )
 
 
-def _start(folder: Path, rank: int, count: int) -> "subprocess.Popen[bytes]":
+def _start(folder: Path, rank: int, count: int) -> subprocess.Popen[bytes]:
     defaults = {
         "OMP_NUM_THREADS": str(max(cores() // count, 1)),
         # The processes are on one machine, so they need not listen on its network.
@@ -74,7 +74,7 @@ def _start(folder: Path, rank: int, count: int) -> "subprocess.Popen[bytes]":
     )
 
 
-def _wait(workers: "list[subprocess.Popen[bytes]]") -> int:
+def _wait(workers: list[subprocess.Popen[bytes]]) -> int:
     """Until all have ended, or one has failed and the others would wait for it for ever."""
     while True:
         statuses = [worker.poll() for worker in workers]

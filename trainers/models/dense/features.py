@@ -59,7 +59,7 @@ class FeatureExtractor:
             return None
         try:
             return Encoded(**safetensors.torch.load_file(file))
-        except (OSError, RuntimeError, SafetensorError):  # deleted just now, or cut short
+        except OSError, RuntimeError, SafetensorError:  # deleted just now, or cut short
             return None
 
     def encode(self, pixels: Tensor) -> Encoded:
