@@ -8,6 +8,7 @@ import transformers as tf
 from PIL import Image
 
 from annot import Annotation, Box, Category, Dataset, Sample
+from annot.trainers.models import faster_rcnn
 
 TRANSFORMERS = ["detr", "rtdetr", "dfine", "rfdetr"]
 FAMILIES = [*TRANSFORMERS, "dinov2", "fast", "fasterrcnn", "largest-object"]
@@ -132,12 +133,19 @@ def dinov2(folder):
     return str(folder)
 
 
+def few_proposals(monkeypatch):
+    """Faster R-CNN's usual thousand regions an image take most of its time."""
+    few = {"box_batch_size_per_image": 48, "rpn_post_nms_top_n_test": 60}
+    monkeypatch.setattr(faster_rcnn, "_OPTIONS", faster_rcnn._OPTIONS | few)
+
+
 def untrained(family, monkeypatch):
     """The settings that start a family from random weights, with nothing to download."""
     if family in TRANSFORMERS:
         return {"model": checkpoint(family, "start")}
     if family == "dinov2":
         return {"model": family, "backbone": dinov2("start"), "image_size": 112}
+    few_proposals(monkeypatch)
     create = timm.create_model
     monkeypatch.setattr(
         timm, "create_model", lambda name, pretrained=False, **more: create(name, **more)

@@ -9,11 +9,16 @@ import sys
 def tune_process() -> None:
     # Imports make many objects and little garbage, and the last collection frees nothing of use.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # OpenBLAS's idle threads would spin on the cores that reading needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Arrow then reuses the memory that numpy frees.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would print each of its objects as a leak
+        gc.freeze()
 
 
 class _NoPandas:

@@ -34,11 +34,12 @@ from annot.labelling.result import Picks
 from annot.labelling.tasks import write_tasks
 from annot.logs import findings_not_logged, logger
 from annot.output.destination import reserve_output
-from annot.runs import Run, open_run
+from annot.runs import Run, load_run_data, open_run
 from annot.schema.box_formats import PIXEL_ROUNDING
 from annot.schema.dataset import Dataset
 from annot.settings import Names, name_list
 from annot.trainers.prediction.api import predict
+from annot.trainers.prediction.model import load
 from annot.trainers.settings import PredictSettings, TrainSettings
 
 
@@ -111,7 +112,9 @@ def round(
         last_run = _last_run(root, history)
         trains = can_train_on(labels)
         if trains:
-            labels = _with_same_val(labels, earlier) if last_run else with_val(labels, options.seed)
+            labels = (
+                _with_same_val(labels, last_run) if last_run else with_val(labels, options.seed)
+            )
         if len(labels):
             writing = WriteOptions(images="none", force=True)
             write_dataset(labels, folder / LABELS_DIR, "annot", writing, inputs)
@@ -141,7 +144,7 @@ def round(
             images=len(labels),
             new_images=int(is_new.sum()),
             boxes=len(labels.annotations),
-            val_images=int(labels.in_split("val").sum()),
+            val_images=run.images["val"] if run else 0,
             ap=run.split_metrics["val"]["AP"] if run else None,
             gain=gain,
             offered=[(each.path, fingerprint(str(each.file))) for each in picks.images]
@@ -202,8 +205,12 @@ def _last_run(root: Path, history: list[RoundRecord]) -> Run | None:
     return open_run(root / str(trained[-1]) / RUN_DIR) if trained else None
 
 
-def _with_same_val(labels: Dataset, earlier: Dataset) -> Dataset:
-    val = _same_files(labels, earlier.select_images(earlier.in_split("val")))
+def _val_of(run: Run) -> Dataset:
+    return load_run_data(run).used_part().select_split("val")
+
+
+def _with_same_val(labels: Dataset, run: Run) -> Dataset:
+    val = _same_files(labels, _val_of(run))
     splits = np.select([val, labels.in_split("test")], ["val", "test"], "train")
     return labels.with_images(split=splits.tolist())
 
@@ -220,11 +227,12 @@ def _going_on_from(run: Run | None, settings: TrainSettings) -> TrainSettings:
 def _gain(run: Run, last_run: Run, new: Dataset, training: TrainSettings) -> Gain:
     recall = precision = None
     with findings_not_logged():
-        comparison = evaluate(run, against=last_run, reading=ReadOptions(split="val")).comparison
+        model = load(last_run, settings=PredictSettings(device=training.device))
+        before = predict(model, _val_of(run))
+        comparison = evaluate(run, against=before, reading=ReadOptions(split="val")).comparison
         new = new.select_images(new.has_pixels).with_images(split=None)
         if len(new.annotations):
-            found = predict(last_run, new, settings=PredictSettings(device=training.device))
-            matrix = evaluate(new, found).confusion_matrix
+            matrix = evaluate(new, predict(model, new)).confusion_matrix
             right = float(matrix[:-1, :-1].trace())
             recall = right / max(int(matrix[:-1].sum()), 1)
             precision = right / max(int(matrix[:, :-1].sum()), 1)

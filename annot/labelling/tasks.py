@@ -17,6 +17,7 @@ from annot.files.names import folder_for_split
 from annot.labelling.result import Picks
 from annot.output.staging import staged_additions
 from annot.schema.dataset import Dataset
+from annot.schema.tables import with_columns
 
 GRID_FILE = "picks.png"
 REASONS_FILE = "picks.json"
@@ -29,6 +30,7 @@ def write_tasks(
     tasks: Dataset = picks.images.with_images(
         split=None, source_id=None, labelled=np.diff(picks.images.offsets) > 0
     )
+    tasks = replace(tasks, categories=with_columns(tasks.categories, source_id=None))
     tasks = with_notes(as_unchecked(tasks, family), family, "why", picks.reasons)
     grid = picks.grid()
     report = write_dataset(tasks, out, format, writing, sources)

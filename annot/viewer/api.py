@@ -1,5 +1,6 @@
 """Opening a run, a dataset, or a dataset with predictions in the FiftyOne App."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ class Viewer:
 
         add_embeddings(self.dataset, Embedder(embedder))
         if self.session:
-            self.session.refresh()
+            with suppress(RuntimeError):  # the App is still starting, and will find them then
+                self.session.refresh()
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.dataset.name, "images": len(self.dataset), "url": self.url}

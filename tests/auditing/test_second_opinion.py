@@ -42,7 +42,7 @@ def test_the_data_alone_is_enough_and_each_image_is_encoded_once(dinov2, monkeyp
     best = {each["image"]: each for each in result["suspects"][:2]}
     assert (best["5.png"]["fault"], best["5.png"]["fix"]["label"]) == ("wrong class", "triangle")
     assert best["11.png"]["fault"] == "box on nothing"
-    assert result["images"] == annot.cache().entries == 24
+    assert (result["images"], annot.cache().entries) == (24, 24 + 1)  # the boxes share an entry
     assert result["queue"]["images"] >= 2
     assert cli_json("audit", "data", "saved")["suspects"] == result["suspects"]
 

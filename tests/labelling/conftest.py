@@ -18,4 +18,4 @@ def trained(embedder, tmp_path_factory):
     labels = scenes(folder / "seen", grass=12, sand=3, sea=12)
     labels = labels.with_images(split=["train", "train", "val"] * 9)
     settings = {"model": "dinov2", "backbone": embedder, "image_size": 112}
-    return annot.train(labels, folder / "run", epochs=80, **settings)
+    return annot.train(labels, folder / "run", epochs=50, batch_size=8, **settings)

@@ -12,7 +12,7 @@ from annot.labelling import choosing, coverage, usefulness
 from annot.schema.authors import without_labels
 from annot.trainers.embeddings.embedder import Embedder
 from tests.scenes import kinds, scenes
-from tests.support import cli, cli_json, codes, load, put
+from tests.support import cli, cli_json, codes, load, process, put
 
 
 def test_a_cold_start_covers_every_kind_with_real_weights(dinov2):
@@ -171,3 +171,8 @@ def test_a_damaged_cache_entry_is_computed_again(embedder, monkeypatch):
     entry.write_bytes(entry.read_bytes()[:-9])
     assert np.array_equal(Embedder(embedder).images(files)[1], first)
     assert annot.cache(clear=True).bytes_cleared > 0
+
+
+def test_the_program_ends_without_noise(embedder):
+    scenes("photos", sea=3)
+    assert process("pick", "photos", "-o", "tasks", "--embedder", embedder).stderr == ""

@@ -27,7 +27,7 @@ def test_rounds_keep_val_say_what_they_gained_and_end(embedder):
     second = annot.round("photos", "one/default.json", epochs=1, image_size=112)
     assert (second.gain, len(val_of(second)), second.picks.report.format) == (None, 2, "prodigy")
 
-    third = annot.round("photos", answers_to(second, truth), epochs=70)
+    third = annot.round("photos", answers_to(second, truth), epochs=25, batch_size=6)
     assert val_of(third) == val_of(second)
     assert third.run.images == {"train": 18, "val": 2}
     assert third.run.model == str(Path("rounds/2/run/model"))
@@ -51,7 +51,8 @@ def test_a_round_takes_only_accepted_boxes_from_each_tool(tool, trained, embedde
         "count": 3,
         "embedder": embedder,
         "model": trained,
-        "epochs": 8,
+        "epochs": 3,
+        "batch_size": 4,
         "image_size": 112,
     }
     first = annot.round("photos", truth[::2], **options)

@@ -58,7 +58,9 @@ def dots(name, size, centres, radius, split):
 def test_it_is_the_default_on_a_cpu_and_learns_from_published_weights(blocks, dinov2, monkeypatch):
     monkeypatch.delenv("ANNOT_MODEL", raising=False)
     annot.write(blocks, "data", "coco")
-    result = cli("train", "data", "--epochs", 150, "--image-size", 168, "--device", "cpu")
+    result = cli(
+        "train", "data", "--epochs", 150, "--batch-size", 6, "--image-size", 168, "--device", "cpu"
+    )
     run = annot.runs.open_run("run")
     assert (run.model, run.settings["model"]) == ("dinov2", "dinov2")
     assert run.metrics["AP50"] > 0.98
@@ -266,7 +268,9 @@ def test_the_preview_and_the_range_test(blocks, dense):
             pixels = torch.from_numpy(np.array(sample.image)).permute(2, 0, 1)
             assert red_box(pixels) == pytest.approx(each.box.xyxy, abs=2)
     annot.write(blocks, "data", "coco")
-    result = cli_json("train", "data", "--model", "dinov2", "--backbone", "start", "--find-lr")
+    result = cli_json(
+        "train", "data", "--model", "dinov2", "--backbone", "start", "--batch-size", 4, "--find-lr"
+    )
     assert min(result["losses"]) < result["losses"][0]
 
 

@@ -61,7 +61,8 @@ def test_other_families_train_with_the_defaults(family, blocks):
     assert (run.finished, run.epochs) == (True, 2)
 
 
-def test_faster_rcnn_overfits_on_a_timm_backbone(blocks, timm_resnet):
+def test_faster_rcnn_overfits_on_a_timm_backbone(blocks, timm_resnet, monkeypatch):
+    tiny.few_proposals(monkeypatch)
     run = annot.train(
         blocks, model="fasterrcnn", backbone=timm_resnet, image_size=96, epochs=20, augment="none"
     )

@@ -87,7 +87,7 @@ def test_no_model_fetches_code_for_the_gpu(family, blocks, monkeypatch):
         ("cuda", lambda on_gpu: torch.ones(3)[on_gpu.long()], "both cuda:0 and cpu"),
         ("cuda", lambda on_gpu: on_gpu[0].numpy(), "to numpy"),
         ("mps", lambda on_gpu: on_gpu.double(), "float64"),
-        ("mps", lambda on_gpu: torch.linalg.eig(on_gpu), "not implemented for MPS"),
+        ("mps", lambda on_gpu: torch.special.log_ndtr(on_gpu), "not implemented for MPS"),
     ],
 )
 def test_the_pretence_fails_where_a_gpu_would(kind, mistake, message):

@@ -354,8 +354,9 @@ def test_two_ranks_score_each_image_once_and_one_writes(blocks, tiny_detr):
         timeout=300,
     )
     alone = annot.predict("run", "data", threshold=0)
-    assert annot.evaluate(alone, "both").metrics["AP"] == pytest.approx(
-        annot.evaluate(alone, alone).metrics["AP"]
+    truth = alone.with_annotations(score=None)
+    assert annot.evaluate(truth, "both").metrics["AP"] == pytest.approx(
+        annot.evaluate(truth, alone).metrics["AP"]
     )
     assert len(load("both/annotations/instances_val.json")["images"]) == 3
 
