@@ -1,11 +1,16 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import annot
+from annot.cli import review
+from annot.trainers.embeddings.checkpoint import downloaded_embedder
+from annot.trainers.embeddings.embedder import Embedder
 from tests import tiny
 from tests.scenes import kinds, scenes
+from tests.support import cli
 
 
 @pytest.fixture
@@ -75,3 +80,19 @@ def test_the_plot_and_the_search_work_in_the_app(fiftyone, page):
         page.get_by_text(re.compile(r"^25 samples")).first.wait_for(timeout=60_000)
     finally:
         viewer.session.close()
+
+
+@pytest.mark.parametrize("downloaded", [True, False])
+def test_the_command_adds_them_unasked_only_without_a_download(fiftyone, downloaded, monkeypatch):
+    annot.write(scenes("photos", sea=5), "data", "coco")
+    model = tiny.dinov2("model") if downloaded else None
+    monkeypatch.setattr(review, "downloaded_embedder", lambda: model)
+    monkeypatch.setattr(review, "wait_for_interrupt", lambda close, work: (work(), close()))
+    printed = cli("view", "data", "--name", name := f"unasked-{downloaded}").stderr
+    assert len(fiftyone.load_dataset(name).list_brain_runs()) == 4 * downloaded
+    assert ("--embeddings adds" in printed) != downloaded
+
+
+def test_the_downloaded_checkpoint_is_found(dinov2):
+    Embedder(dinov2)
+    assert Path(downloaded_embedder(), "config.json").is_file()
