@@ -107,6 +107,7 @@ def run_line(line):
         for page in PAGES
         for version, markdown in (("today's", text(page)), ("released", released_page(page)))
         if examples(markdown)
+        if version == "today's" or examples(markdown) != examples(text(page))
     ],
 )
 def test_the_examples_run(page, markdown, workspace, tiny_detr, fiftyone, hub, dinov2, monkeypatch):

@@ -17,6 +17,7 @@ from annot.differences.api import compare_labels
 from annot.errors import DataError, UsageError
 from annot.evaluation.api import evaluate
 from annot.files.fingerprints import fingerprint
+from annot.files.scratch import is_scratch
 from annot.labelling.history import (
     LABELS_DIR,
     RUN_DIR,
@@ -116,8 +117,7 @@ def round(
                 _with_same_val(labels, last_run) if last_run else with_val(labels, options.seed)
             )
         if len(labels):
-            writing = WriteOptions(images="none", force=True)
-            write_dataset(labels, folder / LABELS_DIR, "annot", writing, inputs)
+            _save_labels(labels, folder / LABELS_DIR, inputs)
         run = gain = None
         if trains:
             settings = _going_on_from(last_run, replace(training, seed=options.seed))
@@ -163,6 +163,13 @@ def _earlier_labels(root: Path, history: list[RoundRecord]) -> Dataset:
     if not (history and history[-1].images):
         return Dataset.from_samples([])
     return read(root / str(len(history)) / LABELS_DIR, "annot")
+
+
+def _save_labels(labels: Dataset, folder: Path, inputs: Sequence[str]) -> None:
+    """Images from a zip, or from inside an export, are gone when the process ends, so they are copied."""
+    temporary = any(map(is_scratch, labels.images["file"].drop_null().to_pylist()))
+    writing = WriteOptions(images="copy" if temporary else "none", force=True)
+    write_dataset(labels, folder, "annot", writing, inputs)
 
 
 def _with_answers(

@@ -37,7 +37,18 @@ def test_the_data_alone_is_enough_and_each_image_is_encoded_once(dinov2, monkeyp
     monkeypatch.delenv("ANNOT_MODEL", raising=False)
     monkeypatch.setenv("ANNOT_CACHE", str(tmp_path / "cache"))
     annot.write(shapes(), "data", "yolo")
-    flags = ["--epochs", 40, "--save-predictions", "saved", "-o", "queue", "--to", "prodigy"]
+    flags = [
+        "--epochs",
+        20,
+        "--batch-size",
+        6,
+        "--save-predictions",
+        "saved",
+        "-o",
+        "queue",
+        "--to",
+        "prodigy",
+    ]
     result = cli_json("audit", "data", *flags)
     best = {each["image"]: each for each in result["suspects"][:2]}
     assert (best["5.png"]["fault"], best["5.png"]["fix"]["label"]) == ("wrong class", "triangle")

@@ -8,7 +8,7 @@ import annot
 from annot.labelling import rounds
 from tests.labelling.tools import ACCEPT
 from tests.scenes import scenes
-from tests.support import boxes, cli, cli_json, load
+from tests.support import boxes, cli, cli_json, load, process
 
 
 def answers_to(last, truth):
@@ -110,6 +110,16 @@ def test_a_project_can_be_moved_and_its_pool_can_grow(embedder, monkeypatch):
     second = annot.round("photos", "../later", epochs=1)
     assert (len(second.labels), val_of(second)) == (7, val_of(first))
     assert sorted(second.picks.paths) == ["grass0.png", "grass1.png"]
+
+
+def test_labels_from_a_zip_keep_their_images_in_later_rounds(embedder):
+    truth = scenes("photos", sea=4)
+    annot.write(scenes("old", grass=5), "earlier", "voc")
+    shutil.make_archive("earlier", "zip", "earlier")
+    flags = "--epochs", 1, "--batch-size", 2, "--count", 1
+    assert process("round", "photos", "earlier.zip", "--embedder", embedder, *flags).returncode == 0
+    second = annot.round("photos", truth[:2], epochs=1, batch_size=2)
+    assert second.run.images == {"train": 6, "val": 1}
 
 
 def test_rounds_inside_the_pool_or_with_a_gap_are_refused(embedder):

@@ -160,8 +160,8 @@ def test_a_backbone_that_learns_gets_padded_images(blocks, dense):
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(blocks, dense, monkeypatch):
-    annot.train(blocks, "whole", epochs=20, **dense)
-    stop_after(7, monkeypatch, blocks, "broken", epochs=20, **dense)
+    annot.train(blocks, "whole", epochs=20, batch_size=6, **dense)
+    stop_after(7, monkeypatch, blocks, "broken", epochs=20, batch_size=6, **dense)
     annot.cache(clear=True)
     annot.train(blocks, "broken", resume=True)
     first, second = (load_file(f"{each}/model/model.safetensors") for each in ("whole", "broken"))

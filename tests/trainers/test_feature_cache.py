@@ -46,7 +46,7 @@ def same_weights(*runs):
 
 
 def test_other_runs_and_commands_reuse_them_under_any_file_name(blocks, dense, computed):
-    settings = dense | {"epochs": 50}
+    settings = dense | {"epochs": 50, "batch_size": 6}
     annot.train(blocks, "first", **settings)
     assert computed() == annot.cache().entries > len(tiny.SCENES)
     annot.write(blocks.select_images(range(len(blocks) - 1, -1, -1)), "elsewhere", "yolo")
