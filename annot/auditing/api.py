@@ -1,7 +1,6 @@
 """Auditing a dataset's labels, with a model's predictions or by cross-validation."""
 
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from annot.auditing.options import AuditOptions
 from annot.auditing.result import Audit
 from annot.converters.joining.names import match_images
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import inputs_of
+from annot.converters.reading.api import paths_of
 from annot.converters.registry import get_format
 from annot.converters.writing.api import output_format, write_dataset
 from annot.errors import DataError, UsageError, require_extra
@@ -71,7 +70,7 @@ def audit(
     with ExitStack() as claims:
         # The folders are claimed first, so that a refusal comes before the training.
         for folder in filter(None, (queue_folder, predictions_folder)):
-            inputs = _input_paths(data, predictions, training.model, *reading.paths())
+            inputs = paths_of(data, predictions, training.model, *reading.paths())
             claims.enter_context(reserve_output(folder, writing.force, inputs))
         if not trains:
             result = _audit_predictions(data, predictions, options, reading)
@@ -108,16 +107,6 @@ def _check_call(
         get_format(to)  # raises for a format that does not exist
     if trains:
         require_extra("train")
-
-
-def _input_paths(*sources: Data | Run | None) -> Iterator[str]:
-    for source in sources:
-        if isinstance(source, Dataset):
-            yield from inputs_of(source)
-        elif isinstance(source, Run):
-            yield source.run
-        elif source is not None:
-            yield os.fspath(source)
 
 
 def _cross_validate(

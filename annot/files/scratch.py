@@ -4,6 +4,7 @@ import itertools
 import os
 import tempfile
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 _lock = threading.Lock()
@@ -23,6 +24,10 @@ def scratch_file(content: bytes) -> str:
     path = scratch_path()
     path.write_bytes(content)
     return str(path)
+
+
+def any_scratch(files: Iterable[str | None]) -> bool:
+    return any(file and is_scratch(file) for file in files)
 
 
 def is_scratch(file: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read_images
+from annot.converters.reading.api import paths_of, read_images
 from annot.converters.registry import get_format
 from annot.converters.spec import Feature
 from annot.errors import DataError, UsageError
@@ -18,7 +18,7 @@ from annot.files.scratch import scratch_path
 from annot.labelling.choosing import Chooser, Reasons
 from annot.labelling.coverage import directions
 from annot.labelling.options import DEFAULT_COUNT, DEFAULT_TOOL, PickOptions
-from annot.labelling.pool import folders_of, paths_of, read_labels, with_labels
+from annot.labelling.pool import folders_of, read_labels, with_labels
 from annot.labelling.quick_training import can_train_on, train_quickly, with_val
 from annot.labelling.result import Picks
 from annot.labelling.suggestions import Suggester
@@ -73,7 +73,7 @@ def pick(
     if name and is_run(name):
         sources.insert(0, name)
     examples = [os.path.expanduser(each) for each in _listed(like)]
-    inputs = [*paths_of([pool, *sources, name]), *examples, *reading.paths()]
+    inputs = [*paths_of(pool, *sources, name), *examples, *reading.paths()]
     with nullcontext() if out is None else reserve_output(Path(out), writing.force, inputs):
         images = read_images(pool, reading)
         folders = folders_of(pool, reading)

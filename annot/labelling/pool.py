@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from annot.converters.options import Data, ReadOptions
-from annot.converters.reading.api import ensure_dataset, inputs_of
+from annot.converters.reading.api import ensure_dataset
 from annot.errors import DataError
 from annot.evaluation.inputs import load_truth
 from annot.logs import findings_not_logged, log_findings
@@ -19,17 +19,6 @@ from annot.schema.dataset import Dataset
 UNCHECKED = Note(
     "predictions-left-out", "image", "whose boxes no person has checked left unlabelled"
 )
-
-
-def paths_of(sources: Sequence[Data | Run | None]) -> list[str]:
-    """The files and folders that an output must not replace."""
-    paths: list[str] = []
-    for source in sources:
-        if isinstance(source, Dataset):
-            paths += inputs_of(source)
-        elif source is not None:
-            paths.append(os.fspath(source))
-    return paths
 
 
 def folders_of(pool: Data, reading: ReadOptions = ReadOptions()) -> list[Path]:

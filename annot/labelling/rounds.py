@@ -11,13 +11,13 @@ import numpy as np
 
 from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions, WriteOptions
-from annot.converters.reading.api import read, read_images
+from annot.converters.reading.api import paths_of, read, read_images
 from annot.converters.writing.api import write_dataset
 from annot.differences.api import compare_labels
 from annot.errors import DataError, UsageError
 from annot.evaluation.api import evaluate
 from annot.files.fingerprints import fingerprint
-from annot.files.scratch import is_scratch
+from annot.files.scratch import any_scratch
 from annot.labelling.history import (
     LABELS_DIR,
     RUN_DIR,
@@ -29,7 +29,7 @@ from annot.labelling.history import (
 )
 from annot.labelling.options import DEFAULT_TOOL, PickOptions
 from annot.labelling.picking import NothingToPickError, check_task_format, pick_from
-from annot.labelling.pool import folders_of, paths_of, read_labels, with_labels
+from annot.labelling.pool import folders_of, read_labels, with_labels
 from annot.labelling.quick_training import can_train_on, train_quickly, with_val
 from annot.labelling.result import Picks
 from annot.labelling.tasks import write_tasks
@@ -98,7 +98,7 @@ def round(
             f"{out} lies in the pool, which would take in its tasks. Choose another -o."
         )
     folder = root / str(len(history) + 1)
-    inputs = [*paths_of([pool, *answers]), *reading.paths()]
+    inputs = [*paths_of(pool, *answers), *reading.paths()]
     # What an interrupted round left is replaced.
     with reserve_output(folder / TASKS_DIR, True, inputs):
         earlier = _earlier_labels(root, history)
@@ -167,7 +167,7 @@ def _earlier_labels(root: Path, history: list[RoundRecord]) -> Dataset:
 
 def _save_labels(labels: Dataset, folder: Path, inputs: Sequence[str]) -> None:
     """Images from a zip, or from inside an export, are gone when the process ends, so they are copied."""
-    temporary = any(map(is_scratch, labels.images["file"].drop_null().to_pylist()))
+    temporary = any_scratch(labels.images["file"].to_pylist())
     writing = WriteOptions(images="copy" if temporary else "none", force=True)
     write_dataset(labels, folder, "annot", writing, inputs)
 

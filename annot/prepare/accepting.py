@@ -8,8 +8,7 @@ import pyarrow as pa
 from annot.arrays import Mask
 from annot.converters.writing.fit import ACCEPTED
 from annot.notes import Note, Notes, loss
-from annot.schema import extras
-from annot.schema.authors import images_by, predicted_images
+from annot.schema.authors import images_by, predicted_images, without_authors
 from annot.schema.dataset import Dataset
 
 UNREVIEWED = loss(
@@ -65,8 +64,4 @@ def _to_labels(
     dataset = dataset.with_annotations(score=scores).select_annotations(~rejected)
     unlabelled = is_predicted_image & (np.diff(dataset.offsets) == 0)
     notes.add_images(UNLABELLED, dataset, unlabelled)
-    texts = dataset.images["extras"].to_pylist()
-    without_author = {text: extras.without(text, extras.OWN) for text in set(texts)}
-    return dataset.with_images(
-        labelled=dataset.labelled & ~unlabelled, extras=[without_author[text] for text in texts]
-    )
+    return without_authors(dataset).with_images(labelled=dataset.labelled & ~unlabelled)

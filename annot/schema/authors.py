@@ -90,12 +90,12 @@ def without_labels(dataset: Dataset, images: Mask) -> Dataset:
     return kept.with_images(labelled=dataset.labelled & ~images)
 
 
-def as_labels(dataset: Dataset) -> Dataset:
-    """Every box as a person's, whoever made it."""
+def without_authors(dataset: Dataset) -> Dataset:
     texts = dataset.images["extras"].to_pylist()
     unmarked = {text: extras.without(text, extras.OWN) for text in set(texts)}
-    return replace(
-        dataset,
-        images=tables.with_columns(dataset.images, extras=[unmarked[text] for text in texts]),
-        annotations=tables.with_columns(dataset.annotations, score=None),
-    )
+    return dataset.with_images(extras=[unmarked[text] for text in texts])
+
+
+def as_labels(dataset: Dataset) -> Dataset:
+    """Every box as a person's, whoever made it."""
+    return without_authors(dataset).with_annotations(score=None)

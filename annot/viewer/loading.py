@@ -16,7 +16,7 @@ from annot.converters.options import WriteOptions
 from annot.converters.reading.api import read
 from annot.converters.writing.api import write
 from annot.errors import OutputError
-from annot.files.scratch import is_scratch
+from annot.files.scratch import any_scratch, is_scratch
 from annot.logs import findings_not_logged
 from annot.schema.dataset import Dataset
 from annot.viewer.contents import Contents
@@ -178,7 +178,7 @@ def original_folder(key: str) -> Path:
 def _store_original(whole: Dataset, key: str) -> list[str | None]:
     """Store the labels for `pull`, and give the image files, which must outlive this process."""
     files = whole.images["file"].to_pylist()
-    temporary = any(file and is_scratch(file) for file in files)
+    temporary = any_scratch(files)
     folder = original_folder(key)
     with findings_not_logged():
         if not folder.exists():

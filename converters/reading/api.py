@@ -156,6 +156,15 @@ def inputs_of(dataset: Dataset) -> Iterator[str]:
         yield from dataset.images[column].drop_null().unique().to_pylist()
 
 
+def paths_of(*sources: Data | None) -> Iterator[str]:
+    """The files and folders of these datasets, runs or paths, which an output must not replace."""
+    for source in sources:
+        if isinstance(source, Dataset):
+            yield from inputs_of(source)
+        elif source is not None:
+            yield os.fspath(source)
+
+
 def annotator_names(path: str, options: ReadOptions) -> list[str]:
     """Each is a value for `ReadOptions.annotator`. Formats without answers have none."""
     source = open_source(path, options)

@@ -16,7 +16,7 @@ from annot.converters.tables.dialect import escape_formula
 from annot.converters.writing.api import write_dataset
 from annot.evaluation.result import Evaluation
 from annot.files.marker import RUN_KIND, Marker, read_marker
-from annot.files.scratch import is_scratch
+from annot.files.scratch import any_scratch
 from annot.output.destination import lock_output, reserve_output
 from annot.output.staging import add_to_marker, staged_additions, staged_folder
 from annot.runs import (
@@ -72,7 +72,7 @@ class RunFolder:
             data.save_unused(root)
             if (self.path / RANGE_PLOT_FILE).is_file():
                 shutil.copy(self.path / RANGE_PLOT_FILE, root)
-        temporary = any(map(is_scratch, data.whole.images["file"].drop_null().to_pylist()))
+        temporary = any_scratch(data.whole.images["file"].to_pylist())
         options = WriteOptions(images="copy" if temporary else "none")
         write_dataset(data.whole, self.path / DATA_DIR, "annot", options)
         self.run.save()
