@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from annot.arrays import Floats
+from annot.auditing.options import AuditOptions
 from annot.auditing.result import Audit as Audit
 from annot.checks.api import CheckResult
 from annot.converters.options import ClassIds, Data, VocPixels, YoloTask
@@ -663,7 +664,7 @@ def typicality(
     """
 
 def view(
-    data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None, embeddings: bool=False,
+    data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None, embeddings: bool=False, min_score: float=AuditOptions.min_score, include_training: bool=False,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Viewer:  # fmt: skip
@@ -671,7 +672,8 @@ def view(
 
     The same data opens the same FiftyOne dataset, with its tags. `name` is its name there. Without
     `app` the data is only loaded, and without `browser` no window opens. With `embeddings`, the App
-    can also plot the set and search it for similar images and objects.
+    can also plot the set and search it for similar images and objects. The proposed fixes are
+    those of `audit`, with the same `min_score` and `include_training`.
 
     Args:
         threshold: Count predictions from this score up. Default: the model's own, else the best

@@ -25,6 +25,7 @@ from annot.runs import Run, is_run
 from annot.runtime.progress import is_first_rank
 from annot.schema.authors import trained_on
 from annot.schema.dataset import Dataset
+from annot.settings import Names
 from annot.trainers.settings import TrainSettings
 
 _WHY_UNFAIR = "a model learns their faults and then agrees with them. --folds avoids that"
@@ -127,14 +128,22 @@ def _audit_predictions(
 ) -> Audit:
     truth, predictions = load_data_and_predictions(data, predictions, reading)
     assert predictions is not None
-    aligned = align_datasets(truth, predictions, reading.split, predicted_only=True)
+    result = audit_datasets(truth, predictions, reading.split, options)
+    log_findings(each for each in result.findings if each not in predictions.findings)
+    return result
+
+
+def audit_datasets(
+    truth: Dataset, predictions: Dataset, split: Names | None, options: AuditOptions
+) -> Audit:
+    """`audit`, for labels and predictions that have been read. It logs nothing."""
+    aligned = align_datasets(truth, predictions, split, predicted_only=True)
     aligned = _exclude_training_images(aligned, predictions, options.include_training)
     evaluation = Evaluation(aligned)
     if evaluation.too_weak:
         aligned = aligned.with_more_findings(
             [Finding("weak-model", "warning", weak_model_message(evaluation))]
         )
-    log_findings(each for each in aligned.findings if each not in predictions.findings)
     return Audit(aligned, options.min_score)
 
 
@@ -156,9 +165,7 @@ def _exclude_training_images(
         notes.add_images(_TRAINED_ON if made_by_annot else _PERHAPS_TRAINED_ON, truth, seen)
     else:
         notes.add_images(_LEFT_OUT, truth, seen)
-        aligned = aligned._replace(
-            truth=truth.select_images(~seen), predictions=aligned.predictions.select_images(~seen)
-        )
+        aligned = aligned.with_images(~seen)
     return aligned.with_more_findings(notes.findings())
 
 

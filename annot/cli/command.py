@@ -5,6 +5,7 @@ import inspect
 import json
 import logging
 import os
+import signal
 import sys
 import time
 from collections import Counter
@@ -75,12 +76,27 @@ class Result(NamedTuple):
 def wait_for_interrupt(
     close: Callable[[], None], meanwhile: Callable[[], None] | None = None
 ) -> None:
+    """Until Ctrl-C, the closing of the terminal, or a request to end."""
+    for name in ("SIGHUP", "SIGTERM"):
+        # Windows has no SIGHUP, and `nohup` has set it to be ignored.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt):
         if meanwhile:
             meanwhile()
         while True:
             time.sleep(3600)
     close()
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """A closed terminal sends its signal twice, and takes no more output."""
+    signal.signal(number, signal.SIG_IGN)
+    if number != signal.SIGTERM:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+    raise KeyboardInterrupt
 
 
 def _keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 import annot
+from annot.auditing.options import AuditOptions
 from annot.cli.arguments import Out, Predictions, ReadingLabels, To, Truth, Writing
-from annot.cli.command import Result, wait_for_interrupt
+from annot.cli.command import Flags, Given, Result, wait_for_interrupt
 from annot.cli.diff import show_changes
 from annot.cli.evaluate import Thresholds
 from annot.cli.output import result_of_report
@@ -40,6 +41,9 @@ def view(
         ),
     ] = None,
     *,
+    auditing: Annotated[
+        Given, Flags(AuditOptions, "Proposed fixes", without="folds save_predictions")
+    ],
     thresholds: Thresholds,
     reading: ReadingLabels,
 ) -> Result:
@@ -57,6 +61,7 @@ def view(
         browser=sys.stdin.isatty(),
         port=port,
         embeddings=bool(embeddings) and no_app,
+        **auditing,
         **thresholds,
         **reading,
     )
@@ -114,10 +119,18 @@ def pull(
         review = annot.pull(name, out=out, to=to, image_dir=image_dir, **writing)
 
     def show() -> None:
-        from annot.cli.terminal import plain, say
+        from annot.cli.terminal import plain, say, show_table
+        from annot.differences.changes import format_box
 
         say(plain(count_text(len(review.changes), "change"), "bold"))
         show_changes(review.changes)
+        if review.unapplied:
+            say(plain(f"\n{len(review.unapplied):,} not applied", "bold"))
+            rows = [
+                (each["image"], format_box(each["box"]), each["reason"])
+                for each in review.unapplied
+            ]
+            show_table(["image", "box", "why"], rows, left=3)
         if review.report is not None:
             say()
             result_of_report(review.report).show()

@@ -53,6 +53,15 @@ class AlignedDatasets(NamedTuple):
     def with_more_findings(self, findings: Iterable[Finding]) -> Self:
         return self._replace(findings=(*self.findings, *findings))
 
+    def with_images(self, keep: Mask) -> Self:
+        return self._replace(
+            truth=self.truth.select_images(keep),
+            predictions=self.predictions.select_images(keep),
+            unpredicted=frozenset(
+                np.flatnonzero(np.isin(np.flatnonzero(keep), [*self.unpredicted])).tolist()
+            ),
+        )
+
     def with_classes(self, keep: Mask) -> Self:
         return self._replace(
             truth=self.truth.select_classes(keep), predictions=self.predictions.select_classes(keep)

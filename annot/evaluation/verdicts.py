@@ -26,6 +26,12 @@ class Verdict(IntEnum):
         return self.key.replace("_", " ")
 
     @property
+    def caption(self) -> str:
+        """Its name on a box, where there is no legend to explain it."""
+        plainer = {Verdict.BACKGROUND: "false alarm", Verdict.BOTH: "wrong class and place"}
+        return plainer.get(self, self.label)
+
+    @property
     def key(self) -> str:
         """Its name in JSON."""
         return self.name.lower()

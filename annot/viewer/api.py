@@ -5,24 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from annot.auditing.options import AuditOptions
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, require_extra
-from annot.evaluation.api import evaluate_datasets
-from annot.evaluation.inputs import load_predictions, load_truth
 from annot.evaluation.options import ThresholdOptions
 from annot.findings import count_text
 from annot.logs import logger
 from annot.runs import Run
 from annot.runtime.garbage import paused_gc
 from annot.runtime.ports import LOOPBACK, free_port
-from annot.schema.authors import predicted_images
 from annot.schema.dataset import Dataset
-from annot.viewer.app import launch_app
-from annot.viewer.contents import Contents
+from annot.viewer.app import check_app_port, launch_app
+from annot.viewer.contents import read_contents
 from annot.viewer.database import connect
 from annot.viewer.loading import load_dataset
+from annot.viewer.patches import PatchSync
 
 _DEFAULT_PORT = 5151
 
@@ -62,6 +59,8 @@ def view(
     browser: bool = True,
     port: int | None = None,
     embeddings: bool = False,
+    min_score: float = AuditOptions.min_score,
+    include_training: bool = False,
     thresholds: ThresholdOptions = ThresholdOptions(),
     reading: ReadOptions = ReadOptions(skip_invalid=True),
 ) -> Viewer:
@@ -69,11 +68,15 @@ def view(
 
     The same data opens the same FiftyOne dataset, with its tags. `name` is its name there. Without
     `app` the data is only loaded, and without `browser` no window opens. With `embeddings`, the App
-    can also plot the set and search it for similar images and objects.
+    can also plot the set and search it for similar images and objects. The proposed fixes are
+    those of `audit`, with the same `min_score` and `include_training`.
     """
     if embeddings:
         require_extra("train")
-    contents = _read_contents(data, predictions, thresholds, reading)
+    if app:
+        check_app_port(port)
+    auditing = AuditOptions(min_score=min_score, include_training=include_training)
+    contents = read_contents(data, predictions, thresholds, auditing, reading)
     _check_image_files(contents.truth)
     with paused_gc():
         connect()
@@ -82,28 +85,9 @@ def view(
         Viewer(dataset).add_embeddings()
     if not app:
         return Viewer(dataset)
+    PatchSync(dataset).keep_running()
     port = port or free_port(_DEFAULT_PORT)
     return Viewer(dataset, launch_app(dataset, port, browser), f"http://{LOOPBACK}:{port}")
-
-
-def _read_contents(
-    data: Data | Run,
-    predictions: Data | Run | None,
-    thresholds: ThresholdOptions,
-    reading: ReadOptions,
-) -> Contents:
-    whole, used = load_truth(data, reading)
-    truth = whole.select_images(used)
-    predictions = load_predictions(data, predictions, truth, reading)
-    evaluation = None
-    if predictions is not None:
-        evaluation = evaluate_datasets(truth, predictions, reading.split, thresholds)
-        used[used] = truth.labelled & ~predicted_images(truth)
-        truth = evaluation.aligned.truth
-    elif reading.split:
-        truth = truth.select_split(reading.split)
-    shown = used & np.any([whole.in_split(split) for split in truth.splits], axis=0)
-    return Contents(whole, np.flatnonzero(shown), truth, evaluation, not thresholds.is_default)
 
 
 def _check_image_files(dataset: Dataset) -> None:

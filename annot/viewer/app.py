@@ -1,15 +1,24 @@
 """Starting FiftyOne's App so that it also stops."""
 
 import contextlib
+import logging
 import sys
 from functools import partial
 from typing import Any
 
 import psutil
 
-from annot.runtime.ports import LOOPBACK
+from annot.runtime.ports import LOOPBACK, check_port
+from annot.viewer.views import FIRST_VIEW
 
 _STOPPING_SECONDS = 2
+
+
+def check_app_port(port: int | None) -> None:
+    """An App that this process serves can show another dataset."""
+    sessions = sys.modules.get("fiftyone.core.session.session")
+    if not sessions or port not in sessions._server_services:
+        check_port(port)
 
 
 def launch_app(dataset: Any, port: int, browser: bool) -> Any:
@@ -18,12 +27,19 @@ def launch_app(dataset: Any, port: int, browser: bool) -> Any:
     from fiftyone.core.session.session import _server_services
     from fiftyone.core.utils import SuppressLogging
 
+    logging.getLogger("fiftyone.core.config").addFilter(_is_news)
+    first = dataset.load_saved_view(FIRST_VIEW) if dataset.has_saved_view(FIRST_VIEW) else dataset
     with SuppressLogging(), contextlib.redirect_stdout(sys.stderr):
-        session = fo.launch_app(dataset, address=LOOPBACK, port=port, remote=not browser)
+        session = fo.launch_app(first, address=LOOPBACK, port=port, remote=not browser)
     service = _server_services.get(port)
     if service and service.child:  # else another process serves this port
         service.stop = partial(_stop_server, service.child)
     return session
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """FiftyOne sends itself options that it has removed, and then warns of each."""
+    return "App config option has been removed" not in record.getMessage()
 
 
 def _stop_server(supervisor: psutil.Popen) -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from annot.errors import SetupError
+from annot.runtime.parallel import worker_environment
 from annot.runtime.ports import LOOPBACK, free_port
 
 URI = "FIFTYONE_DATABASE_URI"
@@ -24,6 +25,14 @@ _START_SECONDS = 60
 _REMOTE_PING_SECONDS = 5
 _LOCAL_PING_SECONDS = 0.3
 _ERROR_LINES_SHOWN = 5
+_WAIT_AND_RELEASE = """
+import pathlib, sys
+sys.stdin.read()
+folder, pid = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+if (folder / "users" / str(pid)).exists():
+    from annot.viewer.database import _release_server
+    _release_server(folder, pid)
+"""
 
 
 class NoDatabaseError(SetupError):
@@ -94,7 +103,8 @@ def _own_database() -> str:
     # Each process that uses the server has a file here, named by its id.
     (folder / "users").mkdir(exist_ok=True)
     (folder / "users" / str(os.getpid())).touch()
-    atexit.register(_release_server, folder)
+    atexit.register(_release_server, folder, os.getpid())
+    _release_if_killed(folder)
     with FileLock(folder / "starting.lock"):
         return _find_or_start_server(mongod, folder)
 
@@ -130,12 +140,25 @@ def _errors_in(log: Path) -> list[str]:
     return (errors or lines)[-_ERROR_LINES_SHOWN:]
 
 
-def _release_server(folder: Path) -> None:
+def _release_if_killed(folder: Path) -> None:
+    """A killed process runs no `atexit`. But its pipes close, and another process can wait for that."""
+    subprocess.Popen(
+        [sys.executable, "-P", "-c", _WAIT_AND_RELEASE, str(folder), str(os.getpid())],
+        stdin=(pipe := os.pipe())[0],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=worker_environment(),
+        start_new_session=True,
+    ).returncode = 0  # it is meant to outlive this process, so nothing waits for it
+    os.close(pipe[0])
+
+
+def _release_server(folder: Path, pid: int) -> None:
     """The last process to use the server stops it."""
     import psutil
 
     for user in (folder / "users").glob("*"):
-        if int(user.name) == os.getpid() or not psutil.pid_exists(int(user.name)):
+        if int(user.name) == pid or not psutil.pid_exists(int(user.name)):
             user.unlink(missing_ok=True)
     if not any((folder / "users").glob("*")):
         with suppress(OSError, ValueError, psutil.Error):

@@ -14,7 +14,7 @@ from annot.arrays import Floats
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.trainers.embeddings.embedder import Embedder
 from annot.trainers.embeddings.store import Vectors
-from annot.viewer.documents import TRUTH, list_path
+from annot.viewer.fields import TRUTH, list_path
 from annot.viewer.loading import quiet
 
 # FiftyOne loads all of an index for each search, so its vectors are cut down to this length.

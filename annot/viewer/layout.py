@@ -1,14 +1,18 @@
-"""How a dataset looks in the App: its fields, colours and saved views."""
+"""How a dataset looks in the App: its fields, their colours, and the forms that edit them."""
 
 from typing import Any
 
-from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.viewer.contents import Contents
-from annot.viewer.documents import (
+from annot.viewer.fields import (
+    CROWDS,
+    DOUBTED,
+    ERRORS,
+    FAULTS,
     FIXES,
     FLAG_FIELDS,
     KEYPOINTS,
+    LABEL_FIELDS,
     OUTLINES,
     PREDICTIONS,
     TRUTH,
@@ -16,11 +20,36 @@ from annot.viewer.documents import (
     list_class,
     list_path,
 )
+from annot.viewer.shapes import joined_skeleton
 
-_MAX_CONFUSIONS = 8
-# FiftyOne limits the length of a view's name.
-_MAX_CLASS_NAME_LENGTH = 30
-_COLORS = {TRUTH: "#00c853", PREDICTIONS: "#ff6d00", UNSURE: "#9e9e9e", FIXES: "#d500f9"}
+# Captions are white, so all of these are dark. What is right is grey, and recedes.
+_TRUE, _PREDICTED, _RIGHT, _IGNORED = "#00a040", "#e65100", "#546e64", "#607080"
+_MISTAKE_COLORS = dict.fromkeys(MISTAKES, _PREDICTED) | {
+    Verdict.WRONG_CLASS: "#f0003c",
+    Verdict.BACKGROUND: "#f0003c",
+    Verdict.MISSED: "#0a6cff",
+}
+_RECEDING = {Verdict.CORRECT: _RIGHT, Verdict.IGNORED: _IGNORED}
+_VERDICT_COLORS = {
+    ERRORS: _MISTAKE_COLORS,
+    TRUTH: dict.fromkeys(MISTAKES, _TRUE) | _RECEDING,
+    PREDICTIONS: _MISTAKE_COLORS | _RECEDING,
+}
+_FIELD_COLORS = {
+    FIXES: "#c000e0",
+    DOUBTED: "#7b3f8c",
+    ERRORS: "#f0003c",
+    FAULTS: "#f0003c",
+    CROWDS: _IGNORED,
+    TRUTH: _TRUE,
+    OUTLINES: _RIGHT,
+    KEYPOINTS: _TRUE,
+    PREDICTIONS: _PREDICTED,
+    UNSURE: "#808080",
+}
+PLAIN_FIELDS = ("image", "original", "image_row", "findings", "mistakes", "suspicion")
+# The App refuses a longer list of classes to choose from.
+_MAX_LISTED_CLASSES = 1000
 
 
 def declare_fields(dataset: Any, contents: Contents) -> None:
@@ -28,6 +57,7 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
 
     plain_fields = {
         "image": fo.StringField(),
+        "original": fo.StringField(),
         "image_row": fo.IntField(),
         "findings": fo.ListField(fo.StringField()),
     }
@@ -46,16 +76,6 @@ def declare_fields(dataset: Any, contents: Contents) -> None:
     # Two calls for all fields: `add_sample_field` reloads the dataset for each one.
     dataset._merge_sample_field_schema(plain_fields | label_fields)
     dataset._merge_sample_field_schema(attribute_fields)
-    if contents.evaluation:
-        shown = [field for field in label_fields if field != UNSURE]
-        dataset.app_config.active_fields = fo.ActiveFields(
-            paths=[*shown, "mistakes"], exclude=False
-        )
-        colors = [{"path": path, "fieldColor": color} for path, color in _COLORS.items()]
-        dataset.app_config.color_scheme = fo.ColorScheme(color_by="field", fields=colors)
-    else:
-        dataset.app_config.color_scheme = fo.ColorScheme(color_by="value")
-    dataset.save()
 
 
 def _label_attributes(contents: Contents) -> dict[str, dict[str, Any]]:
@@ -64,12 +84,18 @@ def _label_attributes(contents: Contents) -> dict[str, dict[str, Any]]:
 
     fields = {TRUTH: {"row": IntField, **dict.fromkeys(FLAG_FIELDS.values(), BooleanField)}}
     if contents.evaluation:
-        judged = {"verdict": StringField, "iou": FloatField, "partner": StringField}
-        fields[TRUTH] |= judged
-        for field in (PREDICTIONS, UNSURE):
-            fields[field] = judged | {"partner_label": StringField, "replaces": IntField}
-        fields[FIXES] = {"fault": StringField, "removes": BooleanField, "replaces": IntField}
+        judged = {"verdict": StringField, "iou": FloatField}
+        fields[TRUTH] |= judged | {"partner": StringField}
+        judged |= {"partner_label": StringField, "replaces": IntField}
+        fields[PREDICTIONS] = fields[UNSURE] = judged | {"partner": StringField}
+        fields[ERRORS] = judged | {"new_label": StringField, "area": FloatField}
+        fields[DOUBTED] = {"fault": StringField, "removes": BooleanField, "replaces": IntField}
+        fields[FIXES] = fields[DOUBTED] | {"new_label": StringField}
     truth = contents.truth
+    if any(case.box is not None for group in contents.finding_groups for case in group.violations):
+        fields[FAULTS] = {"code": StringField}
+    if truth.has("crowd").any():
+        fields[CROWDS] = {}
     if (truth.has("polygons") | truth.has("rotation")).any():
         fields[OUTLINES] = {"row": IntField}
     if truth.has("keypoints").any():
@@ -77,48 +103,61 @@ def _label_attributes(contents: Contents) -> dict[str, dict[str, Any]]:
     return fields
 
 
-def save_views(dataset: Any, contents: Contents) -> None:
-    from fiftyone import ViewField
+def declare_skeleton(dataset: Any, contents: Contents) -> None:
+    from fiftyone import KeypointSkeleton
 
-    views = {"true objects": _patches(dataset, TRUTH)}
-    if contents.evaluation:
-        views["predicted objects"] = _patches(dataset, PREDICTIONS)
-        views |= _mistake_views(dataset, contents.evaluation)
-    if contents.audit and contents.audit.suspects:
-        suspects = dataset.match(ViewField("suspicion") >= contents.audit.min_score)
-        views["suspects"] = suspects.sort_by("suspicion", reverse=True)
-    for code in dataset.distinct("findings"):
-        views[f"check: {code}"] = dataset.match({"findings": code})
-    for name, view in views.items():
-        dataset.save_view(name, view)
+    skeleton = joined_skeleton(contents.truth.classes)
+    if skeleton.names and dataset.has_field(KEYPOINTS):
+        dataset.skeletons[KEYPOINTS] = KeypointSkeleton(labels=skeleton.names, edges=skeleton.edges)
 
 
-def _mistake_views(dataset: Any, evaluation: Evaluation) -> dict[str, Any]:
-    views = {}
-    for kind in MISTAKES:
-        if len(evaluation.mistake_rows(kind)):
-            field = TRUTH if kind is Verdict.MISSED else PREDICTIONS
-            views[kind.label] = dataset.filter_labels(field, _equals("verdict", kind.label))
-    for rank, (true, predicted, _) in enumerate(evaluation.confusions[:_MAX_CONFUSIONS], 1):
-        confused = (
-            _equals("verdict", Verdict.WRONG_CLASS.label)
-            & _equals("partner_label", true)
-            & _equals("label", predicted)
-        )
-        names = " taken for ".join(name[:_MAX_CLASS_NAME_LENGTH] for name in (true, predicted))
-        views[f"confusion {rank}: {names}"] = dataset.filter_labels(PREDICTIONS, confused)
-    return views
+def configure_app(dataset: Any, contents: Contents) -> None:
+    import fiftyone as fo
+
+    fields = list(filter(dataset.has_field, LABEL_FIELDS))
+    config = dataset.app_config
+    # The App draws the fields in the order of its sidebar.
+    config.sidebar_groups = fo.DatasetAppConfig.default_sidebar_groups(dataset)
+    for group in config.sidebar_groups:
+        if group.name == "labels":
+            group.paths = list(dict.fromkeys([*fields, *group.paths]))
+    shown = [field for field in fields if field != UNSURE]
+    shown += filter(dataset.has_field, ["mistakes"])
+    config.active_fields = fo.ActiveFields(paths=shown, exclude=False)
+    # Without a model, the labels have the colours of their classes.
+    colored = fields if contents.evaluation else [FAULTS, CROWDS]
+    config.color_scheme = fo.ColorScheme(
+        color_by="value", fields=[_colors(field) for field in colored if field in fields]
+    )
+    _allow_editing(dataset, contents)
+    dataset.save()
 
 
-def _equals(field: str, text: str) -> Any:
-    from fiftyone import ViewExpression, ViewField
+def _colors(field: str) -> dict[str, Any]:
+    """The App colours all fields by value or none. A box without a verdict has the value None."""
+    by_verdict = {verdict.label: color for verdict, color in _VERDICT_COLORS.get(field, {}).items()}
+    by_verdict["None"] = _FIELD_COLORS[field]
+    return {
+        "path": field,
+        "fieldColor": _FIELD_COLORS[field],
+        "colorByAttribute": "verdict" if field in _VERDICT_COLORS else "mask_path",
+        "valueColors": [{"value": value, "color": color} for value, color in by_verdict.items()],
+    }
 
-    # Without `$literal`, MongoDB would read a text such as "$x" as a field.
-    return ViewField(field) == ViewExpression({"$literal": text})
 
-
-def _patches(dataset: Any, field: str) -> Any:
-    """`to_patches` would copy every box now. This leaves that to whoever opens the view."""
-    from fiftyone import DatasetView, ToPatches
-
-    return DatasetView(dataset, _stages=[ToPatches(field)])
+def _allow_editing(dataset: Any, contents: Contents) -> None:
+    """The Annotate tab shows only fields that have a schema. One that the user has made stays."""
+    names = list(contents.truth.class_names)
+    classes: dict[str, Any] = {"component": "text"}
+    if 0 < len(names) <= _MAX_LISTED_CLASSES:
+        classes = {"component": "dropdown", "classes": names}
+    flags = [
+        {"name": name, "type": "bool", "component": "checkbox"} for name in FLAG_FIELDS.values()
+    ]
+    schemas = {
+        field: {"type": list_class(field).lower(), "attributes": attributes, **classes}
+        for field, attributes in ((TRUTH, flags), (OUTLINES, []))
+        if dataset.has_field(field)
+    }
+    dataset.set_label_schemas(schemas | dataset.label_schemas)
+    dataset.active_label_schemas = list(dict.fromkeys([*schemas, *dataset.active_label_schemas]))

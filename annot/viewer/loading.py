@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -22,34 +23,36 @@ from annot.schema.dataset import Dataset
 from annot.viewer.contents import Contents
 from annot.viewer.database import home
 from annot.viewer.documents import sample_documents
-from annot.viewer.layout import declare_fields, save_views
+from annot.viewer.fields import MARK_FIELDS, TRUTH, Document, label_list, labels_in, list_path
+from annot.viewer.layout import configure_app, declare_fields, declare_skeleton
+from annot.viewer.patches import PatchSync
+from annot.viewer.previews import file_fields
+from annot.viewer.views import save_views
 
 # FiftyOne limits the length of a name, which is a prefix and the start of the fingerprint.
 _MAX_PREFIX_LENGTH = 60
 _KEY_LENGTH_IN_NAME = 8
 _KEY_LENGTH_IN_FOLDER = 16
+_RENEWED_FIELDS = ("filepath", "original", "findings", "suspicion")
 
 
 def load_dataset(contents: Contents, name: str | None, prefix: str) -> Any:
     """The FiftyOne dataset. Without a `name`, one is made of `prefix` and the data's fingerprint."""
     import fiftyone as fo
 
-    key = _fingerprint(contents, with_files=True)
-    info = {
-        "annot": key,
-        "labels": _fingerprint(contents, with_files=False),
+    info = _fingerprints(contents) | {
         "losses": losses_to_json(contents.whole.findings),
+        "format": contents.format,
+        "marks": _marks_key(contents),
     }
-    if not name:
-        prefix = prefix[:_MAX_PREFIX_LENGTH]
-        name = _earlier_name(prefix, info) or f"{prefix}-{key[:_KEY_LENGTH_IN_NAME]}"
+    name = name or _default_name(prefix[:_MAX_PREFIX_LENGTH], contents, info)
     if fo.dataset_exists(name):
         return _reopen(fo.load_dataset(name), contents, info)
     return _create(name, contents, info)
 
 
 def _reopen(dataset: Any, contents: Contents, info: dict[str, Any]) -> Any:
-    if not _holds(dataset, info):
+    if not _holds(dataset, contents, info):
         if "annot" in dataset.info:
             problem = "holds other data, and perhaps your edits"
         else:
@@ -57,9 +60,9 @@ def _reopen(dataset: Any, contents: Contents, info: dict[str, Any]) -> Any:
         raise OutputError(
             f"The FiftyOne dataset {dataset.name!r} {problem}. Choose another --name."
         )
-    if dataset.info["annot"] != info["annot"]:
-        _update_file_paths(dataset, _store_original(contents.whole, info["annot"]))
-    dataset.info |= info
+    if any(dataset.info.get(key) != info[key] for key in ("annot", "marks")):
+        _fill(dataset, contents, info, loaded_rows(dataset))
+    dataset.info = dataset.info | info
     dataset.save()
     return dataset
 
@@ -69,29 +72,73 @@ def _create(name: str, contents: Contents, info: dict[str, Any]) -> Any:
 
     # It gets its name only when it is whole. Until then FiftyOne counts it as temporary.
     dataset = fo.Dataset()
-    with quiet():
-        declare_fields(dataset, contents)
-        common = {
-            "_dataset_id": dataset._doc.id,
-            "created_at": dataset.created_at,
-            "last_modified_at": dataset.created_at,
-        }
-        files = _store_original(contents.whole, info["annot"])
-        samples = [each | common for each in sample_documents(contents, files)]
-        dataset._sample_collection.insert_many(samples)
-        save_views(dataset, contents)
+    _fill(dataset, contents, info, set())
+    declare_skeleton(dataset, contents)
     dataset.default_classes = list(contents.truth.class_names)
-    loaded = np.isin(np.arange(len(contents.whole)), [each["image_row"] for each in samples])
-    dataset.info = info | {
-        "format": contents.whole.format,
-        "loaded": np.packbits(loaded).tobytes().hex(),
-    }
+    dataset.info = dataset.info | info
     try:
         dataset.name = name
     except ValueError as error:
         raise OutputError(f"FiftyOne does not take the name {name!r}: {error}") from None
     dataset.persistent = True
     return dataset
+
+
+def _fill(dataset: Any, contents: Contents, info: dict[str, Any], loaded: set[int]) -> None:
+    """Add the images that have not been `loaded` yet, and give the others new files and marks."""
+    files = _store_original(contents.whole, info["annot"])
+    samples = list(sample_documents(contents, file_fields(files, contents.image_rows.tolist())))
+    with quiet():
+        declare_fields(dataset, contents)
+        if loaded:
+            _renew(dataset, {each["image_row"]: each for each in samples})
+        now = datetime.now(UTC)
+        common = {"_dataset_id": dataset._doc.id, "created_at": now, "last_modified_at": now}
+        present = loaded | set(dataset.distinct("image_row"))
+        if new := [each | common for each in samples if each["image_row"] not in present]:
+            dataset._sample_collection.insert_many(new)
+        rows = [*present, *(each["image_row"] for each in new)]
+        is_loaded = np.isin(np.arange(len(contents.whole)), rows)
+        dataset.info["loaded"] = np.packbits(is_loaded).tobytes().hex()
+        configure_app(dataset, contents)
+        save_views(dataset, contents)
+    dataset.reload()
+
+
+def _renew(dataset: Any, samples: dict[int, Document]) -> None:
+    """The labels, the predictions, every tag and every mark that has one stay as they are."""
+    PatchSync(dataset).run()
+    collection = dataset._sample_collection
+    marks = list(filter(dataset.has_field, MARK_FIELDS))
+    for old in collection.find({"image_row": {"$in": list(samples)}}, ["image_row", *marks]):
+        new = samples[old["image_row"]]
+        renewed = {key: new.get(key) for key in _RENEWED_FIELDS if dataset.has_field(key)}
+        for field in marks:
+            tagged = [each for each in labels_in(old, field) if each.get("tags")]
+            places = [each["bounding_box"] for each in tagged]
+            others = [each for each in labels_in(new, field) if each["bounding_box"] not in places]
+            renewed[field] = label_list(field, tagged + others)
+        renewed["last_modified_at"] = datetime.now(UTC)
+        collection.update_one({"_id": old["_id"]}, {"$set": renewed})
+    # annot 0.1.0 stored a null for each box without a score, which the App shows in captions.
+    collection.update_many(
+        {f"{list_path(TRUTH)}.confidence": {"$type": "null"}},
+        {"$unset": {f"{list_path(TRUTH)}.$[box].confidence": ""}},
+        array_filters=[{"box.confidence": None}],
+    )
+
+
+def _marks_key(contents: Contents) -> str:
+    """It changes with what the audit is asked for."""
+    audit = contents.audit
+    return repr(audit and (audit.min_score, len(audit.aligned.truth)))
+
+
+def _fingerprints(contents: Contents) -> dict[str, Any]:
+    return {
+        "annot": _fingerprint(contents, with_files=True),
+        "labels": _fingerprint(contents, with_files=False),
+    }
 
 
 def _fingerprint(contents: Contents, *, with_files: bool) -> str:
@@ -120,11 +167,11 @@ def _fingerprint(contents: Contents, *, with_files: bool) -> str:
 
 def _threshold_key(contents: Contents) -> float | None:
     """Only a threshold that the user chose tells two reviews of the same predictions apart."""
-    if contents.evaluation is None:
+    if contents.scored is None:
         return None
     if contents.custom_threshold:
-        return contents.evaluation.threshold
-    return contents.evaluation.best_f1.threshold
+        return contents.scored.threshold
+    return contents.scored.best_f1.threshold
 
 
 def _file_key(file: str | None) -> str | bool | None:
@@ -132,28 +179,28 @@ def _file_key(file: str | None) -> str | bool | None:
     return False if file and is_scratch(file) else file
 
 
-def _holds(dataset: Any, info: dict[str, Any]) -> bool:
+def _holds(dataset: Any, contents: Contents, info: dict[str, Any]) -> bool:
     """Whether a FiftyOne dataset was made of this data, perhaps before its images were moved."""
+    if "marks" not in dataset.info:  # annot 0.1.0 loaded only the images that `eval` scores
+        info = _fingerprints(contents.scored_part())
     if dataset.info.get("annot") == info["annot"]:
         return True
-    same_labels = dataset.info.get("labels") == info["labels"]
-    return bool(same_labels) and not all(map(os.path.isfile, dataset.values("filepath")))
+    if dataset.info.get("labels") != info["labels"]:
+        return False
+    samples = dataset._sample_collection.find({}, ["filepath", "original"])
+    return not all(os.path.isfile(each.get("original") or each["filepath"]) for each in samples)
 
 
-def _earlier_name(prefix: str, info: dict[str, Any]) -> str | None:
+def _default_name(prefix: str, contents: Contents, info: dict[str, Any]) -> str:
+    """That of an earlier review of this data, or else one that is free."""
     import fiftyone as fo
 
-    names = (name for name in fo.list_datasets() if name.rpartition("-")[0] == prefix)
-    return next((name for name in names if _holds(fo.load_dataset(name), info)), None)
-
-
-def _update_file_paths(dataset: Any, files: list[str | None]) -> None:
-    """Give the samples their images' new files. Tags and edits stay."""
-    rows, paths = dataset.values(["image_row", "filepath"])
-    for index, row in enumerate(rows):
-        if row is not None and files[row]:
-            paths[index] = files[row]
-    dataset.set_values("filepath", paths)
+    taken = [name for name in fo.list_datasets() if name.rpartition("-")[0] == prefix]
+    for name in taken:
+        if _holds(fo.load_dataset(name), contents, info):
+            return str(name)
+    name = f"{prefix}-{info['annot'][:_KEY_LENGTH_IN_NAME]}"
+    return f"{prefix}-{info['annot'][:_KEY_LENGTH_IN_FOLDER]}" if name in taken else name
 
 
 @contextmanager

@@ -5,14 +5,12 @@ Python, and not in YOLO or in a model. So unless a box uses it, it is kept in th
 back only into COCO.
 """
 
-from itertools import count
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from annot.arrays import Ints
-from annot.converters.parsing.values import is_integer_id
+from annot.arrays import Ints, Mask
+from annot.converters.parsing.values import fill_missing_ids, is_integer_id
 from annot.converters.reading.draft import Draft
 from annot.notes import Note
 from annot.schema.classes import is_parent
@@ -27,17 +25,11 @@ _PARENT_KEY = "parent"
 _POSITIVE_INTEGER = r"^[1-9][0-9]{0,17}$"
 
 
-def _fill_missing(given: list[str | None]) -> list[int]:
-    taken = [int(key) for key in given if key is not None]
-    new_ids = count(max(taken, default=0) + 1)
-    return [next(new_ids) if key is None else int(key) for key in given]
-
-
 def category_ids(dataset: Dataset) -> list[int]:
     given = dataset.categories["source_id"].to_pylist()
     known = [key for key in given if key is not None]
     usable = all(map(is_integer_id, known)) and len(set(known)) == len(known)
-    return _fill_missing(given if usable else [None] * len(given))
+    return fill_missing_ids(given if usable else [None] * len(given))
 
 
 def image_ids(dataset: Dataset) -> list[int] | list[str]:
@@ -46,19 +38,31 @@ def image_ids(dataset: Dataset) -> list[int] | list[str]:
     known = [pair for pair in zip(given, splits) if pair[0] is not None]
     if len(set(known)) == len(known):
         if all(is_integer_id(key) for key, _ in known):
-            return _fill_missing(given)
+            return fill_missing_ids(given)
         if len(known) == len(given):
             return list(given)
-    return _fill_missing([None] * len(given))
+    return fill_missing_ids([None] * len(given))
 
 
-def kept_annotation_ids(split: Dataset) -> Ints | None:
-    """pycocotools counts a match of id 0 as a miss, and fails on ids that are not numbers."""
-    given = split.annotations["source_id"]
-    if not pc.all(pc.match_substring_regex(given, _POSITIVE_INTEGER).fill_null(False)).as_py():
-        return None
-    ids = np.asarray(given.cast(pa.int64()))
-    return ids if len(np.unique(ids)) == len(ids) else None
+def annotation_ids(dataset: Dataset) -> tuple[Ints, Mask]:
+    """The ids, and the boxes that keep their source's. New ones follow the highest of those.
+
+    pycocotools counts a match of id 0 as a miss, and fails on ids that are not numbers. Kept ids
+    need only be unique in their split.
+    """
+    given = dataset.annotations["source_id"]
+    usable = pc.match_substring_regex(given, _POSITIVE_INTEGER).fill_null(False)
+    ids = np.array(pc.if_else(usable, given, "0").cast(pa.int64()))
+    kept = np.zeros(len(ids), bool)
+    by_split = [
+        np.flatnonzero(dataset.in_split(each)[dataset.image_ids]) for each in dataset.splits
+    ]
+    for rows in by_split:
+        kept[rows[np.unique(ids[rows], return_index=True)[1]]] = True
+    kept &= ids > 0
+    new = np.concatenate([np.zeros(0, int), *(rows[~kept[rows]] for rows in by_split)])
+    ids[new] = ids.max(initial=0) + 1 + np.arange(len(new))
+    return ids, kept
 
 
 def set_parent_aside(draft: Draft) -> None:

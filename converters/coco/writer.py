@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import msgspec
-import numpy as np
 
 from annot.converters.coco import ids
 from annot.converters.coco.annotations import Row
@@ -37,13 +36,11 @@ def prepare(job: Job) -> None:
 
 def write(job: Job) -> None:
     keypoint_files = job.dataset.manifest.extras.get("coco", {}).get(KEYPOINT_FILES, {})
-    next_id = 1
+    dataset = job.dataset
+    all_ids, kept = ids.annotation_ids(dataset)
+    job.notes.add_boxes(RENUMBERED["annotation"], dataset, dataset.has("source_id") & ~kept)
     for name, part, images, categories in _prepare_splits(job):
-        box_ids = ids.kept_annotation_ids(part)
-        if box_ids is None:
-            job.notes.add_boxes(RENUMBERED["annotation"], part, part.has("source_id"))
-            box_ids = next_id + np.arange(len(part.annotations))
-        next_id += len(box_ids)
+        box_ids = all_ids[dataset.in_split(part.splits[0])[dataset.image_ids]]
         records = RecordTexts(part, images, categories)
         stem = f"instances_{name}"
         if name not in keypoint_files:

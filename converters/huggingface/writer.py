@@ -1,5 +1,6 @@
 """Writing Hugging Face datasets, with a row for each image, as its tutorials expect."""
 
+import itertools
 import json
 import os
 import re
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from annot.converters.huggingface.reader import FLAG_FIELDS
 from annot.converters.parsing.json_files import dumps
-from annot.converters.parsing.values import is_integer_id
+from annot.converters.parsing.values import fill_missing_ids, is_integer_id
 from annot.converters.writing.job import Job
 from annot.files.names import folder_for_split
 from annot.files.scratch import scratch_path
@@ -148,11 +149,11 @@ def _label_table(dataset: Dataset, *, with_names: bool = False) -> pa.Table:
 
 def _ids(table: pa.Table) -> pa.Array:
     given = table["source_id"].to_pylist()
-    if None in given:
-        return pa.array(np.arange(1, len(given) + 1))
-    return (
-        pa.array(map(int, given), pa.int64()) if all(map(is_integer_id, given)) else pa.array(given)
-    )
+    if all(is_integer_id(key) for key in given if key is not None):
+        return pa.array(fill_missing_ids(given), pa.int64())
+    taken = set(given)
+    new_ids = (key for key in map(str, itertools.count(1)) if key not in taken)
+    return pa.array([next(new_ids) if key is None else key for key in given])
 
 
 def _extra_columns(table: pa.Table) -> dict[str, pa.Array]:

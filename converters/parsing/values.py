@@ -1,5 +1,6 @@
 """Numbers, flags and names as people write them."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -116,6 +117,13 @@ def parse_id(value: Any) -> str | None:
 def is_integer_id(text: str | None) -> bool:
     """Whether an id can be written as a JSON number and come back as the same text."""
     return text is not None and _INTEGER.fullmatch(text) is not None
+
+
+def fill_missing_ids(given: list[str | None]) -> list[int]:
+    """Integer ids stay, and those that are missing follow the highest."""
+    taken = [int(key) for key in given if key is not None]
+    new_ids = itertools.count(max(taken, default=0) + 1)
+    return [next(new_ids) if key is None else int(key) for key in given]
 
 
 def expect[Kind](value: Any, kind: type[Kind], field: str) -> Kind:

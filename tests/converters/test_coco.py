@@ -41,14 +41,16 @@ def test_geometry_worked_out_by_hand():
     assert "[268.69,130.97,92.1,151.24]" in text("coco/annotations/instances_default.json")
 
 
-@pytest.mark.parametrize("ids", [(5, 5), (0, 1), ("a", "b")])
-def test_ids_that_pycocotools_trips_on_are_replaced(ids):
+@pytest.mark.parametrize(
+    ("ids", "written", "replaced"),
+    [((5, 5), [5, 6], 1), ((0, 1), [2, 1], 1), (("a", "b"), [1, 2], 2), ((None, 70), [71, 70], 0)],
+)
+def test_only_ids_that_pycocotools_trips_on_are_replaced(ids, written, replaced):
     put("a.json", coco_json(*({"id": key} for key in ids)))
     report = annot.convert("a.json", "out", "coco")
-    assert [
-        each["id"] for each in load("out/annotations/instances_default.json")["annotations"]
-    ] == [1, 2]
-    assert codes(report)["ids-renumbered"] == 2
+    annotations = load("out/annotations/instances_default.json")["annotations"]
+    assert [each["id"] for each in annotations] == written
+    assert codes(report).get("ids-renumbered", 0) == replaced
 
 
 def test_ignore_is_difficult_and_follows_an_edit():
