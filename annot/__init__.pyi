@@ -38,6 +38,7 @@ from annot.labelling.picking import File
 from annot.labelling.result import Picks as Picks
 from annot.labelling.rounds import Round as Round
 from annot.prepare.inputs import PerInput
+from annot.render import grids
 from annot.render.evaluation_report import report as report
 from annot.render.grids import Grid
 from annot.render.options import Palette
@@ -155,12 +156,25 @@ def cross_validate(
     """
 
 def dataset_report(
-    data: Data | Run | CheckResult, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    data: Data | Run | CheckResult, *, classes: Sequence[str] | str=(), class_list: str | os.PathLike[str] | None=None, grid: grids.Grid | None=None,
+    samples: int | None = None, columns: int | None = None, seed: int = 0, captions: bool = True, crops: bool = False, lowest_first: bool = False, palette: Palette | None = None, threshold: float | None = None,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Page:  # fmt: skip
-    """Class balance, box sizes and positions, sample grids, and each kind of finding in pictures.
+    """Every finding with its file and a picture, the class balance, box sizes and positions, and samples.
 
-    It runs every check. To choose the checks, give it the result of `check`.
+    It runs every check. To choose the checks, give it the result of `check`. The samples and the
+    plots are of some `classes` if given, and the samples are drawn as the function `grid` draws
+    them. A `grid` that is given is shown in their place.
+
+    Args:
+        samples: How many images, or crops of each class, to show.
+        columns: Images, or crops, in a row.
+        seed: Another seed shows other samples.
+        captions: Write each box's class beside it.
+        crops: Show the objects of each class side by side.
+        lowest_first: With crops, show the lowest scores of each class.
+        palette: Colours in class order (red,#0072b2) or by name (dog=red,cat=blue).
+        threshold: Show predictions from this score up. Default: the best F1's.
 
     It also takes the options of `read`.
     """
@@ -294,21 +308,22 @@ def from_predictions(
 
 def grid(
     data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
-    samples: int | None = None, columns: int | None = None, seed: int = 0, crops: bool = False, lowest_first: bool = False, palette: Palette | None = None, threshold: float | None = None,
+    samples: int | None = None, columns: int | None = None, seed: int = 0, captions: bool = True, crops: bool = False, lowest_first: bool = False, palette: Palette | None = None, threshold: float | None = None,
     voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
 ) -> Grid:  # fmt: skip
     """Draw samples, of some `classes` or of a `split` if given.
 
-    For a run, or with predictions, each image is shown twice: truth beside prediction. Records
-    that cannot be read are logged and skipped. `class_list` is the file of class names that
-    `--classes` gives to the reader.
+    For a run, or with predictions, each image is shown twice: truth beside prediction, with the
+    mistakes in red. Records
+    that cannot be read are logged and skipped. `class_list` is the file of class names that `--classes` gives to the reader.
 
     Args:
         samples: How many images, or crops of each class, to show.
-        columns: Images in a row.
+        columns: Images, or crops, in a row.
         seed: Another seed shows other samples.
+        captions: Write each box's class beside it.
         crops: Show the objects of each class side by side.
-        lowest_first: With crops, show the lowest scores of each class, with their file names.
+        lowest_first: With crops, show the lowest scores of each class.
         palette: Colours in class order (red,#0072b2) or by name (dog=red,cat=blue).
         threshold: Show predictions from this score up. Default: the best F1's.
 

@@ -17,7 +17,25 @@ def log_findings(findings: Iterable[Finding]) -> None:
 
 
 _shown_by_caller = ContextVar("shown_by_caller", default=False)
-logger.addFilter(lambda record: not (hasattr(record, "finding") and _shown_by_caller.get()))
+_collected: ContextVar[tuple[list[str], ...]] = ContextVar("collected", default=())
+
+
+def _filter(record: logging.LogRecord) -> bool:
+    if record.levelno >= logging.WARNING:
+        for messages in _collected.get():
+            messages.append(record.getMessage())
+    return not (hasattr(record, "finding") and _shown_by_caller.get())
+
+
+logger.addFilter(_filter)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The warnings that this thread logs meanwhile. They are still shown."""
+    messages: list[str] = []
+    with _collected.set((*_collected.get(), messages)):
+        yield messages
 
 
 @contextmanager

@@ -13,8 +13,6 @@ from annot.evaluation.options import ThresholdOptions
 from annot.findings import count_text, list_text
 
 _MAX_CLASSES = 20
-# If even the lowest score is above this, the predictions were probably cut off at a threshold.
-_CUT_OFF_SCORE = 0.05
 _RATES = ("precision", "recall", "F1")
 
 Thresholds = Annotated[Given, Flags(ThresholdOptions, "Threshold")]
@@ -27,7 +25,7 @@ def evaluate(
         str | None, typer.Option(help="Another run, or other predictions, to compare with.")
     ] = None,
     html: Annotated[
-        Path | None, typer.Option(help="Write a page with plots and the worst mistakes.")
+        Path | None, typer.Option(help="Write a page to explore the mistakes in.")
     ] = None,
     *,
     thresholds: Thresholds,
@@ -42,19 +40,21 @@ def evaluate(
     if html:
         annot.report(evaluation).save(html)
         document["html"] = str(html)
-    return Result(document, lambda: _show_evaluation(document, truth, predictions))
+    return Result(
+        document, lambda: _show_evaluation(document, evaluation.inputs.cut_off, truth, predictions)
+    )
 
 
-def _show_evaluation(result: dict[str, Any], truth: str, predictions: str | None) -> None:
+def _show_evaluation(
+    result: dict[str, Any], cut_off: str | None, truth: str, predictions: str | None
+) -> None:
     from annot.cli.terminal import plain, say
 
     _show_metrics(result)
     _show_classes(result["classes"])
     _show_mistakes(result)
-    lowest = result["lowest_score"]
-    # Predictions without scores all count as 1.
-    if predictions and lowest is not None and _CUT_OFF_SCORE < lowest < 1:
-        say(f"No prediction scores under {lowest:.2f}. AP usually counts them from 0.001.")
+    if cut_off:
+        say(cut_off)
     if "against" in result:
         _show_comparison(result["against"])
     if "html" in result:
@@ -85,8 +85,11 @@ def _show_classes(classes: list[dict[str, Any]]) -> None:
     scored = [each for each in classes if each["AP"] is not None]
     scored.sort(key=lambda each: each["AP"])
     columns = ["boxes", "AP", "AP50", "AP75", "AR100", *_RATES]
-    rows = [[each["name"], *(each[key] for key in columns)] for each in scored[:_MAX_CLASSES]]
-    show_table(["class", *columns], rows)
+    rows = [
+        [each["name"], *(each[key] for key in columns), sum(each["errors"].values())]
+        for each in scored[:_MAX_CLASSES]
+    ]
+    show_table(["class", *columns, "mistakes"], rows)
     if len(scored) > _MAX_CLASSES:
         say(f"and {len(scored) - _MAX_CLASSES:,} with a higher AP; --json and --html have them all")
 
@@ -119,6 +122,7 @@ def _show_comparison(comparison: dict[str, Any]) -> None:
         for name, each in comparison["metrics"].items()
     ]
     show_table(["against", "other", "change", "95% interval"], rows)
+    say(comparison["conclusion"])
     for direction in ("better", "worse"):
         paths = list(comparison[direction])
         line = f"{count_text(len(paths), 'image')} {direction}"

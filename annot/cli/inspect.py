@@ -67,18 +67,18 @@ def inspect(
         all_splits = read_data_or_run(data, replace(options, split=None))
     dataset = ensure_dataset(all_splits, options)
     summary = annot.summarize(dataset)
-    if out or class_names or predictions or augmented or unusual or drawing:
+    only_for_grids = predictions or augmented or unusual
+    grid = None
+    if out or only_for_grids or (not html and (class_names or drawing)):
+        classes = class_names or ()
         if augmented:
             views = annot.augmented(dataset, drawing.get("samples", DEFAULT_SAMPLES), **training)
-            grid = annot.grid(views, classes=class_names or (), **drawing)
-            grid = replace(grid, source=all_splits)
+            grid = annot.grid(views, classes=classes, **drawing)
         elif unusual:
-            scored = dataset.with_annotations(
-                score=pa.array(annot.typicality(dataset), from_pandas=True)
-            )
-            drawing |= {"crops": True, "lowest_first": True}
-            grid = replace(
-                annot.grid(scored, classes=class_names or (), **drawing), source=all_splits
+            scores = pa.array(annot.typicality(dataset), from_pandas=True)
+            lowest_first = drawing | {"crops": True, "lowest_first": True}
+            grid = annot.grid(
+                dataset.with_annotations(score=scores), classes=classes, **lowest_first
             )
         else:
             if predictions is None and is_run(data):
@@ -87,16 +87,18 @@ def inspect(
             grid = annot.grid(
                 all_splits,
                 predictions,
-                classes=class_names or (),
+                classes=classes,
                 class_list=class_list,
                 **drawing,
                 **reading,
             )
-        out = out or Path("grid.png")
-        grid.save(out)
-        summary |= {"grid": str(out), "shown": grid.paths}
+        if out or not html:
+            out = out or Path("grid.png")
+            replace(grid, source=all_splits).save(out)
+            summary |= {"grid": str(out), "shown": grid.paths}
     if html:
-        annot.dataset_report(dataset).save(html)
+        grid = grid if only_for_grids else None
+        annot.dataset_report(dataset, classes=class_names or (), grid=grid, **drawing).save(html)
         summary["html"] = str(html)
     return Result(summary, lambda: _show(data, dataset, summary))
 

@@ -12,14 +12,17 @@ from annot.evaluation.alignment import AlignedDatasets, align_datasets
 from annot.evaluation.comparison import Comparison, compare_evaluations
 from annot.evaluation.inputs import load_data_and_predictions
 from annot.evaluation.options import ThresholdOptions
-from annot.evaluation.result import Evaluation
-from annot.logs import log_findings
+from annot.evaluation.result import Evaluation, Inputs
+from annot.findings import list_text
+from annot.logs import collected_warnings, log_findings
 from annot.notes import Note, Notes
-from annot.runs import Run
+from annot.runs import Run, is_run
 from annot.schema.authors import HOW_TO_ACCEPT, predicted_images, without_labels
 from annot.schema.dataset import Dataset
 from annot.settings import Names
 
+# If even the lowest score is above this, the predictions were probably cut off at a threshold.
+_CUT_OFF_SCORE = 0.05
 _LOW_SCORES = Note(
     "low-scores-counted",
     "prediction",
@@ -46,16 +49,59 @@ def evaluate(
     `against` is another run, or other predictions for the same images. It is scored on the same
     labels, and the result's `comparison` says what differs.
     """
-    truth, predictions = load_data_and_predictions(truth, predictions, reading)
-    if predictions is None:
-        raise UsageError("Give a run, or the ground truth and then the predictions.")
-    evaluation = evaluate_datasets(truth, predictions, reading.split, thresholds)
-    if against is None:
-        return evaluation
-    if len(evaluation.splits) == 1:
-        reading = replace(reading, split=evaluation.splits[0])
-    other = evaluate(truth, against, thresholds=thresholds, reading=reading)
-    return evaluation.with_comparison(compare_evaluations(evaluation, other))
+    with collected_warnings() as warnings:
+        labels, found = load_data_and_predictions(truth, predictions, reading)
+        if found is None:
+            raise UsageError("Give a run, or the ground truth and then the predictions.")
+        evaluation = evaluate_datasets(labels, found, reading.split, thresholds)
+        # A dataset that is given as an object has logged its findings before.
+        warnings += [
+            str(finding)
+            for each in (truth, predictions)
+            if isinstance(each, Dataset)
+            for finding in each.findings
+            if finding.severity != "info"
+        ]
+        inputs = Inputs(
+            model=_model_name(truth if predictions is None else predictions, found),
+            data=_data_name(truth, labels),
+            cut_off=None if predictions is None else _cut_off_remark(evaluation),
+        )
+        comparison = None
+        if against is not None:
+            if len(evaluation.splits) == 1:
+                reading = replace(reading, split=evaluation.splits[0])
+            other = evaluate(labels, against, thresholds=thresholds, reading=reading)
+            comparison = compare_evaluations(evaluation.with_inputs(inputs), other)
+    inputs = inputs._replace(warnings=tuple(dict.fromkeys(warnings)))
+    return evaluation.with_inputs(inputs, comparison)
+
+
+def _model_name(given: Data | Run, predictions: Dataset) -> str:
+    """The run or the predictions as they were given, and the model that made them."""
+    model = predictions.manifest.last("predict").get("model")
+    if isinstance(given, Dataset):
+        return str(model or _source_names(given) or Inputs().model)
+    name = os.path.normpath(given)
+    return name if is_run(given) or not model else f"{name} ({model})"
+
+
+def _data_name(given: Data | Run, labels: Dataset) -> str:
+    if isinstance(given, Dataset) or is_run(given):
+        return _source_names(labels) or Inputs().data
+    return os.path.normpath(given)
+
+
+def _source_names(dataset: Dataset) -> str:
+    return list_text([each.path for each in dataset.manifest.sources if each.path])
+
+
+def _cut_off_remark(evaluation: Evaluation) -> str | None:
+    # Predictions without scores all count as 1.
+    lowest = evaluation.aligned.predictions.scores.min(initial=1)
+    if not _CUT_OFF_SCORE < lowest < 1:
+        return None
+    return f"No prediction scores under {lowest:.2f}. AP usually counts them from 0.001."
 
 
 def as_evaluation(source: Evaluation | Run | str | os.PathLike[str]) -> Evaluation:

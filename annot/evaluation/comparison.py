@@ -1,7 +1,7 @@
 """Two models on the same images."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import hotcoco
 import numpy as np
@@ -30,12 +30,51 @@ class MetricChange:
 
 
 @dataclass(frozen=True)
+class ClassChange:
+    """Each `change` is this model's value minus the other's."""
+
+    AP: float
+    AP_change: float
+    mistakes: int
+    mistakes_change: int
+
+
+@dataclass(frozen=True)
 class Comparison:
-    """`better` and `worse` give, for each image, how many mistakes fewer or more it has."""
+    """`better` and `worse` give, for each image, how many mistakes fewer or more it has.
+
+    `classes` has those that changed, the most changed first. `other` is the other model's evaluation.
+    """
 
     metrics: dict[str, MetricChange]
     better: dict[str, int]
     worse: dict[str, int]
+    classes: dict[str, ClassChange]
+    model: str
+    other_model: str
+    other: Evaluation = field(repr=False, compare=False)
+
+    @property
+    def conclusion(self) -> str:
+        """Which model is better by AP, in a sentence."""
+        ap = self.metrics["AP"]
+        if not ap.change:
+            return f"{self.model} and {self.other_model} have the same AP."
+        first, second = (self.model, self.other_model)[:: 1 if ap.change > 0 else -1]
+        lead = f"{abs(ap.change):.3f} AP"
+        if ap.low > 0 or ap.high < 0:
+            return f"{first} is better than {second}, by {lead}."
+        return f"{first} is ahead of {second} by {lead}, which may be chance with these images."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.other_model,
+            "conclusion": self.conclusion,
+            "metrics": {name: asdict(each) for name, each in self.metrics.items()},
+            "classes": {name: asdict(each) for name, each in self.classes.items()},
+            "better": self.better,
+            "worse": self.worse,
+        }
 
 
 def compare_evaluations(evaluation: Evaluation, other: Evaluation) -> Comparison:
@@ -49,11 +88,30 @@ def compare_evaluations(evaluation: Evaluation, other: Evaluation) -> Comparison
     paths = images["path"].to_pylist()
     avoided = other.mistakes_per_image() - evaluation.mistakes_per_image()
     largest_first = np.argsort(-np.abs(avoided), kind="stable").tolist()
+    model, other_model = evaluation.inputs.model, other.inputs.model
+    if model == other_model:
+        model, other_model = f"{model} (first)", f"{model} (second)"
     return Comparison(
         _metric_changes(evaluation, other),
         better={paths[row]: int(avoided[row]) for row in largest_first if avoided[row] > 0},
         worse={paths[row]: int(-avoided[row]) for row in largest_first if avoided[row] < 0},
+        classes=_class_changes(evaluation, other),
+        model=model,
+        other_model=other_model,
+        other=other,
     )
+
+
+def _class_changes(evaluation: Evaluation, other: Evaluation) -> dict[str, ClassChange]:
+    """Of the classes that have a true box. Those stand in the same rows for both models."""
+    changes = {}
+    for row, (own, others) in enumerate(zip(evaluation.classes, other.classes)):
+        if own.AP is None or others.AP is None:
+            continue
+        mistakes, before = (sum(each.class_errors[row].values()) for each in (evaluation, other))
+        if (own.AP, mistakes) != (others.AP, before):
+            changes[own.name] = ClassChange(own.AP, own.AP - others.AP, mistakes, mistakes - before)
+    return dict(sorted(changes.items(), key=lambda item: -abs(item[1].AP_change)))
 
 
 def _metric_changes(evaluation: Evaluation, other: Evaluation) -> dict[str, MetricChange]:

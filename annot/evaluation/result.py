@@ -4,7 +4,7 @@ from collections import Counter
 from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,18 @@ from annot.schema.splits import NO_SPLIT
 _MIN_F1_TO_JUDGE = 0.3
 
 
+class Inputs(NamedTuple):
+    """What was scored, by name, and what the user was told about it.
+
+    `cut_off` is the remark on predictions that lack their low scores.
+    """
+
+    model: str = "the predictions"
+    data: str = "the ground truth"
+    warnings: tuple[str, ...] = ()
+    cut_off: str | None = None
+
+
 @dataclass(frozen=True, repr=False)
 class Evaluation:
     """Metrics count every prediction. Mistakes count those that score `threshold` or more.
@@ -38,13 +50,14 @@ class Evaluation:
     given_threshold: float | None = None
     threshold_source: str = "the best F1 on these images"
     comparison: Comparison | None = None
+    inputs: Inputs = Inputs()  # noqa: RUF009
 
     def with_threshold(self, threshold: float, source: str) -> Evaluation:
         return replace(self, given_threshold=threshold, threshold_source=source)
 
-    def with_comparison(self, comparison: Comparison) -> Evaluation:
+    def with_inputs(self, inputs: Inputs, comparison: Comparison | None = None) -> Evaluation:
         result = copy(self)  # unlike `replace`, this keeps what has been computed
-        vars(result)["comparison"] = comparison
+        vars(result).update(inputs=inputs, comparison=comparison)
         return result
 
     @cached_property
@@ -154,6 +167,19 @@ class Evaluation:
         return {kind.key: len(self.mistake_rows(kind)) for kind in MISTAKES}
 
     @cached_property
+    def class_errors(self) -> list[dict[str, int]]:
+        """`errors` for each class. A wrong class counts for the true class and the predicted one."""
+        truth, predictions = self.aligned.truth, self.aligned.predictions
+        counts = {}
+        for kind in MISTAKES:
+            rows = self.mistake_rows(kind)
+            classes = (truth if kind is Verdict.MISSED else predictions).category_ids[rows]
+            if kind is Verdict.WRONG_CLASS:
+                classes = np.append(classes, truth.category_ids[self.predicted.partners[rows]])
+            counts[kind.key] = np.bincount(classes, minlength=len(truth.categories)).tolist()
+        return [dict(zip(counts, each)) for each in zip(*counts.values())]
+
+    @cached_property
     def confusion_matrix(self) -> Ints:
         """True class by predicted class, with a last row and column for none.
 
@@ -202,10 +228,16 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """What `annot eval --json` prints."""
+        return self.summary() | {"confusion_matrix": self.confusion_matrix.tolist()}
+
+    def summary(self) -> dict[str, Any]:
+        """`to_dict` without the confusion matrix, which grows with the square of the classes."""
         voc_by_class = voc_ap50(self.aligned, self.overlaps, self._ranking)
         voc_values = [value for value in voc_by_class if value is not None]
         scores = self.aligned.predictions.scores
         document = {
+            "model": self.inputs.model,
+            "data": self.inputs.data,
             "splits": self.splits,
             "images": len(self.aligned.truth),
             "metrics": self.metrics,
@@ -216,19 +248,22 @@ class Evaluation:
             **self.curve.rates_at(self.threshold),
             "best_F1": self.best_f1.f1,
             "lowest_score": float(scores.min()) if len(scores) else None,
-            "classes": list(map(self._class_dict, self.classes, voc_by_class, self.curves)),
+            "classes": list(
+                map(self._class_dict, self.classes, voc_by_class, self.curves, self.class_errors)
+            ),
             "sizes": self.sizes,
             "errors": self.errors,
             "gains": {kind.key: gain for kind, gain in self.gains.items()},
-            "confusion_matrix": self.confusion_matrix.tolist(),
             "findings": [finding.to_dict() for finding in self.findings],
             "advice": self.advice,
         }
         if self.comparison is not None:
-            document["against"] = asdict(self.comparison)
+            document["against"] = self.comparison.to_dict()
         return document
 
-    def _class_dict(self, coco: ClassMetrics, voc: float | None, curve: Curve) -> dict[str, Any]:
+    def _class_dict(
+        self, coco: ClassMetrics, voc: float | None, curve: Curve, errors: dict[str, int]
+    ) -> dict[str, Any]:
         best = curve.best_f1()
         return {
             **asdict(coco),
@@ -236,6 +271,7 @@ class Evaluation:
             **curve.rates_at(self.threshold),
             "best_F1": best.f1,
             "threshold": best.threshold,
+            "errors": errors,
         }
 
     def __repr__(self) -> str:

@@ -38,6 +38,14 @@ class Verdict(IntEnum):
 
 
 MISTAKES = tuple(v for v in Verdict if v not in (Verdict.CORRECT, Verdict.IGNORED))
+MEANINGS = {
+    Verdict.WRONG_CLASS: "The box is on an object, but names another class.",
+    Verdict.BADLY_PLACED: "The class is right, but the box overlaps its object too little (IoU 0.1 to 0.5).",
+    Verdict.BOTH: "The box overlaps an object too little, and names another class.",
+    Verdict.DUPLICATE: "A second box on an object that a box with a higher score has found.",
+    Verdict.BACKGROUND: "A false alarm: a box where no object is labelled.",
+    Verdict.MISSED: "A labelled object that the model has no box for.",
+}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from annot.settings import name_list
 
 Rgb = tuple[int, int, int]
 
+MISTAKE_COLOR = (240, 0, 60)
 _FIRST_COLORS = (
     *("#ff9f1c", "#1e88e5", "#e5308a", "#00b894", "#8e5cf0", "#ffe14d"),
     *("#e53935", "#26d0ec", "#9ccc2e", "#a9683a", "#ffa3c8", "#2a3fb8"),

@@ -9,12 +9,12 @@ from PIL import Image, ImageDraw
 
 from annot.arrays import Floats
 from annot.images.decoding import ImageError, load_upright
-from annot.render.colors import Rgb, text_color_on
+from annot.render.captions import draw_captions
+from annot.render.colors import MISTAKE_COLOR, Rgb
 from annot.render.text import typeset
-from annot.schema.box_formats import box_areas, box_iou
 from annot.schema.rle import mask_of
 from annot.schema.rows import Annotation, Sample
-from annot.schema.shapes import corners_of, extent
+from annot.schema.shapes import corners_of
 
 # What stands in for a missing image, and its size where that is unknown too.
 _PLACEHOLDER_COLOR = (226, 229, 233)
@@ -26,14 +26,10 @@ _FRAME_SLACK = 1.05
 
 # Sizes in pixels, for a picture up to `_BASE_SIDE`. On a larger one they grow in proportion.
 _BASE_SIDE = 560
-_LINE_WIDTH, _RIM_WIDTH, _KEYPOINT_RADIUS, _FONT_SIZE = 2, 4, 2.5, 13
+_LINE_WIDTH, _RIM_WIDTH, _MISTAKE_WIDTH, _KEYPOINT_RADIUS, _FONT_SIZE = 2, 4, 5, 2.5, 13
 # A dark rim sets a line off from a background of its own colour.
 _RIM_COLOR = (0, 0, 0, 90)
 _POLYGON_FILL_ALPHA, _POLYGON_LINE_ALPHA, _MASK_ALPHA = 50, 200, 70
-# A label's height, and the padding at each of its ends, as multiples of the font size.
-_LABEL_HEIGHT, _LABEL_PADDING = 1.35, 0.3
-# Beside the largest box of each class, only so many of the largest are tried with a label.
-_MAX_LABELS = 200
 # Points far outside the picture are brought this near, so that Pillow can draw lines to them.
 _MAX_COORDINATE = 20_000
 
@@ -72,8 +68,15 @@ def draw_objects(
     size_wh: Sequence[float],
     objects: Sequence[Annotation],
     colors: Mapping[str, Rgb],
+    *,
+    captions: bool = True,
+    mistakes: Mapping[int, str] | None = None,
 ) -> Image.Image:
-    """A copy of the picture with the objects, whose coordinates are for an image of `size_wh`."""
+    """A copy of the picture with the objects, whose coordinates are for an image of `size_wh`.
+
+    `mistakes` says what is wrong with some of the objects, by their index. Those stand out, and
+    the others recede.
+    """
     picture = picture.copy()
     canvas = ImageDraw.Draw(picture, "RGBA")
     scale = np.array(picture.size) / size_wh
@@ -93,67 +96,30 @@ def draw_objects(
         if each.rle:
             alpha = Image.fromarray(mask_of(asdict(each.rle)) * np.uint8(_MASK_ALPHA))
             picture.paste(color, mask=alpha.resize(picture.size))
-    for each in objects:
+    wrong = mistakes or {}
+    for row, each in sorted(enumerate(objects), key=lambda pair: pair[0] in wrong):
         color = colors[each.label]
         rotation = asdict(each.rotation) if each.rotation else None
         corners = to_picture(corners_of(each.box.xyxy, rotation))
         # The first edge is drawn again, so that the first corner gets its joint too.
         outline = corners + corners[:4]
-        canvas.line(outline, _RIM_COLOR, round(_RIM_WIDTH * zoom), "curve")
-        canvas.line(outline, color, round(_LINE_WIDTH * zoom), "curve")
+        lines: list[tuple[tuple[int, ...], int]]
+        if row in wrong:
+            lines = [(MISTAKE_COLOR, _MISTAKE_WIDTH), (color, 1)]
+        elif mistakes is None:
+            lines = [(_RIM_COLOR, _RIM_WIDTH), (color, _LINE_WIDTH)]
+        else:
+            lines = [(color, _LINE_WIDTH)]
+        for line_color, width in lines:
+            canvas.line(outline, line_color, round(width * zoom), "curve")
         for x, y, visibility in np.reshape(each.keypoints or (), (-1, 3)):
             if visibility > 0:
                 canvas.circle(to_picture([x, y]), _KEYPOINT_RADIUS * zoom, color, "white")
-    boxes = np.reshape([to_picture(each.box.xyxy) for each in objects], (-1, 4))
-    _draw_labels(canvas, picture.size, objects, boxes, colors, round(_FONT_SIZE * zoom))
+    if captions:
+        boxes = np.reshape([to_picture(each.box.xyxy) for each in objects], (-1, 4))
+        font_size = round(_FONT_SIZE * zoom)
+        draw_captions(canvas, picture.size, objects, boxes, colors, font_size, mistakes)
     return picture
-
-
-def _draw_labels(
-    canvas: ImageDraw.ImageDraw,
-    size_wh: tuple[int, int],
-    objects: Sequence[Annotation],
-    boxes: Floats,
-    colors: Mapping[str, Rgb],
-    font_size: int,
-) -> None:
-    """Labels never cover one another. Where there is no room, the box's colour has to do."""
-    height = round(font_size * _LABEL_HEIGHT)
-    padding = round(font_size * _LABEL_PADDING)
-    taken = np.empty((0, 4))
-    for row in _labelling_order(objects, boxes):
-        text = typeset(_label_text(objects[row]), font_size, max_width=size_wh[0] // 2)
-        width = text.width + 2 * padding
-        x1, y1, x2, y2 = boxes[row].tolist()
-        # Above the box, inside its top, below it, and inside its bottom right.
-        for left, top in ((x1 - 1, y1 - height), (x1, y1), (x1 - 1, y2), (x2 - width, y2 - height)):
-            left = min(max(left, 0), size_wh[0] - width)
-            top = min(max(top, 0), size_wh[1] - height)
-            label_box = np.array([[left, top, left + width, top + height]])
-            if not box_iou(label_box, taken).any():
-                taken = np.vstack([taken, label_box])
-                color = colors[objects[row].label]
-                canvas.rectangle(label_box[0].tolist(), color)
-                text.draw(canvas, left + padding, top + height / 2, text_color_on(color))
-                break
-
-
-def _labelling_order(objects: Sequence[Annotation], boxes: Floats) -> list[int]:
-    """The largest box of each class, so that every colour is explained, and then the rest by size."""
-    largest_first = np.argsort(-box_areas(boxes), kind="stable").tolist()
-    largest_of_class: dict[str, int] = {}
-    for row in largest_first:
-        largest_of_class.setdefault(objects[row].label, row)
-    return list(dict.fromkeys([*largest_of_class.values(), *largest_first[:_MAX_LABELS]]))
-
-
-def _label_text(annotation: Annotation) -> str:
-    text = annotation.label
-    if annotation.crowd:
-        text += " (crowd)"
-    if annotation.score is not None:
-        text += f" {annotation.score:.2f}"
-    return text
 
 
 _BEYOND_IMAGE_COLOR = (236, 238, 241)
@@ -166,16 +132,26 @@ _PIXELS_PER_LINE_WIDTH = 85
 _HIDDEN_MARGIN = 4
 
 
-def draw_close_up(
-    sample: Sample, outlines: Sequence[tuple[Sequence[float], Rgb]], pixels: int, context: float
-) -> Image.Image:
-    """A square around some xyxy boxes, `context` times as wide as they are, with their outlines."""
-    frame_wh = np.array(frame_size(sample))
-    top_left, bottom_right = np.reshape(extent([box for box, _ in outlines]), (2, 2))
-    side = min(context * max(bottom_right - top_left), _MAX_WINDOW_RATIO * max(frame_wh))
-    side = max(side, _MIN_WINDOW)
-    corner = (top_left + bottom_right - side) / 2
+def close_up_windows(xyxy: Floats, frames_wh: Floats, context: float) -> Floats:
+    """Around each box a square, as xyxy, that is `context` times as wide as the box."""
+    sides = context * (xyxy[:, 2:] - xyxy[:, :2]).max(axis=1, keepdims=True)
+    sides = np.minimum(sides, _MAX_WINDOW_RATIO * frames_wh.max(axis=-1, keepdims=True))
+    sides = np.maximum(sides, _MIN_WINDOW)
+    # It stays inside the image as far as it can, and as far as the box does.
+    first = np.minimum(xyxy[:, :2], 0)
+    last = np.maximum(xyxy[:, 2:], frames_wh) - sides
+    corners = ((xyxy[:, :2] + xyxy[:, 2:] - sides) / 2).clip(first, last)
+    corners = np.where(last < first, (first + last) / 2, corners)
+    return np.hstack([corners, corners + sides])
 
+
+def draw_close_up(
+    sample: Sample, xyxy: Floats, color: Rgb, pixels: int, context: float
+) -> Image.Image:
+    """A square around a box, `context` times as wide as it is, with its outline."""
+    frame_wh = np.array(frame_size(sample))
+    corner, far_corner = close_up_windows(xyxy[None], frame_wh, context).reshape(2, 2)
+    side = far_corner[0] - corner[0]
     width, height = (max(1, round(each * min(1.0, pixels / side))) for each in frame_wh)
     picture = load_picture(sample, (width, height))
     window = np.append(corner, corner + side) * np.tile(picture.size / frame_wh, 2)
@@ -187,8 +163,7 @@ def draw_close_up(
         fillcolor=_BEYOND_IMAGE_COLOR,
     )
     line_width = max(2, pixels // _PIXELS_PER_LINE_WIDTH)
-    for box, color in outlines:
-        xyxy = (np.array(box) - np.tile(corner, 2)) * pixels / side
-        xyxy = xyxy.clip(-_HIDDEN_MARGIN, pixels + _HIDDEN_MARGIN)
-        ImageDraw.Draw(square).rectangle(xyxy.tolist(), outline=color, width=line_width)
+    outline = (xyxy - np.tile(corner, 2)) * pixels / side
+    outline = outline.clip(-_HIDDEN_MARGIN, pixels + _HIDDEN_MARGIN)
+    ImageDraw.Draw(square).rectangle(outline.tolist(), outline=color, width=line_width)
     return square

@@ -10,14 +10,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from annot.arrays import Ints
 from annot.converters.options import Data, ReadOptions
 from annot.errors import DataError, OutputError, UsageError
 from annot.evaluation.inputs import load_data_and_predictions
 from annot.evaluation.options import ThresholdOptions
+from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.images.decoding import encode_drawing
 from annot.output.staging import save_with_checksum
 from annot.prepare.inputs import with_class_list
-from annot.render.colors import Rgb, class_colors
+from annot.render.captions import draw_banner
+from annot.render.colors import MISTAKE_COLOR, Rgb, class_colors
 from annot.render.drawing import (
     DEFAULT_HEIGHT,
     DEFAULT_WIDTH,
@@ -30,10 +33,11 @@ from annot.render.options import DEFAULT_SAMPLES, GridOptions
 from annot.render.sampling import sample_covering_classes
 from annot.render.sheet import Cell, compose_sheet
 from annot.runs import Run
+from annot.schema import extras
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.classes import class_counts, named_classes
 from annot.schema.dataset import Dataset
-from annot.schema.rows import Sample
+from annot.schema.rows import Annotation, Sample
 from annot.settings import Names
 
 _IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -46,6 +50,7 @@ _CROP_SIDE = 140
 _CROP_CONTEXT = 1.25
 _DEFAULT_CROPS_PER_CLASS = 10
 _MAX_CROP_CLASSES = 30
+_MISTAKE = "mistake"
 
 
 @dataclass(frozen=True)
@@ -95,9 +100,9 @@ def grid(
 ) -> Grid:
     """Draw samples, of some `classes` or of a `split` if given.
 
-    For a run, or with predictions, each image is shown twice: truth beside prediction. Records
-    that cannot be read are logged and skipped. `class_list` is the file of class names that
-    `--classes` gives to the reader.
+    For a run, or with predictions, each image is shown twice: truth beside prediction, with the
+    mistakes in red. Records that cannot be read are logged and skipped. `class_list` is the file of
+    class names that `--classes` gives to the reader.
     """
     reading = replace(with_class_list(reading, class_list), split=split)
     source, predictions = load_data_and_predictions(data, predictions, reading)
@@ -108,7 +113,7 @@ def grid(
         dataset, predictions, threshold = _pair_with_truth(source, predictions, split, settings)
     colors = class_colors(dataset.class_names, settings.palette)
     if classes:
-        dataset, predictions = _select_classes(dataset, predictions, classes)
+        dataset, predictions = select_classes(dataset, predictions, classes)
     if not len(dataset):
         raise DataError("There is no image to show.")
     if settings.crops:
@@ -144,11 +149,29 @@ def _pair_with_truth(
 
     choice = ThresholdOptions(threshold=settings.threshold)
     evaluation = evaluate_datasets(truth, predictions, split, choice)
-    shown = evaluation.aligned.predictions.select_annotations(evaluation.counted)
-    return evaluation.aligned.truth, shown, evaluation.threshold
+    truth, predictions = evaluation.aligned.truth, evaluation.aligned.predictions
+    shown = predictions.select_annotations(evaluation.counted)
+    of_predictions = {kind: kind.caption for kind in MISTAKES}
+    of_truth = dict.fromkeys(MISTAKES, "true") | {Verdict.MISSED: Verdict.MISSED.caption}
+    return (
+        _with_mistakes(truth, evaluation.true.verdicts, of_truth),
+        _with_mistakes(shown, evaluation.predicted.verdicts[evaluation.counted], of_predictions),
+        evaluation.threshold,
+    )
 
 
-def _select_classes(
+def _with_mistakes(dataset: Dataset, verdicts: Ints, captions: Mapping[Verdict, str]) -> Dataset:
+    """In its extras, a box's mistake stays with it through any selection."""
+    packed = {kind: extras.pack({_MISTAKE: {"caption": text}}) for kind, text in captions.items()}
+    return dataset.with_annotations(extras=list(map(packed.get, verdicts.tolist())))
+
+
+def _mistakes_among(objects: Sequence[Annotation]) -> dict[int, str]:
+    marked = (each.extras.get(_MISTAKE) for each in objects)
+    return {row: mistake["caption"] for row, mistake in enumerate(marked) if mistake}
+
+
+def select_classes(
     dataset: Dataset, predictions: Dataset | None, classes: Sequence[str] | str
 ) -> tuple[Dataset, Dataset | None]:
     """Only these classes, and the images that have one in their labels or predictions."""
@@ -178,7 +201,7 @@ def _draw_samples(
     shown_classes = set()
     for row, sample in zip(rows, samples):
         if predictions is None:
-            panels = {_caption(sample): sample.annotations}
+            panels = {sample_caption(sample): sample.annotations}
         else:
             panels = {
                 f"truth: {sample.path}": sample.annotations,
@@ -186,7 +209,16 @@ def _draw_samples(
             }
         picture = load_picture(sample, cell_wh)
         for caption, objects in panels.items():
-            cells.append(Cell(draw_objects(picture, frame_size(sample), objects, colors), caption))
+            mistakes = None if predictions is None else _mistakes_among(objects)
+            drawn = draw_objects(
+                picture,
+                frame_size(sample),
+                objects,
+                colors,
+                captions=settings.captions,
+                mistakes=mistakes,
+            )
+            cells.append(Cell(drawn, caption))
             shown_classes |= {each.label for each in objects}
 
     default_cells = max(_MIN_ROW_CELLS, round(len(rows) ** 0.5))
@@ -194,6 +226,8 @@ def _draw_samples(
     columns = images_per_line * cells_per_image
     lines = [cells[start : start + columns] for start in range(0, len(cells), columns)]
     legend = {name: colors[name] for name in dataset.class_names if name in shown_classes}
+    if predictions is not None:
+        legend["thick: a mistake"] = MISTAKE_COLOR
     return compose_sheet(lines, cell_wh[0], legend), [sample.path for sample in samples]
 
 
@@ -203,7 +237,7 @@ def _cell_size(samples: Sequence[Sample]) -> tuple[int, int]:
     return round(_CELL_SIDE * min(aspect, 1)), round(_CELL_SIDE / max(aspect, 1))
 
 
-def _caption(sample: Sample) -> str:
+def sample_caption(sample: Sample) -> str:
     parts = [sample.path]
     if sample.split:
         parts.append(sample.split)
@@ -215,28 +249,43 @@ def _caption(sample: Sample) -> str:
 def _draw_crops(
     dataset: Dataset, settings: GridOptions, colors: Mapping[str, Rgb]
 ) -> tuple[Image.Image, list[str]]:
-    """A line of objects, random ones by default, for each of the commonest classes."""
+    """Lines of objects, random ones by default, for each of the commonest classes."""
     rng = np.random.default_rng(settings.seed)
     boxes = dataset.boxes(BoxFormat.XYXY)
     has_file = np.asarray(dataset.images["file"].is_valid())
     usable = has_file[dataset.image_ids] & (box_areas(boxes) > 0)
     counts = class_counts(dataset)
-    lines, legend, paths = [], {}, []
+    rows_by_class = {}
     for index in sorted(np.argsort(-counts, kind="stable")[:_MAX_CROP_CLASSES].tolist()):
-        name = dataset.class_names[index]
         rows = rng.permutation(np.flatnonzero(usable & (dataset.category_ids == index)))
         if settings.lowest_first:
             rows = rows[np.argsort(dataset.scores[rows], kind="stable")]
-        line = []
-        for row in rows[: settings.samples or _DEFAULT_CROPS_PER_CLASS].tolist():
-            sample = dataset[int(dataset.image_ids[row])]
-            outline = boxes[row], colors[name]
-            caption = sample.path.rpartition("/")[2] if settings.lowest_first else ""
-            line.append(Cell(draw_close_up(sample, [outline], _CROP_SIDE, _CROP_CONTEXT), caption))
-            paths.append(sample.path)
-        if line:
-            lines.append(line)
-            legend[f"{name} ({counts[index]:,})"] = colors[name]
-    if not lines:
+        if len(rows):
+            rows_by_class[index] = rows[: settings.samples or _DEFAULT_CROPS_PER_CLASS].tolist()
+    if not rows_by_class:
         raise DataError("There is no box on an image that was found, so nothing to crop.")
-    return compose_sheet(lines, _CROP_SIDE, legend, legend_by_row=True), paths
+
+    def crop(row: int) -> tuple[Cell, str]:
+        image = int(dataset.image_ids[row])
+        sample = dataset[image]
+        box = sample.annotations[row - dataset.offsets[image]]
+        mistake = _mistakes_among([box]).get(0)
+        color = MISTAKE_COLOR if mistake else colors[box.label]
+        picture = draw_close_up(sample, boxes[row], color, _CROP_SIDE, _CROP_CONTEXT)
+        if mistake and settings.captions:
+            draw_banner(picture, mistake, MISTAKE_COLOR)
+        return Cell(picture, sample.path.rpartition("/")[2]), sample.path
+
+    total = sum(map(len, rows_by_class.values()))
+    columns = settings.columns or max(_DEFAULT_CROPS_PER_CLASS, round(total**0.5))
+    lines: list[Sequence[Cell]] = []
+    paths: list[str] = []
+    legend, legend_rows = {}, []
+    for index, rows in rows_by_class.items():
+        name = dataset.class_names[index]
+        legend[f"{name} ({counts[index]:,})"] = colors[name]
+        legend_rows.append(len(lines))
+        cells, shown = zip(*map(crop, rows))
+        lines += batched(cells, columns)
+        paths += shown
+    return compose_sheet(lines, _CROP_SIDE, legend, legend_rows), paths

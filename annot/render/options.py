@@ -15,12 +15,11 @@ _MAX_SAMPLES = 400
 @dataclass(frozen=True, kw_only=True)
 class GridOptions(Settings):
     samples: Annotated[int | None, "How many images, or crops of each class, to show."] = None
-    columns: Annotated[int | None, "Images in a row."] = None
+    columns: Annotated[int | None, "Images, or crops, in a row."] = None
     seed: Annotated[int, "Another seed shows other samples."] = 0
+    captions: Annotated[bool, "Write each box's class beside it."] = True
     crops: Annotated[bool, "Show the objects of each class side by side."] = False
-    lowest_first: Annotated[
-        bool, "With crops, show the lowest scores of each class, with their file names."
-    ] = False
+    lowest_first: Annotated[bool, "With crops, show the lowest scores of each class."] = False
     palette: Annotated[
         Palette | None, "Colours in class order (red,#0072b2) or by name (dog=red,cat=blue)."
     ] = None

@@ -1,17 +1,19 @@
 """A page of HTML that needs no server and no network."""
 
 import base64
+import hashlib
 import html
-import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from PIL import Image
+import msgspec
+from markupsafe import Markup
 
 from annot.output.staging import save_with_checksum
+from annot.render.pictures import data_uri
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,14 @@ class Page:
             loader=jinja2.PackageLoader("annot.render"), autoescape=True, trim_blocks=True
         )
         environment.filters["score"] = _format_score
-        environment.filters["data_uri"] = _data_uri
+        environment.filters["data_uri"] = data_uri
+        environment.filters["json"] = _inert_json
+        folder = Path(__file__).with_name("templates")
+        scripts = (folder / "page.js", (folder / template).with_suffix(".js"))
+        script = "\n".join(each.read_text(encoding="utf-8") for each in scripts)
+        # The page's policy lets this script run, and no other.
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        values |= {"script": Markup(script), "script_hash": digest}
         return cls(environment.get_template(template).render(values))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -42,10 +51,6 @@ def _format_score(value: float | None) -> str:
     return "-" if value is None or value < 0 else f"{value:.3f}"
 
 
-def _data_uri(picture: bytes | Image.Image) -> str:
-    """Bytes are a finished PNG. An image is a photograph, which JPEG suits."""
-    if isinstance(picture, bytes):
-        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+def _inert_json(value: object) -> Markup:
+    """No text in it can end the element that holds it."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))

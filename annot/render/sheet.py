@@ -33,16 +33,15 @@ def compose_sheet(
     rows: Sequence[Sequence[Cell]],
     cell_width: int,
     legend: Mapping[str, Rgb],
-    *,
-    legend_by_row: bool = False,
+    legend_rows: Sequence[int] = (),
 ) -> Image.Image:
-    """The legend stands above the pictures, or with `legend_by_row` one entry before each row."""
+    """The legend stands above the pictures, or each entry before its row of `legend_rows`."""
     texts = [typeset(name, _LEGEND_FONT_SIZE, _MAX_LEGEND_TEXT_WIDTH) for name in legend]
     left = _MARGIN
-    if legend_by_row:
+    if legend_rows:
         left += _TEXT_INDENT + max(text.width for text in texts) + _GAP
     width = left + max(map(len, rows)) * (cell_width + _GAP) - _GAP + _MARGIN
-    entry_positions = [] if legend_by_row else _wrap_legend(texts, width)
+    entry_positions = [] if legend_rows else _wrap_legend(texts, width)
     top = entry_positions[-1][1] + _LINE_HEIGHT if entry_positions else _MARGIN
 
     row_heights = [max(cell.picture.height for cell in row) for row in rows]
@@ -51,11 +50,11 @@ def compose_sheet(
         row_gap += _CAPTION_HEIGHT
     height = top + sum(row_heights) + len(rows) * row_gap - _GAP + _MARGIN
     sheet = Image.new("RGB", (width, height), "white")
-    for row, row_height in zip(rows, row_heights):
+    for number, (row, row_height) in enumerate(zip(rows, row_heights)):
         for column, cell in enumerate(row):
             cell_left = left + column * (cell_width + _GAP)
             _draw_cell(sheet, cell, (cell_left, top + row_height), cell_width)
-        if legend_by_row:
+        if number in legend_rows:
             entry_positions.append((_MARGIN, top + row_height // 2))
         top += row_height + row_gap
     for text, color, position in zip(texts, legend.values(), entry_positions):

@@ -4,7 +4,7 @@ import importlib.util
 import math
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from PIL import ImageDraw, ImageFont
 
@@ -40,18 +40,6 @@ def typeset(content: str, size: int, max_width: float = math.inf) -> Text:
         head = kept // 2
         text = text._replace(content=f"{content[:head]}…{content[head - kept :]}")
     return text
-
-
-def font_properties(content: str) -> dict[str, Any]:
-    """The properties that make a matplotlib text show this, and never read it as mathematics."""
-    from matplotlib.font_manager import FontProperties
-
-    text = typeset(content, size=14, max_width=150)
-    return {
-        "text": text.content,
-        "fontproperties": FontProperties(fname=str(text.font.path), size=9),
-        "parse_math": False,
-    }
 
 
 @cache

@@ -9,7 +9,7 @@ from PIL import Image
 from annot.images.decoding import ImageError, load_upright
 from annot.render.colors import class_colors
 from annot.render.drawing import draw_objects
-from annot.runtime.ports import LOOPBACK, free_port
+from annot.runtime.ports import LOOPBACK, check_port, free_port
 from annot.schema.rows import Annotation
 from annot.trainers.prediction.model import Model, ModelName, ensure_model
 from annot.trainers.settings import PredictSettings
@@ -39,6 +39,7 @@ class _Upload(NamedTuple):
 
 def serve(model: ModelName | Model, *, port: int | None = None, browser: bool = False) -> Server:
     """Serve the page on loopback, until the server is closed or the process ends."""
+    check_port(port)
     page = build_page(model)
     port = port or free_port(_DEFAULT_PORT)
     # The default theme fetches its fonts from Google.
@@ -62,38 +63,63 @@ def build_page(model: ModelName | Model) -> Any:
     loaded = ensure_model(model, PredictSettings())
     colors = class_colors(loaded.classes)
 
-    def detect(file: str | None) -> _Upload | None:
-        return None if file is None else _predict_upload(loaded, file)
+    start = min(max(round(loaded.threshold, 2), _SCORE_STEP), 1)
+
+    def detect(file: str | None) -> tuple[_Upload | None, str]:
+        try:
+            return None if file is None else _predict_upload(loaded, file), ""
+        except ImageError:
+            return None, "<b>That file cannot be read as an image. It may be damaged.</b>"
 
     def draw(
-        upload: _Upload | None, threshold: float
+        upload: _Upload | None, typed: object, captions: bool
     ) -> tuple[Image.Image | None, list[list[Any]]]:
         if upload is None:
             return None, []
+        # A number that is being typed can be anything, or nothing.
+        threshold = typed if isinstance(typed, int | float) else start
         shown = [each for each in upload.predictions if (each.score or 0) >= threshold]
         rows = [
             [each.label, round(each.score or 0, 3), *map(round, each.box.xyxy)] for each in shown
         ]
-        return draw_objects(upload.image, upload.size_wh, shown, colors), rows
+        return draw_objects(upload.image, upload.size_wh, shown, colors, captions=captions), rows
 
     page: Any = gr.Blocks(title="annot", analytics_enabled=False)
     with page:
         state = gr.State()
         with gr.Row():
-            source: Any = gr.Image(
-                label="Image", type="filepath", image_mode=None, sources=["upload", "clipboard"]
+            gr.Textbox(loaded.name, label="Model", interactive=False)
+            gr.Textbox(
+                ", ".join(loaded.classes), label="Classes", interactive=False, max_lines=3, scale=3
             )
-            result = gr.Image(label="Detections", interactive=False, elem_id="result")
-        start = min(max(round(loaded.threshold, 2), _SCORE_STEP), 1)
-        slider: Any = gr.Slider(_SCORE_STEP, 1, start, step=_SCORE_STEP, label="Threshold")
+        with gr.Row():
+            source: Any = gr.Image(
+                label="Image",
+                type="filepath",
+                sources=["upload", "clipboard"],
+                buttons=["fullscreen"],
+            )
+            result = gr.Image(
+                label="Detections",
+                interactive=False,
+                elem_id="result",
+                buttons=["download", "fullscreen"],
+            )
+        problem = gr.HTML(elem_id="problem")
+        slider: Any = gr.Slider(0, 1, start, step=_SCORE_STEP, label="Threshold")
+        captions: Any = gr.Checkbox(True, label="Captions")
         table = gr.Dataframe(
             headers=["class", "score", "x1", "y1", "x2", "y2"], datatype="str", interactive=False
         )
-        source.change(detect, source, state).then(draw, [state, slider], [result, table])
-        slider.change(
+        # Gradio's own checks of these two would fail before `detect` and `draw` are asked.
+        source.preprocess = lambda upload: upload.path if upload else None
+        slider.preprocess = lambda typed: typed
+        shown = [state, slider, captions], [result, table]
+        source.change(detect, source, [state, problem]).then(draw, *shown)
+        gr.on(
+            [slider.change, captions.change],
             draw,
-            [state, slider],
-            [result, table],
+            *shown,
             show_progress="hidden",
             trigger_mode="always_last",
         )
@@ -101,10 +127,7 @@ def build_page(model: ModelName | Model) -> Any:
 
 
 def _predict_upload(model: Model, file: str) -> _Upload:
-    try:
-        image = load_upright(file)
-    except ImageError:
-        raise gr.Error("That file is not a readable image.") from None
+    image = load_upright(file)
     detections = model(image, threshold=_SCORE_STEP)
     image.thumbnail((_MAX_SHOWN_SIDE, _MAX_SHOWN_SIDE))
     return _Upload(image, detections.size_wh, detections.annotations)

@@ -16,7 +16,7 @@ Document = dict[str, Any]
 TRUTH = "ground_truth"
 OUTLINES = "outlines"
 KEYPOINTS = "keypoints"
-OWN_FIELDS = (TRUTH, OUTLINES, KEYPOINTS)
+OWN_FIELDS = (TRUTH, KEYPOINTS, OUTLINES)
 
 # What the model says.
 PREDICTIONS = "predictions"

@@ -43,7 +43,7 @@ _FIELD_COLORS = {
     CROWDS: _IGNORED,
     TRUTH: _TRUE,
     OUTLINES: _RIGHT,
-    KEYPOINTS: _TRUE,
+    KEYPOINTS: "#ffe14d",
     PREDICTIONS: _PREDICTED,
     UNSURE: "#808080",
 }
@@ -125,7 +125,7 @@ def configure_app(dataset: Any, contents: Contents) -> None:
     shown += filter(dataset.has_field, ["mistakes"])
     config.active_fields = fo.ActiveFields(paths=shown, exclude=False)
     # Without a model, the labels have the colours of their classes.
-    colored = fields if contents.evaluation else [FAULTS, CROWDS]
+    colored = fields if contents.evaluation else [FAULTS, CROWDS, KEYPOINTS]
     config.color_scheme = fo.ColorScheme(
         color_by="value", fields=[_colors(field) for field in colored if field in fields]
     )

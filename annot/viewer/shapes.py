@@ -69,7 +69,7 @@ def shape_fields(dataset: Dataset, box_rows: Ints) -> dict[int, dict[str, list[D
             "row": int(box_rows[row["id"]]),
         }
         if points := _shown_rings(row, size_wh):
-            outline = {"_cls": "Polyline", "points": points, "closed": True, "filled": True}
+            outline = {"_cls": "Polyline", "points": points, "closed": True, "filled": False}
             fields.setdefault(OUTLINES, []).append({"_id": next(ids), **outline, **common})
         if points := _shown_keypoints(row, size_wh, starts[row["category_id"]]):
             keypoint = {"_cls": "Keypoint", "points": points}

@@ -52,7 +52,7 @@ def annotation_ids(dataset: Dataset) -> tuple[Ints, Mask]:
     """
     given = dataset.annotations["source_id"]
     usable = pc.match_substring_regex(given, _POSITIVE_INTEGER).fill_null(False)
-    ids = np.array(pc.if_else(usable, given, "0").cast(pa.int64()))
+    ids = np.asarray(pc.if_else(usable, given, "0").cast(pa.int64())).copy()
     kept = np.zeros(len(ids), bool)
     by_split = [
         np.flatnonzero(dataset.in_split(each)[dataset.image_ids]) for each in dataset.splits

@@ -10,7 +10,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from tests.benchmarks import alternatives, commands, converting, features, peers
+from tests.benchmarks import alternatives, commands, converting, features, pages, peers
 
 SUITES = {
     each.__name__.rstrip("_"): each
@@ -18,6 +18,7 @@ SUITES = {
         *(converting.convert, converting.variety),
         *(commands.help_, commands.inspect, commands.eval_, commands.check, commands.predict),
         *(features.formats, features.operations, features.growth, alternatives.alternatives),
+        pages.pages,
     )
 }
 
