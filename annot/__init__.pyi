@@ -314,8 +314,8 @@ def grid(
     """Draw samples, of some `classes` or of a `split` if given.
 
     For a run, or with predictions, each image is shown twice: truth beside prediction, with the
-    mistakes in red. Records
-    that cannot be read are logged and skipped. `class_list` is the file of class names that `--classes` gives to the reader.
+    mistakes in red. Records that cannot be read are logged and skipped. `class_list` is the file of
+    class names that `--classes` gives to the reader.
 
     Args:
         samples: How many images, or crops of each class, to show.

@@ -2,8 +2,10 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -139,3 +141,15 @@ PROGRAM = [sys.executable, "-m", "annot"]
 def process(*arguments, **options):
     command = [*PROGRAM, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)

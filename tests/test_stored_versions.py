@@ -103,6 +103,32 @@ def test_a_review_that_annot_0_1_0_loaded(fiftyone):
     assert (len(review.dataset), codes(review.dataset)["losses-unknown"]) == (4, 1)
 
 
+def test_a_review_of_annot_0_1_0_gains_val_and_keeps_its_tags(fiftyone, faulty_labels):
+    """It has the scored split alone, and each fix is labelled with its class."""
+    splits = ["test", "test", "val", "val"] + ["val", "test"] * 13
+    _, faulty, found = (each.with_images(split=splits) for each in faulty_labels)
+    found = found.with_manifest(found.manifest.after("predict", scored_on="test"))
+    dataset = annot.view(faulty, found, split="test", name="older", app=False).dataset
+    dataset.info = {key: dataset.info[key] for key in ("annot", "format", "loaded")}
+    dataset.save()
+    dataset.delete_sample_fields(["errors", "doubted"])
+    dataset.delete_samples(dataset.match({"image": "5.jpg"}))
+    sample = dataset.match({"image": "1.jpg"}).first()
+    new = sample.fixes.detections[0]
+    kept = {key: new[key] for key in ("bounding_box", "fault", "removes", "replaces")}
+    sample.fixes.detections = [fiftyone.Detection(label="owl", tags=["accept"], **kept)]
+    sample.save()
+    changes = annot.pull("older").changes
+    assert [each["action"] for each in changes] == ["relabelled", "image removed"]
+    again = annot.view(faulty, found, name="older", app=False).dataset
+    assert (len(again), again.count("fixes.detections"), again.count("errors.detections")) == (
+        29,
+        4,
+        4,
+    )
+    assert annot.pull("older").changes == changes
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_run(version):
     """It has all that a run has but for the weights, which are transformers' own format."""

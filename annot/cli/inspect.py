@@ -76,7 +76,7 @@ def inspect(
             grid = annot.grid(views, classes=classes, **drawing)
         elif unusual:
             scores = pa.array(annot.typicality(dataset), from_pandas=True)
-            lowest_first = drawing | {"crops": True, "lowest_first": True}
+            lowest_first: Given = drawing | {"crops": True, "lowest_first": True}
             grid = annot.grid(
                 dataset.with_annotations(score=scores), classes=classes, **lowest_first
             )

@@ -83,11 +83,11 @@ def _model_name(given: Data | Run, predictions: Dataset) -> str:
     if isinstance(given, Dataset):
         return str(model or _source_names(given) or Inputs().model)
     name = os.path.normpath(given)
-    return name if is_run(given) or not model else f"{name} ({model})"
+    return f"{name} ({model})" if model and os.path.normpath(model) != name else name
 
 
 def _data_name(given: Data | Run, labels: Dataset) -> str:
-    if isinstance(given, Dataset) or is_run(given):
+    if isinstance(given, Dataset | Run) or is_run(given):
         return _source_names(labels) or Inputs().data
     return os.path.normpath(given)
 

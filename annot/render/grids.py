@@ -151,7 +151,7 @@ def _pair_with_truth(
     evaluation = evaluate_datasets(truth, predictions, split, choice)
     truth, predictions = evaluation.aligned.truth, evaluation.aligned.predictions
     shown = predictions.select_annotations(evaluation.counted)
-    of_predictions = {kind: kind.caption for kind in MISTAKES}
+    of_predictions: dict[Verdict, str] = {kind: kind.caption for kind in MISTAKES}
     of_truth = dict.fromkeys(MISTAKES, "true") | {Verdict.MISSED: Verdict.MISSED.caption}
     return (
         _with_mistakes(truth, evaluation.true.verdicts, of_truth),
@@ -281,11 +281,11 @@ def _draw_crops(
     lines: list[Sequence[Cell]] = []
     paths: list[str] = []
     legend, legend_rows = {}, []
-    for index, rows in rows_by_class.items():
+    for index, chosen in rows_by_class.items():
         name = dataset.class_names[index]
         legend[f"{name} ({counts[index]:,})"] = colors[name]
         legend_rows.append(len(lines))
-        cells, shown = zip(*map(crop, rows))
+        cells, shown = zip(*map(crop, chosen))
         lines += batched(cells, columns)
         paths += shown
     return compose_sheet(lines, _CROP_SIDE, legend, legend_rows), paths

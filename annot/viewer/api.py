@@ -13,15 +13,13 @@ from annot.findings import count_text
 from annot.logs import logger
 from annot.runs import Run
 from annot.runtime.garbage import paused_gc
-from annot.runtime.ports import LOOPBACK, free_port
+from annot.runtime.ports import LOOPBACK
 from annot.schema.dataset import Dataset
 from annot.viewer.app import check_app_port, launch_app
 from annot.viewer.contents import read_contents
 from annot.viewer.database import connect
 from annot.viewer.loading import load_dataset
 from annot.viewer.patches import PatchSync
-
-_DEFAULT_PORT = 5151
 
 
 @dataclass(frozen=True)
@@ -86,8 +84,8 @@ def view(
     if not app:
         return Viewer(dataset)
     PatchSync(dataset).keep_running()
-    port = port or free_port(_DEFAULT_PORT)
-    return Viewer(dataset, launch_app(dataset, port, browser), f"http://{LOOPBACK}:{port}")
+    session = launch_app(dataset, port, browser)
+    return Viewer(dataset, session, f"http://{LOOPBACK}:{session.server_port}")
 
 
 def _check_image_files(dataset: Dataset) -> None:

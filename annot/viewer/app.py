@@ -7,10 +7,14 @@ from functools import partial
 from typing import Any
 
 import psutil
+from filelock import FileLock
 
-from annot.runtime.ports import LOOPBACK, check_port
+from annot.errors import SetupError
+from annot.runtime.ports import LOOPBACK, check_port, free_port
+from annot.viewer.database import home
 from annot.viewer.views import FIRST_VIEW
 
+_DEFAULT_PORT = 5151
 _STOPPING_SECONDS = 2
 
 
@@ -21,16 +25,23 @@ def check_app_port(port: int | None) -> None:
         check_port(port)
 
 
-def launch_app(dataset: Any, port: int, browser: bool) -> Any:
+def launch_app(dataset: Any, port: int | None, browser: bool) -> Any:
     """FiftyOne's session."""
     import fiftyone as fo
+    from fiftyone.core.service import ServiceListenTimeout
     from fiftyone.core.session.session import _server_services
     from fiftyone.core.utils import SuppressLogging
 
     logging.getLogger("fiftyone.core.config").addFilter(_is_news)
     first = dataset.load_saved_view(FIRST_VIEW) if dataset.has_saved_view(FIRST_VIEW) else dataset
-    with SuppressLogging(), contextlib.redirect_stdout(sys.stderr):
-        session = fo.launch_app(first, address=LOOPBACK, port=port, remote=not browser)
+    # The server takes seconds to open its port, in which another annot would take it for free.
+    with FileLock(home() / "port.lock"), SuppressLogging(), contextlib.redirect_stdout(sys.stderr):
+        check_app_port(port)
+        port = port or free_port(_DEFAULT_PORT)
+        try:
+            session = fo.launch_app(first, address=LOOPBACK, port=port, remote=not browser)
+        except ServiceListenTimeout:
+            raise SetupError(f"FiftyOne's App did not start on port {port}.") from None
     service = _server_services.get(port)
     if service and service.child:  # else another process serves this port
         service.stop = partial(_stop_server, service.child)

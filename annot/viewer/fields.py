@@ -65,7 +65,13 @@ def new_ids() -> Iterator[ObjectId]:
 
 def detection(key: ObjectId | None, label: str, xywh: list[float], score: float | None) -> Document:
     """`xywh` is in fractions of the image."""
-    document = {"_id": key, "_cls": "Detection", "tags": [], "label": label, "bounding_box": xywh}
+    document: Document = {
+        "_id": key,
+        "_cls": "Detection",
+        "tags": [],
+        "label": label,
+        "bounding_box": xywh,
+    }
     if score is not None:  # the App would show a null in the caption
         document["confidence"] = score
     return document

@@ -63,7 +63,7 @@ class PatchSync:
         if field is None:
             return
         started = datetime.now(UTC)
-        since = self._synced_until.get(patches.name, copy["created_at"]) - _CLOCK_SLACK
+        since = self._synced_until.setdefault(patches.name, copy["created_at"]) - _CLOCK_SLACK
         changed = {"last_modified_at": {"$gte": since}}
         ids = {*self._samples.distinct("_id", changed), *patches.distinct("_sample_id", changed)}
         has_every_box = bool(ids) and copy["name"] in self._unfiltered_copies()

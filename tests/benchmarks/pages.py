@@ -62,11 +62,11 @@ def pages(bench):
         _write_labels(*labels)
         command = [*ANNOT, "eval", "truth", "found", "--threshold", "0.5", "--html", "page.html"]
         function = "annot.report(annot.evaluate('truth', 'found', threshold=0.5)).save('page.html')"
-        written = [measured(each) for each in (command, python(f"import annot; {function}"))]
+        written = [measured(each)[0] for each in (command, python(f"import annot; {function}"))]
         opened, shown = _seconds_to_show(Path("page.html"))
         print(
             f"{count:,} images of {side} px, {labels[-1]} classes: {shown}. "
-            f"Written in {written[0][0]:.1f} s ({written[1][0]:.1f} s by the API), "
+            f"Written in {written[0].seconds:.1f} s ({written[1].seconds:.1f} s by the API), "
             f"{Path('page.html').stat().st_size / 1e6:.1f} MB, shown in {opened:.2f} s",
             flush=True,
         )

@@ -1,12 +1,12 @@
 """Timing whole processes in turn, with their peak memory. It reads /proc, so it needs Linux."""
 
 import os
-import select
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -58,12 +58,12 @@ def measured(command, inputs=None):
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=printed, stderr=errors, stdin=subprocess.DEVNULL)
-        ended = os.pidfd_open(process.pid)
-        while not select.select([ended], [], [], 0.02)[0]:
+        ended = threading.Event()
+        threading.Thread(target=lambda: (process.wait(), ended.set())).start()
+        while not ended.wait(0.02):
             together = sum(_megabytes(pid, "VmRSS") for pid in _family(process.pid))
             peak = max(peak, together, _megabytes(process.pid, "VmHWM"))
         seconds = time.perf_counter() - began
-        os.close(ended)
         printed.seek(0), errors.seek(0)
         if process.wait():
             raise SystemExit(f"{command} failed:\n{errors.read().decode()[-3000:]}")

@@ -115,7 +115,7 @@ def test_the_command_and_the_function_give_the_same_document():
     # Of COCO's 101 levels of recall, 67 are reached in place of 34.
     assert result.comparison.metrics["AP"].change == pytest.approx(33 / 101)
     page = annot.report(result).html
-    assert ("Against the other model" in page, "AP50 from missed" in page) == (True, True)
+    assert ("Against old" in page, "AP50 from missed" in page) == (True, True)
     assert "against" not in annot.evaluate("truth", "new").to_dict()
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 import annot
 from annot import Annotation, Box, Dataset, Sample
-from annot.render.colors import class_colors, text_color_on
+from annot.render.colors import MISTAKE_COLOR, class_colors, text_color_on
 from annot.render.text import typeset
 from tests.support import cli, cli_json, one_image, picture, put, voc_object, voc_xml
 
@@ -64,9 +64,14 @@ def test_crops_and_predictions(small):
         Annotation("fox", Box(20, 30, 80, 70), score=0.9),
         Annotation("owl", Box(120, 30, 180, 70), score=0.95),
     )
-    grid = annot.grid(truth, predictions, palette="owl=lime")
-    drawn = where(grid, (0, 255, 0))
-    assert drawn[drawn[:, 0] > 50, 1].min() > grid.image.width / 2
+    grid = annot.grid(truth, predictions, palette="fox=lime", captions=False)
+    # Below the legend, the fox is in both halves, and only the owl is marked, in the right one.
+    fox, marked = (
+        each[each[:, 0] > 50, 1] for each in (where(grid, (0, 255, 0)), where(grid, MISTAKE_COLOR))
+    )
+    assert fox.min() < grid.image.width / 2 < fox.max() < marked.min()
+    missed = where(annot.grid(predictions.with_annotations(score=None), truth), MISTAKE_COLOR)
+    assert missed[missed[:, 0] > 50, 1].max() < grid.image.width / 2
     assert grid._repr_png_().startswith(b"\x89PNG")
 
 
@@ -99,3 +104,30 @@ def test_predictions_that_cannot_be_read_are_told(small):
     annot.write(small, "truth", "voc")
     put("predicted/a.xml", voc_xml(voc_object(), voc_object(box=(1, 2, 3, "x"))))
     assert "predicted/a.xml:4" in cli("inspect", "truth", "--predictions", "predicted").stderr
+
+
+def test_captions_bury_no_small_object_and_can_be_hidden():
+    from annot.render.drawing import draw_objects
+
+    objects = [
+        Annotation("fox", Box(x, y, x + 12, y + 12))
+        for x in range(20, 180, 16)
+        for y in range(20, 80, 16)
+    ]
+    blank, colors = Image.new("RGB", (200, 100)), {"fox": (0, 0, 255)}
+    drawn, bare = (
+        np.asarray(draw_objects(blank, (200, 100), objects, colors, captions=captions))
+        for captions in (True, False)
+    )
+    covered = (drawn != bare).any(axis=2)
+    assert covered.any()
+    for each in objects:
+        x1, y1, x2, y2 = map(int, each.box.xyxy)
+        assert covered[y1:y2, x1:x2].mean() < 0.3
+
+
+def test_many_crops_of_a_class_wrap_into_rows():
+    grid = annot.grid(
+        one_image(*[Annotation("fox", Box(20, 30, 80, 70))] * 130), crops=True, samples=130
+    )
+    assert (len(grid.paths), max(grid.image.size) < 2300) == (130, True)

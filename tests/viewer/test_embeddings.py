@@ -6,6 +6,7 @@ import pytest
 
 import annot
 from annot.cli import review
+from annot.runtime.ports import free_port
 from annot.trainers.embeddings.checkpoint import downloaded_embedder
 from annot.trainers.embeddings.embedder import Embedder
 from tests import tiny
@@ -60,7 +61,7 @@ def test_embeddings_are_made_again_only_after_an_edit(viewer):
 
 def test_the_plot_and_the_search_work_in_the_app(fiftyone, page):
     page.set_viewport_size({"width": 2200, "height": 950})  # for all buttons beside a panel
-    viewer = annot.view(scenes("photos", sea=20, grass=6, sand=6), browser=False)
+    viewer = annot.view(scenes("photos", sea=20, grass=6, sand=6), browser=False, port=free_port())
     try:
         viewer.add_embeddings(tiny.dinov2("model"))
         page.goto(viewer.url)
@@ -88,7 +89,9 @@ def test_the_command_adds_them_unasked_only_without_a_download(fiftyone, downloa
     model = tiny.dinov2("model") if downloaded else None
     monkeypatch.setattr(review, "downloaded_embedder", lambda: model)
     monkeypatch.setattr(review, "wait_for_interrupt", lambda close, work: (work(), close()))
-    printed = cli("view", "data", "--name", name := f"unasked-{downloaded}").stderr
+    printed = cli(
+        "view", "data", "--name", name := f"unasked-{downloaded}", "--port", free_port()
+    ).stderr
     assert len(fiftyone.load_dataset(name).list_brain_runs()) == 4 * downloaded
     assert ("--embeddings adds" in printed) != downloaded
 

@@ -74,6 +74,7 @@ def test_a_label_file_that_was_skipped_is_reported_by_pull(fiftyone, blocks, tin
     if trained:
         cli("train", "voc", "--model", tiny_detr, "--epochs", 1, "--skip-invalid")
     name = cli_json("view", "run" if trained else "voc", "--no-app")["name"]
+    assert annot.pull(name).dataset.format == "voc"
     assert "train0.xml" in cli("pull", name, "-o", "strict", "--strict", status=1).stderr
     printed = cli("pull", name, "-o", "fixed").stdout
     assert ("train0.xml" in printed, "nothing lost" in printed) == (True, False)

@@ -1,11 +1,14 @@
 import json
-from dataclasses import replace
+import math
+from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 
 import annot
 from annot import Annotation, Box, Dataset
 from annot.schema import tables
+from annot.schema.rle import mask_extent
 from tests.support import boxes, cli, cli_json
 
 
@@ -144,8 +147,8 @@ def test_edits_to_outlines_and_keypoints_come_back(fiftyone, small):
     first.outlines.polylines.append(
         fiftyone.Polyline(label="elk", points=[[(0, 0), (0.1, 0), (0, 0.1)]])
     )
-    first.keypoints.keypoints[0].points = [(0.6, 0.5)]
-    last.outlines.polylines[0].tags.append("remove")
+    first.keypoints.keypoints[0].points = [(math.nan, math.nan), (0.6, 0.5)]
+    last.outlines.polylines = []
     first.save()
     last.save()
     review = annot.pull(dataset.name)
@@ -162,10 +165,10 @@ def test_edits_to_outlines_and_keypoints_come_back(fiftyone, small):
         "added",
         "reshaped",
     ]
-    first.keypoints.keypoints[0].points = [(0.6, 0.5), (0.1, 0.1)]
+    first.keypoints.keypoints[0].points = [(0.6, 0.5), (0.1, 0.1), (0.2, 0.2)]
     first.save()
-    with pytest.raises(annot.DataError, match=r"a\.jpg.*keypoints can be moved"):
-        annot.pull(dataset.name)
+    (unapplied,) = annot.pull(dataset.name).unapplied
+    assert (unapplied["image"], "number of keypoints" in unapplied["reason"]) == ("a.jpg", True)
 
 
 def test_the_command_and_the_function_give_the_same_document(fiftyone, small):
@@ -176,3 +179,26 @@ def test_the_command_and_the_function_give_the_same_document(fiftyone, small):
     assert json.loads(json.dumps(review.to_dict())) == printed
     assert (review.report.boxes_in, review.report.boxes_out) == (3, 2)
     assert review.changes == annot.diff(small, review.dataset).changes != []
+
+
+@pytest.mark.parametrize("format", ["coco", "hf"])
+def test_a_new_object_leaves_the_other_ids_alone(fiftyone, small, format):
+    annot.write(small.with_annotations(source_id=["70", "8", "9"]), "data", format)
+    dataset = annot.view("data", app=False).dataset
+    sample = reviewed(dataset, "a.jpg")
+    sample.ground_truth.detections.append(
+        fiftyone.Detection(label="fox", bounding_box=[0, 0, 0.1, 0.1])
+    )
+    sample.save()
+    annot.pull(dataset.name, out="out")
+    assert annot.read("out").annotations["source_id"].to_pylist() == ["70", "8", "71", "9"]
+
+
+def test_a_painted_mask_comes_back(fiftyone, small):
+    dataset = annot.view(small, name="painted", app=False).dataset
+    sample = reviewed(dataset, "a.jpg")
+    sample.ground_truth.detections[0].mask = np.array([[1, 0], [1, 0]], bool)
+    sample.save()
+    review = annot.pull("painted")
+    assert mask_extent(asdict(review.dataset[0].annotations[0].rle)) == (20, 30, 50, 70)
+    assert [each["action"] for each in review.changes] == ["reshaped"]

@@ -1,6 +1,4 @@
 import os
-import re
-import signal
 import socket
 import subprocess
 import sys
@@ -8,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import annot
-from annot import Annotation, Box, Dataset
+from annot import Annotation, Box, Category, Dataset, Rle, Sample
+from annot.schema.rle import rle_from_patch
 from annot.viewer import database
-from tests.support import PROGRAM, cli_json
+from tests.support import cli, cli_json, listens, one_image, picture, wait_until
 
 
 @pytest.fixture
@@ -58,59 +59,8 @@ def test_shapes_show_and_embedded_images_outlive_the_process(fiftyone, small):
     annot.write(shaped, "packed", "hf")
     first = annot.view("packed", app=False).dataset.first()
     assert first.outlines.polylines[0].points == [[[0.1, 0.3], [0.4, 0.3], [0.25, 0.7]]]
-    assert first.keypoints.keypoints[0].points == [[0.55, 0.2]]
+    np.testing.assert_equal(first.keypoints.keypoints[0].points, [[0.55, 0.2], [np.nan, np.nan]])
     assert Path(first.filepath).is_relative_to(database.home())
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def test_the_app_shows_the_samples_in_a_browser(fiftyone, page, small, predictions, tmp_path):
-    import psutil
-
-    annot.write(small, "truth", "voc")
-    annot.write(predictions, "predictions", "coco")
-    env = {k: v for k, v in os.environ.items() if not k.startswith("FIFTYONE_")}
-    env |= {"ANNOT_HOME": str(tmp_path / "home"), "HOME": str(tmp_path)}
-    command = [*PROGRAM, "view", "truth", "predictions"]
-    with subprocess.Popen(
-        command,
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        encoding="utf-8",
-        # A shell starts its background jobs, and so their children, with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as app:
-        try:
-            url = next(match[0] for line in app.stdout if (match := re.search(r"http://\S+", line)))
-            sockets = [
-                c
-                for child in psutil.Process(app.pid).children(True)
-                for c in child.net_connections()
-            ]
-            listening = [each.laddr for each in sockets if each.status == "LISTEN"]
-            assert {address.ip for address in listening} == {"127.0.0.1"}
-            hosts = set()
-            page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-            page.goto(url)
-            page.get_by_text("3 samples").first.wait_for(timeout=90_000)
-            page.locator("[data-cy=fo-grid] canvas").nth(2).wait_for()
-            assert not any("segment" in host or "analytics" in host for host in filter(None, hosts))
-            page.get_by_text("Dismiss").click()  # an advertisement that covers the page at first
-            page.get_by_text("Unsaved view").first.click()
-            page.get_by_text("background", exact=True).click()
-            page.get_by_text(re.compile(r"^1 (sample|of 3)")).first.wait_for()
-        finally:
-            app.send_signal(signal.SIGINT)
-            try:
-                app.wait(60)
-            finally:
-                app.kill()  # leaving the block would wait for it without a limit
-    assert app.returncode == 0
-    assert not any(listens(address.port) for address in listening)
 
 
 @pytest.mark.skipif(database.fiftyone_has_mongod(), reason="FiftyOne has a database of its own")
@@ -126,13 +76,18 @@ def test_without_a_database_the_message_says_how_to_get_one(monkeypatch, tmp_pat
         database.connect.__wrapped__()
 
 
-def test_findings_have_saved_views(fiftyone, small):
+def test_a_check_view_marks_its_faulty_box(fiftyone, small):
     dataset = annot.view(small.with_annotations(x2=[80, 150, 100]), app=False).dataset
-    assert dataset.load_saved_view("check: zero-area").values("image") == ["c.jpg"]
+    (sample,) = view = dataset.load_saved_view("check: zero-area")
+    (mark,) = sample.faults.detections
+    assert (sample.image, mark.label) == ("c.jpg", "box without area: owl")
+    assert mark.bounding_box == pytest.approx([0.485, 0.1, 0.03, 0.8])
+    view.tag_labels("remove", label_fields="faults")
+    assert [each["action"] for each in annot.pull(dataset.name).changes] == ["removed"]
 
 
 @pytest.mark.skipif(database.fiftyone_has_mongod(), reason="FiftyOne has a database of its own")
-def test_the_database_lasts_as_long_as_its_last_user(fiftyone, tmp_path):
+def test_the_database_lasts_as_long_as_its_last_user_even_if_that_is_killed(fiftyone, tmp_path):
     script = (
         "from annot.viewer import database; print(database._own_database(), flush=True); input()"
     )
@@ -141,11 +96,12 @@ def test_the_database_lasts_as_long_as_its_last_user(fiftyone, tmp_path):
     for _ in range(2):  # at the same moment
         env = {**os.environ, "ANNOT_HOME": str(tmp_path)}
         users.append(subprocess.Popen([sys.executable, "-c", script], env=env, **options))
-    (address,), alive = {user.stdout.readline().strip() for user in users}, []
-    for user in users:
-        user.communicate("\n", timeout=90)
-        alive.append(listens(urlsplit(address).port))
-    assert alive == [True, False]
+    (address,) = {user.stdout.readline().strip() for user in users}
+    users[0].communicate("\n", timeout=90)
+    assert listens(urlsplit(address).port)
+    users[1].kill()
+    users[1].communicate()
+    wait_until(lambda: not listens(urlsplit(address).port))
 
 
 def test_the_threshold_is_chosen_as_in_eval(fiftyone, small, predictions):
@@ -168,3 +124,121 @@ def test_a_run_serves_as_the_predictions(fiftyone, blocks, run):
     for given in (run, run.path):
         dataset = annot.view(blocks, given, app=False).dataset
         assert (len(dataset), dataset.count("predictions.detections")) == (4, expected)
+
+
+def test_each_mistake_has_a_mark_that_says_what_it_is(fiftyone, faulty_labels):
+    _, faulty, predictions = faulty_labels
+    dataset = annot.view(faulty, predictions, app=False).dataset
+
+    def captions(view, field):
+        images, labels = dataset.load_saved_view(view).values(
+            ["image", f"{field}.detections.label"]
+        )
+        return {image: each for image, each in zip(images, labels) if each}
+
+    assert captions("mistakes", "errors") == {
+        "0.jpg": ["false alarm: owl 0.95"],
+        "1.jpg": ["fox taken for owl 0.95"],
+        "2.jpg": ["badly placed: owl 0.95"],
+        "3.jpg": ["missed: owl"],
+    }
+    assert captions("suspects", "fixes") == {
+        "0.jpg": ["add owl"],
+        "1.jpg": ["relabel fox as owl"],
+        "2.jpg": ["move owl to here"],
+        "3.jpg": ["remove owl"],
+    }
+    assert captions("mistakes", "fixes") == captions("suspects", "errors") == {}
+    assert (
+        "confidence" not in dataset._sample_collection.find_one()["ground_truth"]["detections"][0]
+    )
+    # In a view that hid some true boxes, the App would save an edit to another box.
+    for name in dataset.list_saved_views():
+        view = dataset.load_saved_view(name)
+        if view.has_field("ground_truth.detections"):
+            whole = dataset.select(view.values("id"))
+            assert view.count("ground_truth.detections") == whole.count("ground_truth.detections")
+
+
+def test_false_alarms_come_by_confidence_and_misses_by_size(fiftyone):
+    truth = one_image(
+        *(Annotation("fox", Box(x, 0, x + w, 20)) for x, w in ((0, 9), (20, 30), (60, 20)))
+    )
+    found = one_image(
+        *(Annotation("fox", Box(50 * s, 50, 50 * s + 5, 90), score=s) for s in (0.6, 0.9, 0.7))
+    )
+    dataset = annot.view(truth, found, threshold=0.5, app=False).dataset
+    alarms, misses = map(dataset.load_saved_view, ("false alarms by confidence", "misses by size"))
+    assert alarms.values("errors.confidence") == [0.9, 0.7, 0.6]
+    assert misses.values("errors.area") == [600, 400, 180]
+
+
+@pytest.mark.parametrize("options", [{}, {"min_score": 0.01}, {"include_training": True}])
+def test_the_fixes_are_those_of_audit(fiftyone, faulty_labels, options):
+    splits = ["train", "val", "test", "val", *["train", "val", "test"] * 9][:30]
+    _, faulty, predictions = (each.with_images(split=splits) for each in faulty_labels)
+    # As in a run, the predictions say that test is the split to be scored.
+    if "include_training" not in options:
+        predictions = predictions.select_split("val,test")
+        manifest = predictions.manifest.after("predict", scored_on="test", model_threshold=0.5)
+        predictions = predictions.with_manifest(manifest)
+    suspects = annot.audit(faulty, predictions, **options).to_dict()["suspects"]
+    dataset = annot.view(faulty, predictions, app=False, **options).dataset
+    shown = [
+        (sample.image, fix.fault, round(fix.confidence, 4))
+        for sample in dataset.load_saved_view("suspects")
+        for fix in sample.fixes.detections
+    ]
+    assert shown == [(each["image"], each["fault"], each["score"]) for each in suspects]
+    assert len(shown) >= 3
+    if "include_training" not in options:
+        on_test = annot.evaluate(faulty, predictions).errors
+        assert dataset.match_tags("test").sum("mistakes") == sum(on_test.values()) == 1
+
+
+def test_masks_skeletons_and_crowds_show_as_such(fiftyone):
+    patch = np.tri(40, 60, dtype=bool)
+    objects = [
+        Annotation(
+            "fox",
+            Box(20, 30, 80, 70),
+            rle=Rle(**rle_from_patch(patch, 20, 30, (200, 100))),
+            crowd=True,
+        ),
+        Annotation("owl", Box(100, 10, 150, 90), keypoints=[110, 20, 2, 0, 0, 0, 120, 50, 1]),
+    ]
+    classes = [
+        Category("fox", keypoint_names=["nose", "tail"], skeleton=[[1, 2]]),
+        Category("owl", keypoint_names=["beak", "wing", "claw"], skeleton=[[1, 3]]),
+    ]
+    data = Dataset.from_samples(one_image(*objects), classes)
+    dataset = annot.view(data, app=False).dataset
+    sample, skeleton = dataset.first(), dataset.skeletons["keypoints"]
+    assert np.array_equal(sample.ground_truth.detections[0].mask, patch)
+    assert [each.label for each in sample.crowds.detections] == ["crowd: fox"]
+    points = sample.keypoints.keypoints[0].points
+    assert [[skeleton.labels[at], points[at]] for at in skeleton.edges[1]] == [
+        ["beak", [0.55, 0.2]],
+        ["claw", [0.6, 0.5]],
+    ]
+    assert list(annot.pull(dataset.name).dataset) == list(data)
+
+
+def test_images_that_a_browser_cannot_show_get_upright_copies(fiftyone):
+    files = [picture("a.tif"), picture("b.webp", (100, 200), orientation=6), picture("c.png")]
+    Image.fromarray(np.tri(100, 200, dtype=np.uint16) * 4000).save("d.png")
+    files.append(Path("d.png").resolve())
+    data = Dataset.from_samples(Sample(file.name, 200, 100, file=file) for file in files)
+    dataset = annot.view(data, app=False).dataset
+    shown = [Image.open(file) for file in dataset.values("filepath")]
+    assert [each.format for each in shown] == ["JPEG", "JPEG", "PNG", "JPEG"]
+    assert {(each.size, each.getexif().get(274)) for each in shown} == {((200, 100), None)}
+    assert shown[3].convert("L").getextrema()[1] > 200
+    assert [each.file for each in annot.pull(dataset.name).dataset] == [each.file for each in data]
+
+
+def test_a_port_that_cannot_be_had_is_refused_before_any_work():
+    assert "65535" in cli("view", "absent", "--port", 70000, status=2).stderr
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        printed = cli("view", "absent", "--port", busy.getsockname()[1], status=1).stderr
+    assert "cannot be used" in printed
