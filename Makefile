@@ -53,4 +53,4 @@ database: install
 	|| { test -n "$(CONDA)" \
 		&& $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv/mongodb" --override-channels --channel conda-forge mongodb \
 		&& ln -sf ../mongodb/bin/mongod $(BIN)/mongod; } \
-	|| echo "No MongoDB: the viewer will not run. See docs/review.md."
+	|| echo "No MongoDB: the viewer will not run. See docs/viewer.md."

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from annot.arrays import Floats
 from annot.render.colors import MISTAKE_COLOR, Rgb, text_color_on
 from annot.render.text import Text, typeset
-from annot.schema.box_formats import box_areas
+from annot.schema.box_formats import box_areas, shared_areas
 from annot.schema.rows import Annotation
 
 # A caption's height, and the padding at each of its ends, as multiples of the font size.
@@ -43,8 +43,8 @@ def draw_captions(
             content, color = f"{mistakes[row]}: {content}", MISTAKE_COLOR
         text = typeset(content, font_size, max_width=size_wh[0] * 2 // 3)
         places = _places(boxes[row], _size(text, font_size), size_wh)
-        places = places[~_shared_areas(places, taken).any(axis=1)]
-        covered = (_shared_areas(places, boxes) / areas).max(axis=1)
+        places = places[~shared_areas(places[:, None], taken).any(axis=1)]
+        covered = (shared_areas(places[:, None], boxes) / areas).max(axis=1)
         if (covered <= _MAX_COVERED).any():
             place = places[np.argmax(covered <= _MAX_COVERED)]
         elif len(places) and row in first_of_class.values():
@@ -84,12 +84,6 @@ def _places(xyxy: Floats, caption_wh: tuple[int, int], size_wh: tuple[int, int])
     ]
     inside = np.minimum(np.maximum(corners, 0), np.subtract(size_wh, caption_wh))
     return np.hstack([inside, inside + caption_wh])
-
-
-def _shared_areas(first: Floats, second: Floats) -> Floats:
-    lower = np.maximum(first[:, None, :2], second[:, :2])
-    upper = np.minimum(first[:, None, 2:], second[:, 2:])
-    return np.asarray((upper - lower).clip(min=0).prod(axis=2))
 
 
 def _content(annotation: Annotation) -> str:

@@ -130,11 +130,16 @@ def same_box(first_xyxy: ArrayLike, second_xyxy: ArrayLike, tolerance: ArrayLike
     return np.asarray(same)
 
 
-def box_iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
-    """Intersection over union, box by box. The shapes (..., 4) broadcast against each other."""
+def shared_areas(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """The area of the intersection, box by box. The shapes (..., 4) broadcast against each other."""
     low = np.maximum(first_xyxy[..., :2], second_xyxy[..., :2])
     high = np.minimum(first_xyxy[..., 2:], second_xyxy[..., 2:])
-    shared = (high - low).clip(min=0).prod(axis=-1)
+    return np.asarray((high - low).clip(min=0).prod(axis=-1))
+
+
+def box_iou(first_xyxy: Floats, second_xyxy: Floats) -> Floats:
+    """Intersection over union, box by box. The shapes (..., 4) broadcast against each other."""
+    shared = shared_areas(first_xyxy, second_xyxy)
     union = box_areas(first_xyxy) + box_areas(second_xyxy) - shared
     return np.asarray(shared / np.maximum(union, 1e-12))
 

@@ -29,7 +29,9 @@ DOUBTED = "doubted"
 ERRORS = "errors"
 FAULTS = "faults"
 CROWDS = "crowds"
-MARK_FIELDS = (FIXES, DOUBTED, ERRORS, FAULTS, CROWDS)
+# The App puts a caption above its box, where the image may have ended. These repeat such captions.
+CAPTIONS = "captions"
+MARK_FIELDS = (CAPTIONS, FIXES, DOUBTED, ERRORS, FAULTS, CROWDS)
 
 # From the top down. Where boxes coincide, the App shows the upper caption, and a click selects it.
 LABEL_FIELDS = (*MARK_FIELDS, *OWN_FIELDS, PREDICTIONS, UNSURE)

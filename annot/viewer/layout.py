@@ -5,6 +5,7 @@ from typing import Any
 from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.viewer.contents import Contents
 from annot.viewer.fields import (
+    CAPTIONS,
     CROWDS,
     DOUBTED,
     ERRORS,
@@ -13,6 +14,7 @@ from annot.viewer.fields import (
     FLAG_FIELDS,
     KEYPOINTS,
     LABEL_FIELDS,
+    MARK_FIELDS,
     OUTLINES,
     PREDICTIONS,
     TRUTH,
@@ -36,6 +38,7 @@ _VERDICT_COLORS = {
     PREDICTIONS: _MISTAKE_COLORS | _RECEDING,
 }
 _FIELD_COLORS = {
+    CAPTIONS: _IGNORED,
     FIXES: "#c000e0",
     DOUBTED: "#7b3f8c",
     ERRORS: "#f0003c",
@@ -96,6 +99,8 @@ def _label_attributes(contents: Contents) -> dict[str, dict[str, Any]]:
         fields[FAULTS] = {"code": StringField}
     if truth.has("crowd").any():
         fields[CROWDS] = {}
+    if fields.keys() & set(MARK_FIELDS):
+        fields[CAPTIONS] = {"of": StringField, "look": StringField}
     if (truth.has("polygons") | truth.has("rotation")).any():
         fields[OUTLINES] = {"row": IntField}
     if truth.has("keypoints").any():
@@ -125,7 +130,7 @@ def configure_app(dataset: Any, contents: Contents) -> None:
     shown += filter(dataset.has_field, ["mistakes"])
     config.active_fields = fo.ActiveFields(paths=shown, exclude=False)
     # Without a model, the labels have the colours of their classes.
-    colored = fields if contents.evaluation else [FAULTS, CROWDS, KEYPOINTS]
+    colored = fields if contents.evaluation else [CAPTIONS, FAULTS, CROWDS, KEYPOINTS]
     config.color_scheme = fo.ColorScheme(
         color_by="value", fields=[_colors(field) for field in colored if field in fields]
     )
@@ -134,14 +139,17 @@ def configure_app(dataset: Any, contents: Contents) -> None:
 
 
 def _colors(field: str) -> dict[str, Any]:
-    """The App colours all fields by value or none. A box without a verdict has the value None."""
-    by_verdict = {verdict.label: color for verdict, color in _VERDICT_COLORS.get(field, {}).items()}
-    by_verdict["None"] = _FIELD_COLORS[field]
+    """The App colours all fields by value or none. A box without the attribute has the value None."""
+    verdicts = _VERDICT_COLORS.get(ERRORS if field == CAPTIONS else field, {})
+    by_value = {verdict.label: color for verdict, color in verdicts.items()}
+    if field == CAPTIONS:
+        by_value |= {each: _FIELD_COLORS[each] for each in MARK_FIELDS}
+    by_value["None"] = _FIELD_COLORS[field]
     return {
         "path": field,
         "fieldColor": _FIELD_COLORS[field],
-        "colorByAttribute": "verdict" if field in _VERDICT_COLORS else "mask_path",
-        "valueColors": [{"value": value, "color": color} for value, color in by_verdict.items()],
+        "colorByAttribute": "look" if field == CAPTIONS else "verdict",
+        "valueColors": [{"value": value, "color": color} for value, color in by_value.items()],
     }
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from annot.auditing.suspects import Fault
 from annot.evaluation.verdicts import MISTAKES, Verdict
-from annot.schema.box_formats import BoxFormat, box_areas
+from annot.schema.box_formats import BoxFormat, box_areas, convert_boxes, shared_areas
 from annot.viewer.contents import Contents
 from annot.viewer.fields import (
+    CAPTIONS,
     CROWDS,
     DOUBTED,
     ERRORS,
@@ -27,6 +28,8 @@ from annot.viewer.fields import (
 
 # A fault's mark has at least this share of the image's longer side, so that it can be seen.
 _MIN_FAULT_SIDE = 0.03
+# As shares of the image's height, in a window of a usual size.
+_CAPTION_HEIGHT, _MIN_CAPTION_ROOM = 0.05, 0.035
 
 
 class Mark(NamedTuple):
@@ -47,9 +50,25 @@ def marks(
         *_faults(contents, true_boxes),
         *_crowds(contents, true_boxes),
     ]
-    for key, mark in zip(new_ids(), every):
-        mark.document.update(_id=key, checksum=checksum(mark.document))
+    ids = new_ids()
+    for mark in every:
+        mark.document.update(_id=next(ids), checksum=checksum(mark.document))
         yield mark
+        left, top, *_ = place = mark.document["bounding_box"]
+        if top < _MIN_CAPTION_ROOM:
+            corner = [max(left, 0), max(top, 0) + _CAPTION_HEIGHT, 0, 0]
+            copy = {"_id": next(ids), "bounding_box": corner, "of": mark.field, "place": place}
+            look = mark.document.get("verdict", mark.field)
+            yield Mark(mark.image, CAPTIONS, mark.document | copy | {"look": look})
+
+
+def with_captions_as_marks(fields: dict[str, list[Document]]) -> dict[str, list[Document]]:
+    """A tag on a repeated caption is one on its mark."""
+    fields = dict(fields)
+    for each in fields.pop(CAPTIONS, ()):
+        if each.get("tags") and each.get("of") in fields:
+            fields[each["of"]] = [*fields[each["of"]], each | {"bounding_box": each["place"]}]
+    return fields
 
 
 def _mark(caption: str, xywh: list[float], score: float | None = None, **more: object) -> Document:
@@ -101,6 +120,11 @@ def _fixes(contents: Contents, true_boxes: list[Document]) -> Iterator[Mark]:
             assert suspect.proposal is not None
             label = predictions.class_names[predictions.category_ids[suspect.proposal]]
             caption, place = f"add {label}", places[suspect.proposal].tolist()
+            first, stop = contents.truth.offsets[image : image + 2]
+            if _mostly_shares(
+                place, [each for each in true_boxes[first:stop] if each["label"] == label]
+            ):
+                caption += f", over a labelled {label}"
         else:
             shift = contents.truth.offsets[image] - truth.offsets[suspect.image]
             box = true_boxes[suspect.box + shift]
@@ -115,6 +139,14 @@ def _fixes(contents: Contents, true_boxes: list[Document]) -> Iterator[Mark]:
                 yield Mark(image, DOUBTED, _mark(f"move {label} from here", place, **facts))
                 caption, place = f"move {label} to here", places[suspect.proposal].tolist()
         yield Mark(image, FIXES, _mark(caption, place, suspect.score, new_label=label, **facts))
+
+
+def _mostly_shares(xywh: list[float], boxes: list[Document]) -> bool:
+    """Whether half of the box lies in one of the others, or half of one of them in it."""
+    places = np.array([xywh, *(each["bounding_box"] for each in boxes)])
+    xyxy = convert_boxes(places, BoxFormat.XYWH, BoxFormat.XYXY)
+    areas = box_areas(xyxy)
+    return bool((shared_areas(xyxy[:1], xyxy[1:]) > np.minimum(areas[0], areas[1:]) / 2).any())
 
 
 def _faults(contents: Contents, true_boxes: list[Document]) -> Iterator[Mark]:

@@ -15,6 +15,7 @@ from annot.viewer.edits import ImageEditor, Unapplied, unread_tags
 from annot.viewer.fields import ACCEPT, LABEL_FIELDS, REMOVE, Document, tags_of
 from annot.viewer.layout import PLAIN_FIELDS
 from annot.viewer.loading import loaded_rows
+from annot.viewer.marks import with_captions_as_marks
 
 _USUAL_SPLITS = ("train", "val", "test")
 _IMAGES_REMOVED = Note(
@@ -75,7 +76,9 @@ class ReviewedImages:
             self._remove_image(row)
             return
         sample, by_model = self._samples[row], bool(self._by_model[row])
-        editor = ImageEditor(sample, int(self._offsets[row]), fields, by_model)
+        editor = ImageEditor(
+            sample, int(self._offsets[row]), with_captions_as_marks(fields), by_model
+        )
         editor.apply()
         self.changes += list_changes(editor, sample.path, self.notes)
         objects = editor.objects

@@ -10,6 +10,7 @@ from annot.evaluation.result import Evaluation
 from annot.evaluation.verdicts import MISTAKES, Verdict
 from annot.viewer.contents import Contents
 from annot.viewer.fields import (
+    CAPTIONS,
     CROWDS,
     DOUBTED,
     ERRORS,
@@ -34,7 +35,7 @@ def save_views(dataset: Any, contents: Contents) -> None:
     views = {}
     if contents.evaluation:
         compared = _with_only(dataset, ERRORS, CROWDS, PREDICTIONS, UNSURE)
-        views[FIRST_VIEW] = compared.sort_by("mistakes", reverse=True, create_index=False)
+        views[FIRST_VIEW] = compared.sort_by([("mistakes", -1), ("suspicion", -1)])
         if contents.audit and contents.audit.suspects:
             views |= _suspect_views(dataset)
         views |= _mistake_views(compared, contents.evaluation)
@@ -45,7 +46,7 @@ def save_views(dataset: Any, contents: Contents) -> None:
     for code in dataset.distinct("findings"):
         view = _with_only(dataset, FAULTS, CROWDS).match({"findings": code})
         if dataset.has_field(FAULTS):
-            view = view.filter_labels(FAULTS, _equals("code", code), only_matches=False)
+            view = _marks_where(view, FAULTS, _equals("code", code), only_matches=False)
         views[f"check: {code}"] = view
     for name, view in views.items():
         if not dataset.has_saved_view(name):
@@ -56,7 +57,19 @@ def save_views(dataset: Any, contents: Contents) -> None:
 
 def _with_only(dataset: Any, *fields: str) -> Any:
     """Other marks and predictions are emptied. Once excluded, they are drawn in another order."""
-    return _emptied(dataset, [each for each in LABEL_FIELDS if each not in (*fields, *OWN_FIELDS)])
+    from fiftyone import ViewField
+
+    kept = (*fields, *OWN_FIELDS, CAPTIONS)
+    view = _emptied(dataset, [each for each in LABEL_FIELDS if each not in kept])
+    if not dataset.has_field(CAPTIONS):
+        return view
+    return view.filter_labels(CAPTIONS, ViewField("of").is_in(fields), only_matches=False)
+
+
+def _marks_where(view: Any, field: str, condition: Any, *, only_matches: bool = True) -> Any:
+    """With their repeated captions."""
+    view = view.filter_labels(field, condition, only_matches=only_matches)
+    return view.filter_labels(CAPTIONS, condition | ~_equals("of", field), only_matches=False)
 
 
 def _emptied(dataset: Any, fields: list[str]) -> Any:
@@ -83,14 +96,15 @@ def _mistake_views(compared: Any, evaluation: Evaluation) -> dict[str, Any]:
     for kind in MISTAKES:
         if len(evaluation.mistake_rows(kind)):
             of_kind = _equals("verdict", kind.label)
-            view = compared.filter_labels(ERRORS, of_kind)
+            view = _marks_where(compared, ERRORS, of_kind)
             views[kind.label] = view.filter_labels(PREDICTIONS, of_kind, only_matches=False)
     for rank, (true, predicted, _) in enumerate(evaluation.confusions[:_MAX_CONFUSIONS], 1):
         confused = _equals("verdict", Verdict.WRONG_CLASS.label) & _equals("partner_label", true)
         names = " taken for ".join(name[:_MAX_CLASS_NAME_LENGTH] for name in (true, predicted))
-        views[f"confusion {rank}: {names}"] = compared.filter_labels(
+        view = _marks_where(compared, ERRORS, confused & _equals("new_label", predicted))
+        views[f"confusion {rank}: {names}"] = view.filter_labels(
             PREDICTIONS, confused & _equals("label", predicted)
-        ).filter_labels(ERRORS, confused & _equals("new_label", predicted))
+        )
     return views
 
 

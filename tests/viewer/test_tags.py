@@ -44,6 +44,26 @@ def test_a_mistake_that_is_accepted_changes_only_what_it_doubts(review, faulty_l
     assert boxes(annot.pull(review.name).dataset) == boxes(faulty_labels[0])
 
 
+def test_a_caption_that_the_image_would_cut_off_is_repeated_and_takes_the_tag(
+    fiftyone, faulty_labels
+):
+    right, faulty, found = (
+        each.with_corners(each.boxes("xyxy") - [0, 10, 0, 10]) for each in faulty_labels
+    )
+    dataset = annot.view(faulty, found, app=False).dataset
+    suspects = dataset.load_saved_view("suspects")
+    assert sorted(suspects.values("captions.detections.label", unwind=True)) == [
+        "add owl",
+        "move owl from here",
+        "move owl to here",
+        "relabel fox as owl",
+    ]
+    suspects.tag_labels("accept", label_fields="captions")
+    tag(dataset, "3.jpg", "fixes", "accept")
+    pulled = annot.pull(dataset.name)
+    assert (boxes(pulled.dataset), pulled.unapplied) == (boxes(right), [])
+
+
 def test_no_tag_undoes_an_edit_by_hand(review):
     for image, index in (("1.jpg", 1), ("2.jpg", 1), ("3.jpg", 2)):
         move(review, image, index)

@@ -242,3 +242,13 @@ def test_a_port_that_cannot_be_had_is_refused_before_any_work():
     with socket.create_server(("127.0.0.1", 0)) as busy:
         printed = cli("view", "absent", "--port", busy.getsockname()[1], status=1).stderr
     assert "cannot be used" in printed
+
+
+def test_a_fix_says_that_it_would_add_a_box_over_a_label(fiftyone, faulty_labels):
+    right, _, found = faulty_labels
+    part = Annotation("owl", Box(110, 20, 125, 40), score=0.95)
+    found = found.map(
+        lambda s: replace(s, annotations=[*s.annotations, part]) if s.path == "5.jpg" else s
+    )
+    dataset = annot.view(right, found, app=False).dataset
+    assert dataset.values("fixes.detections.label", unwind=True) == ["add owl, over a labelled owl"]
