@@ -73,7 +73,7 @@ __version__: str
 
 def agreement(
     export: str | os.PathLike[str], *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Agreement:  # fmt: skip
     """Compare the annotators of a Prodigy or Label Studio export.
 
@@ -84,7 +84,7 @@ def audit(
     data: Data | Run, predictions: Data | Run | None=None, *, out: str | os.PathLike[str] | None=None, to: str | None=None,
     folds: int | None = None, save_predictions: str | Path | None = None, min_score: float = 0.2, include_training: bool = False,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Audit:  # fmt: skip
     """Rank likely faults in the labels.
@@ -109,7 +109,7 @@ def audit(
 def augmented(
     dataset: Data, count: int=12, *,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Images from the first epochs of a run with these settings, as a dataset for `grid`.
 
@@ -119,7 +119,7 @@ def augmented(
 def check(
     data: Data | Run, *,
     select: Names | None = None, ignore: Names | None = None, quick: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> CheckResult:  # fmt: skip
     """Find faults in files, boxes, classes and splits. Of a run, check the images that it used.
 
@@ -135,7 +135,7 @@ def check(
 
 def convert(
     source: Data, out: str | os.PathLike[str], to: str, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Report:  # fmt: skip
     """Convert `source` into the folder `out`, in the format `to`.
@@ -146,7 +146,7 @@ def convert(
 def cross_validate(
     data: Data, folds: int=3, *,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Train `folds` models, each without one part of the images, and predict on that part.
 
@@ -158,7 +158,7 @@ def cross_validate(
 def dataset_report(
     data: Data | Run | CheckResult, *, classes: Sequence[str] | str=(), class_list: str | os.PathLike[str] | None=None, grid: grids.Grid | None=None,
     samples: int | None = None, columns: int | None = None, seed: int = 0, captions: bool = True, crops: bool = False, lowest_first: bool = False, palette: Palette | None = None, threshold: float | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Page:  # fmt: skip
     """Every finding with its file and a picture, the class balance, box sizes and positions, and samples.
 
@@ -181,7 +181,7 @@ def dataset_report(
 
 def diff(
     first: Data, second: Data, tolerance: float=DECIMAL_ROUNDING, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Difference:  # fmt: skip
     """Images are joined by path and classes by name. A box that moved far is removed and added.
 
@@ -194,7 +194,7 @@ def diff(
 def evaluate(
     truth: Data | Run, predictions: Data | Run | None=None, *, against: Data | Run | None=None,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Evaluation:  # fmt: skip
     """Score a run, or predictions against their ground truth.
 
@@ -212,7 +212,7 @@ def evaluate(
 
 def export(
     model: ModelName, out: str | os.PathLike[str], *, int8: bool=False, data: Data | None=None, image_size: int | None=None, force: bool=False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Export:  # fmt: skip
     """Write `out/model.onnx`, which takes an RGB image and gives its boxes, scores and classes.
 
@@ -225,7 +225,7 @@ def export(
 def filter(
     dataset: Data, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
     min_size: float | None = None, max_size: float | None = None, min_score: float | None = None, largest: bool = False, min_boxes: int | None = None, max_boxes: int | None = None, sample: int | None = None, seed: int = 0,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Keep some boxes, and then some images. An image that loses all its boxes stays, as background.
 
@@ -248,7 +248,7 @@ def filter(
 def find_learning_rate(
     data: Data, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, force: bool=False,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> RangeTest:  # fmt: skip
     """Draw the test into the folder `out`.
 
@@ -257,7 +257,7 @@ def find_learning_rate(
 
 def fix(
     dataset: Data, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """A repaired copy. Its `findings` list the repairs, after those that reading made.
 
@@ -266,7 +266,7 @@ def fix(
 
 def from_hf(
     data: datasets.Dataset | datasets.DatasetDict, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Read a `datasets.Dataset` or `DatasetDict`.
 
@@ -275,7 +275,7 @@ def from_hf(
 
 def from_pandas(
     table: pd.DataFrame, dataset: Data | None=None, *, class_names: Sequence[str] | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """A dataset from a table with a row for each box. Its columns are named as in a CSV file.
 
@@ -289,7 +289,7 @@ def from_pandas(
 
 def from_predictions(
     dataset: Data | TorchDataset, outputs: Iterable[Any], *, class_names: ClassNames | None=None, box_format: BoxFormat | str='xyxy', size_wh: ArrayLike | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Predictions for `evaluate`, `audit`, `view` or `write`, from one output for each image.
 
@@ -309,7 +309,7 @@ def from_predictions(
 def grid(
     data: Data | Run, predictions: Data | Run | None=None, *, classes: Sequence[str] | str=(), split: Names | None=None, class_list: str | os.PathLike[str] | None=None,
     samples: int | None = None, columns: int | None = None, seed: int = 0, captions: bool = True, crops: bool = False, lowest_first: bool = False, palette: Palette | None = None, threshold: float | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Grid:  # fmt: skip
     """Draw samples, of some `classes` or of a `split` if given.
 
@@ -349,7 +349,7 @@ def load(
 
 def merge(
     *data: Data, update: bool=False, accept_from: float | None=None, image_dir: PerInput=None, classes: PerInput=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Merge datasets. An image that several have, by content, gets the union of their boxes.
 
@@ -369,7 +369,7 @@ def pick(
     pool: Data, out: File | None=None, *, to: str=DEFAULT_TOOL, labels: Data | Sequence[Data]=(), model: ModelName | Model | None=None, like: File | Sequence[File]=(), classes: Names=(),
     count: int | None = None, strategy: Literal['useful', 'varied', 'random'] = 'useful', embedder: str | None = None, seed: int = 0,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> Picks:  # fmt: skip
     """Choose the images to label next, and write them into `out` as tasks in the format `to`.
@@ -398,7 +398,7 @@ def pick(
 def predict(
     model: ModelName | Model, data: Data | ImageInput | Sequence[ImageInput], *,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """The model's boxes for an image, a list or folder of images, a dataset or a video.
 
@@ -420,7 +420,7 @@ def predict(
 def predict_to_folder(
     model: ModelName | Model, data: Data, out: str | os.PathLike[str], *, to: str | None=None, draw: bool=False,
     threshold: float | None = None, nms: float | None = None, tile: int | None = None, prompt: Names | None = None, image_size: int | None = None, batch_size: int | None = None, precision: Precision | None = None, device: Device = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
     images: Literal['copy', 'link', 'none'] = 'copy', strict: bool = False, force: bool = False,
 ) -> SavedPredictions | SavedVideoPredictions:  # fmt: skip
     """Predict, and write the boxes into `out` in the format `to`, else in that of the data.
@@ -444,7 +444,7 @@ def predict_to_folder(
 
 def publish(
     source: Data | Run, repo: str, *, space: bool=False, public: bool=False, force: bool=False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Publication:  # fmt: skip
     """Publish a run's model (or with `space`, its demo) or a dataset as `owner/name`.
 
@@ -468,7 +468,7 @@ def pull(
 
 def read(
     path: Data, format: str | None=None, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Read a dataset in any format.
 
@@ -489,17 +489,18 @@ def read(
         class_ids: What the class numbers of predictions are: the ground truth's ids, places in the
             class list, or COCO's ids from 1 to 90. By default the data decides.
         split: Use only this split, or these.
-        box_format: What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh,
-            cxcywh or yxyx, in pixels or with _normalized or _1000.
+        box_format: What the four numbers of a COCO, YOLO, text, CSV or Hugging Face box are: xyxy,
+            xywh, cxcywh or yxyx, in pixels or with _normalized or _1000.
         drawn_on: For labels that have the stored size of a photograph that EXIF turns: which way
             they were drawn.
+        encoding: The code page of label files that are not UTF-8, such as cp1252 or gbk.
         annotator: Whose answers count (Prodigy, Label Studio).
         download: Fetch the images that are given as URLs.
     """
 
 def remap(
     dataset: Data, *, rename: Mapping[str, str] | None=None, drop: Sequence[str] | str=(), order: Sequence[str] | str=(), ids: Mapping[str, int] | None=None, first_id: int | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Rename, drop, order and number classes. Classes that get one name are joined.
 
@@ -514,7 +515,7 @@ def round(
     pool: Data, *answers: Data, out: str | os.PathLike[str]='rounds', to: str | None=None, classes: Names=(),
     count: int | None = None, strategy: Literal['useful', 'varied', 'random'] = 'useful', embedder: str | None = None, seed: int = 0,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Round:  # fmt: skip
     """Add the answers to the labels so far, train for a minute, and pick the next tasks.
 
@@ -533,7 +534,7 @@ def round(
 def segment(
     data: Data, *,
     model: str | os.PathLike[str] = 'facebook/sam-vit-base', masks: bool = False, device: Device = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """The dataset with a polygon, or with `masks` a mask, for each box that has neither.
 
@@ -551,7 +552,7 @@ def segment(
 def split(
     dataset: Data, *,
     train: float | None = None, val: float | None = None, test: float | None = None, folds: int | None = None, val_fold: int | None = None, group_by: str | None = None, seed: int = 0, replace: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """A seeded split, stratified over classes, that keeps copies and related images together.
 
@@ -572,7 +573,7 @@ def split(
 
 def summarize(
     dataset: Data | Run, *,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> dict[str, Any]:  # fmt: skip
     """Splits, classes, sizes and provenance, as plain values. Of a run, the images that it used.
 
@@ -582,7 +583,7 @@ def summarize(
 def tile(
     dataset: Data, *,
     size: int | None = None, overlap: float = 0.2, min_visible: float = 0.3, resize: int | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Dataset:  # fmt: skip
     """Cut images into overlapping tiles, or resize them, with the labels following.
 
@@ -610,7 +611,7 @@ def to_hf(
 
 def to_torch(
     dataset: Data, transforms: Transforms | None=None, *, background: bool=True, masks: bool=False, unlabelled: bool=False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> TorchDataset:  # fmt: skip
     """A map-style torch dataset of `(image, target)` pairs, which `transforms` is called on.
 
@@ -627,7 +628,7 @@ def to_torch(
 def train(
     data: Data | None=None, out: str | os.PathLike[str]='run', *, config: str | os.PathLike[str] | None=None, resume: bool=False, force: bool=False,
     model: str | os.PathLike[str] | None = None, backbone: str | None = None, epochs: int | None = None, max_minutes: float | None = None, image_size: int | None = None, batch_size: int | None = None, learning_rate: float | None = None, weight_decay: float | None = None, warmup: float = 0.03, clip: float = 0.1, freeze: Literal['none', 'backbone', 'body'] | None = None, augment: Augment | None = None, flip: bool = True, average: bool = True, patience: int = 15, precision: Precision | None = None, device: Device = None, compile: bool = False, seed: int = 0, trust_boxes: bool = False, tensorboard: bool = False,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Run:  # fmt: skip
     """Fine-tune a detector into the run folder `out`.
 
@@ -669,7 +670,7 @@ def train(
 
 def typicality(
     data: Data, *, backbone: str | None=None, device: str | None=None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = False, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Floats:  # fmt: skip
     """For each box, from 0 to 1, how much it looks like the other objects of its class.
 
@@ -681,7 +682,7 @@ def typicality(
 def view(
     data: Data | Run, predictions: Data | Run | None=None, *, name: str | None=None, app: bool=True, browser: bool=True, port: int | None=None, embeddings: bool=False, min_score: float=AuditOptions.min_score, include_training: bool=False,
     threshold: float | None = None, min_precision: float | None = None, min_recall: float | None = None,
-    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, annotator: str | None = None, download: bool = False,
+    voc_pixels: VocPixels | None = None, yolo_task: YoloTask | None = None, skip_invalid: bool = True, format: str | None = None, image_dir: str | Path | None = None, classes: str | Path | None = None, reference: Data | None = None, image_ids: Literal['ids', 'names'] | None = None, class_ids: ClassIds | None = None, split: Names | None = None, box_format: str | None = None, drawn_on: Literal['stored', 'upright'] | None = None, encoding: str | None = None, annotator: str | None = None, download: bool = False,
 ) -> Viewer:  # fmt: skip
     """Load the data, worst images first, and serve the App on loopback until the process ends.
 

@@ -66,6 +66,7 @@ class SetupError(AnnotError):
 
 
 EXTRAS = {
+    "heic": ("pillow_heif",),
     "hf": ("datasets", "huggingface_hub"),
     "torch": ("torch", "torchvision"),
     "view": ("fiftyone",),

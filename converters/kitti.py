@@ -20,7 +20,7 @@ from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Annotation
 
 # A class name and 14 numbers, or 15 with a score.
-_ROW = re.compile(r"(?m)^[ \t]*[^\s\d#]\S*([ \t]+[-+.,\deE]+){14,15}[ \t\r]*$")
+_ROW = re.compile(r"(?m)^[ \t]*[^\s\d#]\S*([ \t]+[-+.\deE]++(,[\deE+-]+)?){14,15}[ \t\r]*$")
 # What KITTI's devkit has for an unknown alpha, dimensions, location and rotation.
 _NO_3D = ("-10", "-1", "-1", "-1", "-1000", "-1000", "-1000", "-10")
 _COLUMNS = 15  # and one more for a score

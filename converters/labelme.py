@@ -22,6 +22,7 @@ from annot.converters.tasks import LABELME_FLAG, settle_task
 from annot.converters.writing.job import Job
 from annot.files.names import stem_and_suffix
 from annot.images.decoding import load_upright
+from annot.notes import loss
 from annot.runtime.progress import track
 from annot.schema import shapes
 from annot.schema.box_formats import BoxFormat
@@ -29,6 +30,7 @@ from annot.schema.extras import SHAPES
 from annot.schema.rle import mask_extent, patch_of, rle_from_patch
 from annot.schema.rows import Annotation, Sample
 
+CUBOID_AS_BOX = loss("cuboids-as-boxes", "cuboid", "read as the bounding box")
 _IMAGE_KEYS = ("imagePath", "imageData", "imageWidth", "imageHeight")
 _FLAG_NAMES = ("difficult", "truncated", "occluded")
 _POINTS_AND_LINES = ("point", "points", "line", "linestrip")
@@ -93,6 +95,11 @@ def _add_shape(draft: Draft, image: ImageRecord, shape: dict[str, Any], line: in
         box, fields["rotation"] = rectangle
         if kind == "rectangle" and not fields["rotation"]:
             box = shapes.extent(points)
+        if kind == "rotation":
+            fields["extras"] = {**(fields["extras"] or {}), "shape_type": kind}
+    elif kind == "cuboid" and count:
+        box = shapes.extent(points)
+        draft.note(CUBOID_AS_BOX, image.label_file, line)
     elif count >= 3 and kind in _POLYGON_KINDS:
         draft.add_polygon(image, label, points, line, **fields)
         return
@@ -178,7 +185,12 @@ def _shape(job: Job, annotation: Annotation) -> dict[str, Any]:
         **job.extras_of(annotation),
     }
     box = annotation.box.xyxy
-    if annotation.rotation:
+    if shape.get("shape_type") == "rotation" and not (annotation.polygons or annotation.rle):
+        # X-AnyLabeling's own kind, which it cannot open without the angle.
+        rotation = asdict(annotation.rotation) if annotation.rotation else None
+        shape["points"] = shapes.corners_of(box, rotation).tolist()
+        shape["direction"] = math.radians(rotation["degrees"] % 360 if rotation else 0)
+    elif annotation.rotation:
         corners = shapes.corners_of(box, asdict(annotation.rotation))
         shape |= {"shape_type": "oriented_rectangle", "points": corners.tolist()}
     elif annotation.polygons:
@@ -205,6 +217,7 @@ LABELME = Format(
     name="labelme",
     summary="LabelMe and X-AnyLabeling JSON",
     family="labelme",
+    records_authors=True,
     keeps_image_bytes=True,
     box_format=BoxFormat.XYXY,
     holds=FLAGS

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, Union
 
+from annot.errors import UsageError
 from annot.schema.splits import split_name
 from annot.settings import Names, Settings, name_list
 
@@ -54,15 +55,27 @@ class ReadOptions(Conventions):
     split: Annotated[Names | None, "Use only this split, or these."] = None
     box_format: Annotated[
         str | None,
-        "What the four numbers of a COCO, YOLO, CSV or Hugging Face box are: xyxy, xywh, cxcywh "
+        "What the four numbers of a COCO, YOLO, text, CSV or Hugging Face box are: xyxy, xywh, cxcywh "
         "or yxyx, in pixels or with _normalized or _1000.",
     ] = None
     drawn_on: Annotated[
         Literal["stored", "upright"] | None,
         "For labels that have the stored size of a photograph that EXIF turns: which way they were drawn.",
     ] = None
+    encoding: Annotated[
+        str | None, "The code page of label files that are not UTF-8, such as cp1252 or gbk."
+    ] = None
     annotator: Annotated[str | None, "Whose answers count (Prodigy, Label Studio)."] = None
     download: Annotated[bool, "Fetch the images that are given as URLs."] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            b"a".decode(self.encoding or "utf-8", "ignore")
+        except LookupError:
+            raise UsageError(
+                f"There is no encoding {self.encoding!r}. Try cp1252 or gbk."
+            ) from None
 
     @property
     def only_split(self) -> str | None:

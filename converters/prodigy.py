@@ -32,6 +32,8 @@ _GEOMETRY = ("points", "x", "y", "width", "height", "center")
 # With an answer or hashes in it, Prodigy would take a task as done.
 _NOT_KEPT = ("image", "path", "spans", "width", "height", "answer", "_input_hash", "_task_hash")
 # A JSONL file is Prodigy's if one of its first lines has one of these.
+# Training data for vision-language models names its image as a task does.
+_PROMPT_MARKS = (b'"suffix"', b'"conversations"', b'"messages"')
 _TASK_MARKS = (b'"spans"', b'"image_manual"', b'"_input_hash"', b'"image":')
 _LINES_SAMPLED = 50
 # A line of Hugging Face metadata, which may have them too, has "file_name" this near its start.
@@ -48,7 +50,8 @@ def _is_task_file(source: Source, file: str) -> bool:
     try:
         for line, _ in islice(read_json_lines(source.tree.path(file)), _LINES_SAMPLED):
             is_metadata = b'"file_name"' in line[:_LINE_START]
-            if any(mark in line for mark in _TASK_MARKS) and not is_metadata:
+            is_prompt = b'"spans"' not in line and any(mark in line for mark in _PROMPT_MARKS)
+            if any(mark in line for mark in _TASK_MARKS) and not (is_metadata or is_prompt):
                 return True
     except values.RecordError, OSError:
         return True
@@ -270,6 +273,7 @@ PRODIGY = Format(
     name="prodigy",
     summary="Prodigy image.manual JSONL",
     family="prodigy",
+    records_authors=True,
     keeps_image_bytes=True,
     box_format=BoxFormat.XYWH,
     holds=frozenset({Feature.SCORES, Feature.POLYGONS, Feature.EMPTY, Feature.UNLABELLED}),

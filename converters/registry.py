@@ -24,10 +24,20 @@ _BUILT_IN = {
     "yolo": "yolo:YOLO",
     "darknet": "yolo:DARKNET",
     "kitti": "kitti:KITTI",
+    "dota": "dota:DOTA",
     "csv": "tables:CSV",
     "openimages": "tables:OPEN_IMAGES",
     "createml": "createml:CREATEML",
     "gemini": "gemini:GEMINI",
+}
+_READ_ONLY = {
+    "ultralytics-ndjson": "ultralytics_ndjson:NDJSON",
+    "bdd100k": "bdd100k:BDD100K",
+    "via": "via:VIA",
+    "visdrone": "visdrone:VISDRONE",
+    "widerface": "widerface:WIDER_FACE",
+    "keras": "keras:KERAS",
+    "text": "named_text:TEXT",
 }
 _ALIASES = {"pascal": "voc", "pascalvoc": "voc", "ultralytics": "yolo", "huggingface": "hf"}
 
@@ -41,18 +51,29 @@ def _plugins() -> dict[str, str]:
 
 
 def format_names() -> list[str]:
-    return [*_BUILT_IN, *sorted(_plugins())]
+    return list(dict.fromkeys([*_BUILT_IN, *_READ_ONLY, *sorted(_plugins())]))
 
 
-def formats() -> list[Format]:
-    return [get_format(name) for name in format_names()]
+def formats(*, read_only: bool = False) -> list[Format]:
+    """Those that annot reads and writes. With `read_only`, also those that it only reads."""
+    return [each for each in map(get_format, format_names()) if each.write or read_only]
+
+
+def writable_format(name: str) -> Format:
+    format = get_format(name)
+    if format.write is None:
+        raise UsageError(
+            f"annot reads {format.name}, but does not write it. Choose another format."
+        )
+    return format
 
 
 def get_format(name: str) -> Format:
     """The format of this name, in any letter case and with or without its hyphen."""
     wanted = _ALIASES.get(_normalize(name), _normalize(name))
-    for known, target in _BUILT_IN.items():
-        if _normalize(known) == wanted:
+    # A plugin may take the place of a format that annot only reads.
+    for known, target in (_BUILT_IN | _READ_ONLY).items():
+        if _normalize(known) == wanted and (known in _BUILT_IN or known not in _plugins()):
             return cast(Format, pkgutil.resolve_name(f"annot.converters.{target}"))
     for known, target in _plugins().items():
         if _normalize(known) == wanted:

@@ -49,8 +49,11 @@ class Format:
     detect: Callable[[Source], str | None]
     """Returns a file that shows the source to be in this format, or None."""
     read: Callable[[Draft], None]
-    write: Callable[[Job], None]
-    """The job's dataset is cut down to what the format `holds`, with every loss reported."""
+    write: Callable[[Job], None] | None = None
+    """The job's dataset is cut down to what the format `holds`, with every loss reported.
+
+    A format without it is only read.
+    """
     prepare: Callable[[Job], None] | None = None
     """Runs before the dataset is cut down, and may change `job.holds`."""
     outlines: Literal["beside", "instead"] = "instead"
@@ -62,6 +65,8 @@ class Format:
     """Which of "ids", "areas", "supercategories", "keypoint names" and "skeletons" are kept."""
     keeps_image_bytes: bool = False
     """Whether its consumers apply EXIF. If not, images that EXIF turns are written upright."""
+    records_authors: bool = False
+    """Whether a box with a score may be a person's answer, and so belong among the labels."""
     class_name: Callable[[str], str] = one_line
     """Turns a class name into one that the format can hold."""
     split_name: Callable[[str], str] = str

@@ -35,13 +35,15 @@ def released_page(page):
 
 def format_table():
     rows = [["Format", "What it is", "Also holds"], ["---"] * 3]
-    for format in annot.formats():
+    for format in annot.formats(read_only=True):
         held = (
             "everything"
             if format.holds == set(Feature)
             else ", ".join(f for f in Feature if f in format.holds)
         )
-        rows.append([f"`{format.name}`", format.summary, held])
+        rows.append(
+            [f"`{format.name}`", format.summary + " (read only)" * (not format.write), held]
+        )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

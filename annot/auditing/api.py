@@ -10,7 +10,7 @@ from annot.auditing.result import Audit
 from annot.converters.joining.names import match_images
 from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import paths_of
-from annot.converters.registry import get_format
+from annot.converters.registry import writable_format
 from annot.converters.writing.api import output_format, write_dataset
 from annot.errors import DataError, UsageError, require_extra
 from annot.evaluation.advice import weak_model_message
@@ -105,7 +105,7 @@ def _check_call(
         if queue.is_relative_to(saved) or saved.is_relative_to(queue):
             raise UsageError("-o and --save-predictions need separate folders.")
     if to is not None:
-        get_format(to)  # raises for a format that does not exist
+        writable_format(to)  # raises for a format that does not exist
     if trains:
         require_extra("train")
 

@@ -52,7 +52,7 @@ def segment(
 
 def _check_format(name: str, masks: bool) -> None:
     """Where a mask stands in for its box, one that is smaller than the box would change it."""
-    from annot.converters.registry import formats, get_format
+    from annot.converters.registry import formats, writable_format
     from annot.converters.spec import Feature
 
     feature = Feature.MASKS if masks else Feature.POLYGONS
@@ -61,7 +61,7 @@ def _check_format(name: str, masks: bool) -> None:
         for each in formats()
         if feature in each.holds and (not masks or each.outlines == "beside")
     ]
-    if get_format(name).name not in able:
+    if writable_format(name).name not in able:
         raise UsageError(
             f"{name} cannot hold {feature} with their boxes. Pass --to {', '.join(able)}."
         )

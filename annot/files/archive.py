@@ -1,7 +1,9 @@
-"""Unpacking a zip of a dataset into scratch space."""
+"""Unpacking a zip or a tar of a dataset into scratch space."""
 
+import gzip
 import lzma
 import shutil
+import tarfile
 import zipfile
 import zlib
 from pathlib import Path
@@ -16,7 +18,10 @@ MAX_FILES = 5_000_000
 MAX_RATIO = 200
 _HARMLESS_BYTES = 1024**3
 _UTF8_NAME_FLAG = 0x800
-_BAD_ZIP_ERRORS = (
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
+_BAD_ARCHIVE_ERRORS = (
+    tarfile.TarError,
+    gzip.BadGzipFile,
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
@@ -26,25 +31,45 @@ _BAD_ZIP_ERRORS = (
 )
 
 
-def unpack_zip(archive: Path) -> Path:
-    """The folder of the unpacked files. `zipfile` keeps `..` and absolute names inside it."""
+def is_archive(name: str) -> bool:
+    return name.lower().endswith((".zip", *_TAR_SUFFIXES))
+
+
+def unpack(archive: Path) -> Path:
+    """The folder of the unpacked files."""
     folder = scratch_path()
     folder.mkdir()
     try:
-        with zipfile.ZipFile(archive) as packed:
-            members = packed.infolist()
-            _check_size(archive, members, shutil.disk_usage(folder).free)
-            for member in members:
-                member.filename = _member_name(member)
-                if member.filename.strip("/."):
-                    packed.extract(member, folder)
-    except _BAD_ZIP_ERRORS as error:
+        (_unpack_zip if archive.suffix.lower() == ".zip" else _unpack_tar)(archive, folder)
+    except _BAD_ARCHIVE_ERRORS as error:
         raise DataError(f"{archive} cannot be unpacked: {error}") from None
-    # A zip of one folder is that folder, even if annot wrote it and so would skip it.
+    # An archive of one folder is that folder, even if annot wrote it and so would skip it.
     inner = [each for each in folder.iterdir() if each.name != "__MACOSX" and each.name[0] != "."]
     if len(inner) == 1 and (inner[0] / MARKER_FILE).is_file():
         return inner[0]
     return folder
+
+
+def _unpack_zip(archive: Path, folder: Path) -> None:
+    """`zipfile` keeps `..` and absolute names inside the folder."""
+    with zipfile.ZipFile(archive) as packed:
+        members = packed.infolist()
+        size = sum(member.file_size for member in members)
+        _check_size(archive, len(members), size, shutil.disk_usage(folder).free)
+        for member in members:
+            member.filename = _member_name(member)
+            if member.filename.strip("/."):
+                packed.extract(member, folder)
+
+
+def _unpack_tar(archive: Path, folder: Path) -> None:
+    """A tar has no index, so its size is checked on the way. No file or link may leave the folder."""
+    size, free_bytes = 0, shutil.disk_usage(folder).free
+    with tarfile.open(archive) as packed:
+        for count, member in enumerate(packed, 1):
+            size += member.size
+            _check_size(archive, count, size, free_bytes)
+            packed.extract(member, folder, set_attrs=False, filter="data")
 
 
 def _member_name(member: zipfile.ZipInfo) -> str:
@@ -55,9 +80,8 @@ def _member_name(member: zipfile.ZipInfo) -> str:
     return name.replace("\\", "/")
 
 
-def _check_size(archive: Path, members: list[zipfile.ZipInfo], free_bytes: int) -> None:
-    size = sum(member.file_size for member in members)
-    if len(members) > MAX_FILES:
+def _check_size(archive: Path, files: int, size: int, free_bytes: int) -> None:
+    if files > MAX_FILES:
         raise DataError(f"{archive} holds more than the limit of {MAX_FILES:,} files.")
     if size > min(MAX_BYTES, max(_HARMLESS_BYTES, MAX_RATIO * archive.stat().st_size)):
         raise DataError(

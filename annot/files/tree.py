@@ -3,7 +3,8 @@
 import os
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 
@@ -71,10 +72,21 @@ class FileTree:
             self.files = [source.name]
         else:
             self.files = sorted(walk(self.root, dead_links=self.dead_links))
-        self._by_suffix: dict[str, list[str]] = {}
-        for file in self.files:
-            self._by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)
         self._folder_splits: dict[str, str | None] = {}
+
+    @cached_property
+    def _by_suffix(self) -> dict[str, list[str]]:
+        by_suffix: dict[str, list[str]] = {}
+        for file in self.files:
+            by_suffix.setdefault(file[file.rfind(".") :].lower(), []).append(file)
+        return by_suffix
+
+    def without(self, files: Set[str]) -> FileTree:
+        tree = copy(self)
+        tree.files = [file for file in self.files if file not in files]
+        for derived in ("_by_suffix", "images"):
+            vars(tree).pop(derived, None)
+        return tree
 
     def __contains__(self, file: str) -> bool:
         index = bisect_left(self.files, file)

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 MAX_PIXELS = 1_000_000_000
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-    | {".avif", ".jp2", ".ppm", ".pgm"}
+    | {".avif", ".jp2", ".ppm", ".pgm", ".heic", ".heif"}
 )
 # The decoder is picked by content. Naming them keeps Pillow from running Ghostscript on an EPS.
 _DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc")
+NEEDS_HEIC = 'a HEIC image needs `pip install "annot-toolkit[heic]"`'
 _PNG_BIT_DEPTH_OFFSET = 24
-_SUFFIX_OF_FORMAT = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}
+_SUFFIX_OF_FORMAT = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2", "HEIF": ".heic"}
 _SIGNATURE = "Drawn by annot"
 
 _TO_UPRIGHT = {
@@ -126,11 +128,24 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile | Raster:
 
         if raster := tiff_raster(file):
             return raster
+    if start[4:12] in _HEIC_BRANDS:
+        return _open_heic(file)
     image = Image.open(file, formats=_DECODERS)
     if image.format == "PNG" and start[_PNG_BIT_DEPTH_OFFSET] == 16:
         from annot.images.rasters import png_raster
 
         return png_raster(file, image.size, orientation_of(image))
+    return image
+
+
+def _open_heic(file: IO[bytes]) -> ImageFile.ImageFile:
+    """The decoder turns the pixels upright itself."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise ImageError(NEEDS_HEIC) from None
+    file.seek(0)
+    image: ImageFile.ImageFile = HeifImageFile(file)
     return image
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from annot.arrays import Mask
 from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import paths_of, read_images
-from annot.converters.registry import get_format
+from annot.converters.registry import writable_format
 from annot.converters.spec import Feature
 from annot.errors import DataError, UsageError
 from annot.files.scratch import scratch_path
@@ -89,7 +89,7 @@ def pick(
 
 def check_task_format(name: str) -> None:
     """Elsewhere an image to be labelled, or a model's box, would pass for a person's label."""
-    format = get_format(name)
+    format = writable_format(name)
     if format.name != "cvat" and not {Feature.UNLABELLED, Feature.SCORES} <= format.holds:
         raise UsageError(
             f"{name} cannot tell tasks from labels. Pass --to labelme, labelstudio, prodigy or cvat."

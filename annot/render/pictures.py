@@ -76,7 +76,11 @@ def page_images(
     detail_bytes = min(_DETAIL_BYTES, max_bytes / 2 / max(windows, 1))
     whole_bytes = (max_bytes - windows * detail_bytes) / max(len(close_ups), 1)
     rows = sorted(close_ups)
-    columns = dataset.images.take(rows).select(["path", "file", "width", "height"]).to_pylist()
+    columns = (
+        dataset.images.take(np.array(rows, np.int64))
+        .select(["path", "file", "width", "height"])
+        .to_pylist()
+    )
 
     def embed(pair: tuple[int, dict[str, Any]]) -> dict[str, Any]:
         row, image = pair

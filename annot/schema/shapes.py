@@ -102,6 +102,17 @@ def rotated_box(
     return xyxy, rotation if round(degrees, DECIMALS) % 90 else None
 
 
+def ellipse_extent(centre: Sequence[float], radii: Sequence[float], degrees: float) -> Xyxy:
+    (x, y), (dx, dy) = centre, np.hypot(*rotate_vectors(np.diag(radii), degrees)).tolist()
+    return x - dx, y - dy, x + dx, y + dy
+
+
+def turned_box(xyxy: Sequence[float], degrees: float) -> tuple[Xyxy, dict[str, Any] | None]:
+    """`rotated_box` from the corners that the box had before it was turned about its centre."""
+    x1, y1, x2, y2 = map(float, xyxy)
+    return rotated_box(((x1 + x2) / 2, (y1 + y2) / 2), x2 - x1, y2 - y1, degrees)
+
+
 def rectangle_of(points: ArrayLike) -> tuple[Xyxy, dict[str, Any] | None] | None:
     """`rotated_box` from four corners; None if they are not those of a rectangle."""
     corners = np.asarray(points, dtype=np.float64).reshape(4, 2)

@@ -107,21 +107,24 @@ class PatchSync:
         if box is None:
             patches.delete_one({"_id": patch["_id"]})
             return
+        # FiftyOne may store no tags in place of an empty list.
+        stored, of_image = patch.get("tags"), sample.get("tags") or []
+        of_patch = stored or []
         # A new patch has the tags of its image.
-        inherited = patch["tags"] if patch["last_modified_at"] < copied_at else sample["tags"]
+        inherited = of_patch if patch["last_modified_at"] < copied_at else of_image
         before = patch["metadata"].get(_SYNCED_TAGS, inherited)
-        dropped = set(before) - set(patch["tags"])
+        dropped = set(before) - set(of_patch)
         tags = [tag for tag in box.get("tags") or () if tag not in dropped]
-        tags += [tag for tag in patch["tags"] if tag not in before and tag not in tags]
+        tags += [tag for tag in of_patch if tag not in before and tag not in tags]
         if tags != (box.get("tags") or []):
             path = list_path(field)
             self._samples.update_one(
                 {"_id": sample["_id"], f"{path}._id": box["_id"]},
                 {"$set": {f"{path}.$.tags": tags, "last_modified_at": datetime.now(UTC)}},
             )
-        shown = list(dict.fromkeys([*sample["tags"], *tags]))
+        shown = list(dict.fromkeys([*of_image, *tags]))
         patches.update_one(
-            {"_id": patch["_id"], "tags": patch["tags"]},  # unless it has been tagged meanwhile
+            {"_id": patch["_id"], "tags": stored},  # unless it has been tagged meanwhile
             {
                 "$set": {
                     field: box | {"tags": tags},
@@ -138,7 +141,7 @@ class PatchSync:
         present = set(patches.distinct("_id", {"_sample_id": sample_id}))
         for box in labels_in(sample, field):
             if box["_id"] not in present:
-                patch = {key: sample[key] for key in copied} | {
+                patch = {key: sample.get(key) for key in copied} | {
                     field: box,
                     "_rand": random.random(),
                 }

@@ -22,7 +22,7 @@ from annot.runtime.progress import track
 from annot.schema import rules, tables
 from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.rle import mask_extent
-from annot.schema.shapes import Xyxy, extent, rectangle_of, rotated_box, visible_extent
+from annot.schema.shapes import Xyxy, extent, rectangle_of, rotated_box, turned_box, visible_extent
 
 ATTRIBUTE_FLAGS = ("difficult", "truncated", "occluded")
 """Flags that COCO has no field for go under `attributes`, where CVAT puts them."""
@@ -126,7 +126,7 @@ def add_annotations(
 
         columns: dict[str, Any] = {name: _column(rows, name) for name in keys & {"score", "area"}}
         columns["source_id"] = ids
-        if keys & _ROTATED_FIELDS:
+        if keys & {*_ROTATED_FIELDS, "attributes"} or _has_odd_boxes(rows):
             columns["rotation"] = _rotations(draft, file, rows, lines, class_ids)
         if any(any(_column(rows, field)) for field in keys & {"segmentation", "keypoints"}):
             columns |= _shapes(draft, file, rows, lines, class_ids)
@@ -174,19 +174,50 @@ def _flags_and_extras(draft: Draft, rows: list[Row], keys: set[str]) -> dict[str
 def _rotations(
     draft: Draft, file: str, rows: list[Row], lines: Sequence[int], class_ids: Ints
 ) -> list[Row | None]:
-    """A row with a rotated box and no `bbox` gets one. If it is broken, its class is set to -1."""
+    """A row whose box is given in another way gets a `bbox`. If it is broken, its class is set to -1."""
     rotations: list[Row | None] = [None] * len(rows)
     for index, row in enumerate(rows):
-        if row.get("bbox") or _ROTATED_FIELDS.isdisjoint(row):
+        is_rotated = not row.get("bbox") and not _ROTATED_FIELDS.isdisjoint(row)
+        if not (is_rotated or _has_odd_boxes([row]) or _cvat_degrees(row)):
             continue
         class_id = class_ids[index]
         class_ids[index] = -1
         with draft.record(file, lines[index], boxes=_boxes_at_stake(class_id)):
-            xyxy, rotations[index] = rotated_box_of(row)
+            xyxy, rotations[index] = rotated_box_of(row) if is_rotated else _odd_box(draft, row)
             row["bbox"] = convert_boxes(xyxy, BoxFormat.XYXY, draft.box_format).tolist()
-            rows[index] = values.without_keys(row, *_ROTATED_FIELDS)
+            if is_rotated:
+                rows[index] = values.without_keys(row, *_ROTATED_FIELDS)
             class_ids[index] = class_id
     return rotations
+
+
+def _has_odd_boxes(rows: list[Row]) -> bool:
+    """A file has all its boxes in one form, so the first tells."""
+    box = rows[0].get("bbox") if rows else None
+    return isinstance(box, dict) or (isinstance(box, list) and len(box) == 5)
+
+
+def _cvat_degrees(row: Row) -> float:
+    """CVAT exports a turned box as it was before the turn, with the angle among its attributes."""
+    attributes = row.get("attributes")
+    degrees = attributes.get("rotation") if isinstance(attributes, dict) else 0
+    is_box = row.get("bbox") and not row.get("segmentation")
+    return degrees if is_box and isinstance(degrees, int | float) else 0
+
+
+def _odd_box(draft: Draft, row: Row) -> tuple[Any, Row | None]:
+    box = row["bbox"]
+    if isinstance(box, dict):
+        return values.named_box(box), None
+    numbers = values.parse_coordinates(box, "bbox")
+    if len(numbers) != 4:
+        raise values.RecordError(
+            "the box must be four numbers. Five are rotated COCO, whose tools disagree on the origin "
+            f"and on the unit of the angle; got {rules.short_repr(box)}"
+        )
+    degrees = values.parse_number(_cvat_degrees(row), "rotation")
+    row["attributes"]["rotation"] = 0.0  # or it would turn the enclosing box once more
+    return turned_box(convert_boxes(numbers, draft.box_format, BoxFormat.XYXY).tolist(), degrees)
 
 
 def _boxes_at_stake(class_id: int) -> int:

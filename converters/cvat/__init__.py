@@ -8,6 +8,7 @@ CVAT = Format(
     name="cvat",
     summary="CVAT XML 1.1 for images; video tracks are read too",
     family="cvat",
+    records_authors=True,
     keeps_image_bytes=True,
     box_format=BoxFormat.XYXY,
     holds=frozenset(Feature) - {Feature.UNLABELLED},

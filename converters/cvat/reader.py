@@ -4,8 +4,6 @@ import re
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from annot.converters.parsing import values
 from annot.converters.parsing.xml_files import Element, parse_xml, root_tag, to_plain
 from annot.converters.reading.box_batches import BoxFields
@@ -13,6 +11,7 @@ from annot.converters.reading.draft import EMPTY_MASK, ROUND_AS_BOX, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.tasks import CVAT_TAG, settle_task
+from annot.errors import DataError
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import shapes
@@ -22,6 +21,7 @@ from annot.schema.rows import Category
 from annot.schema.splits import split_name
 
 OUTSIDE = Note("track-outside", "track shape", "marked outside passed over", "info")
+_FRAME_FILE = re.compile(r"(?:^|/)frame_(\d{6})\.\w+$")
 _WITH_AREA = ("box", "polygon", "mask", "ellipse")
 _GEOMETRY = frozenset(
     {"label", "occluded", "xtl", "ytl", "xbr", "ybr", "rotation", "points", "rle", "left", "top"}
@@ -121,33 +121,57 @@ def _settle_task(image: ImageRecord, element: Element) -> None:
 
 
 def _read_tracks(draft: Draft, file: str, root: Element, split: str | None) -> None:
-    frames: dict[int, ImageRecord] = {}
-    size = values.declared_size(
-        root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height")
-    )
+    """A project has several videos, whose frames are told apart by the task and subset of a track."""
+    tasks: dict[str | None, Element] = {
+        each.findtext("id"): each for each in root.iterfind("meta//task")
+    }
+    tree, pictures = draft.source.tree, draft.source.finder.files
+    frames: dict[tuple[str | None, int], ImageRecord] = {}
+    task_of: dict[tuple[str | None, int], str | None] = {}
 
-    def frame(number: int) -> ImageRecord:
-        if number not in frames:
-            frames[number] = draft.images.add(
+    def frame(number: int, split: str | None, task: str | None = None) -> ImageRecord:
+        key = split, number
+        if task and task_of.setdefault(key, task) != task:
+            raise values.RecordError(
+                f"frame {number} is in two tasks of one subset; export each task by itself"
+            )
+        if key not in frames:
+            described: Element = tasks.get(task, root)
+            size = described.find(".//original_size")
+            frames[key] = draft.images.add(
                 f"frame_{number:06d}.png",
                 file,
-                declared_size=size,
+                declared_size=None
+                if size is None
+                else values.declared_size(size.findtext("width"), size.findtext("height")),
                 expects_size=True,
                 split=split,
                 source_id=str(number),
             )
-        return frames[number]
+        return frames[key]
 
-    for image_file in draft.source.finder.files:  # frames that no track enters are images too
-        if match := re.search(r"(?:^|/)frame_(\d{6})\.\w+$", image_file.relative):
-            frame(int(match[1]))
+    numbered = [(each, found) for each in pictures if (found := _FRAME_FILE.search(each.relative))]
+    if pictures and not numbered and root.find("image") is None:
+        raise DataError(
+            "a CVAT export for video names no files, and these images are not called frame_000000. "
+            'Export the task as "CVAT for images" instead'
+        )
+    by_subset = root.find("track[@subset]") is not None
+    for picture, found in numbered:  # frames that no track enters are images too
+        folder = picture.relative.rpartition("/")[0].rpartition("/")[2]
+        own = tree.split_of_folder(picture.relative) or (
+            None if folder in ("", "images") else split_name(folder)
+        )
+        frame(int(found[1]), own if by_subset and own else split)
     for element in root.iterfind("track"):
         for shape in element:
             with draft.record(file, shape.sourceline, boxes=1) as record:
                 if values.parse_flag(shape.get("outside")):
                     draft.note(OUTSIDE, file, shape.sourceline)
                     continue
-                record.image = image = frame(int(values.parse_number(shape.get("frame"), "frame")))
+                number = int(values.parse_number(shape.get("frame"), "frame"))
+                own = split_name(element.get("subset")) if by_subset else split
+                record.image = image = frame(number, own, element.get("task_id"))
                 extras = {"@track_id": element.get("id")}
                 _add_shape(draft, image, shape, element.get("label"), None, extras)
 
@@ -184,15 +208,12 @@ def _add_shape(
         box = shapes.visible_extent(keypoints)
     elif shape.tag == "ellipse":
         cx, cy, rx, ry = _numbers(shape, "cx", "cy", "rx", "ry")
-        dx, dy = np.hypot(*shapes.rotate_vectors([[rx, 0], [0, ry]], degrees)).tolist()
-        box = cx - dx, cy - dy, cx + dx, cy + dy
+        box = shapes.ellipse_extent((cx, cy), (rx, ry), degrees)
         draft.note(ROUND_AS_BOX, image.label_file, line)
     else:
         box = _numbers(shape, "xtl", "ytl", "xbr", "ybr")
         if degrees:
-            x1, y1, x2, y2 = box
-            centre = (x1 + x2) / 2, (y1 + y2) / 2
-            box, fields["rotation"] = shapes.rotated_box(centre, x2 - x1, y2 - y1, degrees)
+            box, fields["rotation"] = shapes.turned_box(box, degrees)
     draft.add_box(image, label, box, BoxFormat.XYXY, line, **fields)
 
 
@@ -207,9 +228,11 @@ def _box_fields(shape: Element, extras: dict[str, Any]) -> BoxFields:
         "difficult": values.parse_flag(attributes.pop("difficult", None)),
         "truncated": values.parse_flag(attributes.pop("truncated", None)),
         "occluded": values.parse_flag(shape.get("occluded")),
-        "score": attributes.pop("score", None),
         "extras": extras,
     }
+    # A label may have an attribute of this name that means something else.
+    if 0 <= values.float_or_nan(attributes.get("score")) <= 1:
+        fields["score"] = attributes.pop("score")
     if attributes:
         extras["attributes"] = attributes
     return fields

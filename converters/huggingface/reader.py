@@ -13,20 +13,16 @@ from annot.converters.parsing import values
 from annot.converters.parsing.columns import box_column, number_column
 from annot.converters.reading import class_lists
 from annot.converters.reading.box_batches import BoxFields
-from annot.converters.reading.box_guess import guess_box_format
+from annot.converters.reading.box_guess import GUESSED, guess_box_format
 from annot.converters.reading.class_lists import ClassList
 from annot.converters.reading.coco_shapes import parse_keypoints, parse_mask, parse_polygons
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord
-from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema import rules
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Category, Rotation
 
-GUESSED = Note(
-    "box-format-found", "dataset", "whose box format the image sizes or areas settle", "info"
-)
 FLAG_FIELDS: dict[str, Literal["crowd", "difficult", "truncated", "occluded"]] = {
     "iscrowd": "crowd",
     "difficult": "difficult",
@@ -59,7 +55,9 @@ class _Box(NamedTuple):
 
 def read(draft: Draft) -> None:
     reader = RowReader(draft)
-    for file in storage.data_files(draft.source):
+    files = storage.data_files(draft.source)
+    storage.refuse_several_configs(draft.source, files)
+    for file in files:
         with draft.record(file):
             features = storage.stored_features(draft.source.tree.path(file))
             split = storage.split_of(draft.source, file)
@@ -148,7 +146,9 @@ class RowReader:
     ) -> None:
         box_field = next((field for field in BOX_FIELDS if field in given), "bbox")
         class_field = _class_field(given, labels)
-        label = given[class_field]
+        label = given.get(class_field, class_lists.ONLY_CLASS)
+        if not class_field:
+            self._draft.note(class_lists.NO_CLASS, image.label_file, image.line)
         if isinstance(label, str):
             label = values.parse_label(label)
         else:
@@ -210,8 +210,10 @@ def _image_column(row: dict[str, Any]) -> str:
 
 
 def _class_field(given: dict[str, Any], labels: dict[str, list[str]]) -> str:
-    """A field that has a name, or a number that a `ClassLabel` names, beats a bare number."""
+    """A field that has a name, or a number that a `ClassLabel` names, beats a bare number. "" for none."""
     present = [field for field in CLASS_FIELDS if given.get(field) is not None]
+    if given.keys().isdisjoint(CLASS_FIELDS):
+        return ""
     if not present:
         raise values.RecordError(f"the object has no class; it may be in {', '.join(CLASS_FIELDS)}")
     named = (field for field in present if field in labels or isinstance(given[field], str))

@@ -1,27 +1,27 @@
 """The files that Hugging Face datasets are stored in: fetching them, and their rows and class names."""
 
-import ast
 import csv
 import io
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from annot.converters.parsing.json_files import load_object, loads, read_json_lines
+from annot.converters.parsing.json_files import load_object, loads, parse_cell, read_json_lines
 from annot.converters.parsing.text_files import read_head, read_text
 from annot.converters.parsing.values import RecordError, expect
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.source import Source
-from annot.errors import DataError, UsageError, require_extra
+from annot.errors import AmbiguityError, DataError, UsageError, require_extra
 from annot.runtime.hub import bound_hub_timeout
 from annot.schema.splits import split_name
 
-OBJECT_COLUMNS = ("objects", "annotations")
+OBJECT_COLUMNS = ("objects", "annotations", "faces", "detections", "instances")
 BOX_FIELDS = ("bbox", "bboxes", "boxes", "box")
 CLASS_FIELDS = (
     "category_name",
@@ -31,6 +31,10 @@ CLASS_FIELDS = (
     "label",
     "labels",
     "class",
+    "classes",
+    "class_id",
+    "class_ids",
+    "category_ids",
     "name",
 )
 _SHARD = re.compile(r"(.+?)-\d{5}-of-\d{5}.*")
@@ -82,6 +86,23 @@ def data_files(source: Source) -> list[str]:
         return may_be_empty_split or _holds_boxes(source, file)
 
     return list(filter(is_data, files))
+
+
+def refuse_several_configs(source: Source, files: list[str]) -> None:
+    """A repository may hold versions of one dataset side by side, each with its own splits."""
+    configs_of_split: dict[str, set[str]] = {}
+    for file in files:
+        if file.lower().endswith(_ARROW_SUFFIXES) and (split := split_of(source, file)):
+            folders = file.split("/")[:-1]
+            config = "/".join(takewhile(lambda name: not source.tree.split_among(name), folders))
+            configs_of_split.setdefault(split, set()).add(config)
+    for configs in configs_of_split.values():
+        if len(configs) > 1:
+            paths = sorted(source.tree.display_path(each).rstrip("/") or "." for each in configs)
+            raise AmbiguityError(
+                f"{source.tree.name} has several configs, each with its own splits. "
+                f"Give one of them as the source: {', '.join(paths)}."
+            )
 
 
 def split_of(source: Source, file: str) -> str | None:
@@ -136,7 +157,7 @@ def rows_of(draft: Draft, file: str) -> Iterator[tuple[dict[str, Any], int]]:
             with draft.record(file, reader.line_num):
                 if None in cells:
                     raise RecordError("the row has more cells than the header")
-                yield {key: _parse_cell(text or "") for key, text in cells.items()}, reader.line_num
+                yield {key: parse_cell(text or "") for key, text in cells.items()}, reader.line_num
     elif suffix == ".parquet":
         yield from numbered_rows(pq.ParquetFile(path).iter_batches(ROWS_AT_A_TIME))
     else:
@@ -156,19 +177,11 @@ def numbered_rows(batches: Any) -> Iterator[tuple[dict[str, Any], int]]:
             yield row, number
 
 
-def _parse_cell(text: str) -> Any:
-    """A CSV holds lists and dicts as JSON, or as Python prints them."""
-    if text[:1] not in ("[", "{"):
-        return text
-    try:
-        return ast.literal_eval(text)
-    except SyntaxError, ValueError, TypeError:
-        return loads(text)
-
-
 def fetch_from_hub(address: str) -> Path:
-    """Fetch the files of `hf://owner/name[@revision]`. A loading script there is never run."""
-    match = re.fullmatch(r"hf://?(?:datasets/)?([\w.-]+/[\w.-]+)(?:@(.+?))?/?", address)
+    """Fetch the files of `hf://owner/name[/folder][@revision]`. A loading script there is never run."""
+    match = re.fullmatch(
+        r"hf://?(?:datasets/)?([\w.-]+/[\w.-]+)((?:/\w[\w.-]*)*)(?:@(.+?))?/?", address
+    )
     if not match:
         raise UsageError(f"A Hub dataset is written hf://owner/name; got {address!r}.")
     require_extra("hf")
@@ -176,9 +189,13 @@ def fetch_from_hub(address: str) -> Path:
 
     bound_hub_timeout()
     try:
-        return Path(snapshot_download(match[1], repo_type="dataset", revision=match[2]))
+        only: Any = {"allow_patterns": f"{match[2][1:]}/*"} if match[2] else {}
+        folder = snapshot_download(match[1], repo_type="dataset", revision=match[3], **only)
     except Exception as error:  # the Hub's client raises from several unrelated families
         reason = str(error).strip().partition("\n")[0]
         raise DataError(
             f"{address} could not be fetched from the Hugging Face Hub: {reason}"
         ) from error
+    if not (path := Path(f"{folder}{match[2]}")).is_dir():
+        raise DataError(f"{match[1]} has no folder {match[2][1:]}.")
+    return path

@@ -10,6 +10,7 @@ JSON = Format(
     name="labelstudio",
     summary="Label Studio JSON, with a labelling config",
     family="labelstudio",
+    records_authors=True,
     keeps_image_bytes=True,
     box_format=BoxFormat.XYWH_NORMALIZED,
     holds=frozenset(

@@ -8,20 +8,20 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from annot.converters.labelstudio.regions import SIZE_KEYS, add_regions, box_count
+from annot.converters.labelstudio.regions import GEOMETRY, SIZE_KEYS, add_regions, box_count
+from annot.converters.labelstudio.task_images import Task, image_location, one_for_each_image
 from annot.converters.parsing import values
 from annot.converters.parsing.json_files import load_object
 from annot.converters.reading.answers import Answer, AnswerChooser
 from annot.converters.reading.draft import Draft
 from annot.converters.reading.image_records import ImageRecord, checked_url, decode_base64
 from annot.converters.reading.source import Outline, Source
+from annot.errors import DataError
 from annot.files import urls
-from annot.files.names import stem_and_suffix
 from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.extras import SHAPES
 
-Task = dict[str, Any]
 SUGGESTED = Note(
     "predictions-not-read",
     "predicted box",
@@ -36,8 +36,13 @@ DRAFTED = Note(
     "info",
     drops_boxes=True,
 )
+PREDICTION_IDS = Note(
+    "prediction-ids", "prediction", "of which the export has only the id, and no boxes, passed over"
+)
 # Label Studio puts a hash before the name of each upload, with either separator.
 _UPLOAD_PREFIX = re.compile(r"^([0-9a-f]{8})(?:-|__)")
+# Elsewhere than below `images`, only so many folders above a file may name its split.
+_SPLIT_DEPTH = 2
 TIME_KEYS = ("created_at", "updated_at", "lead_time")
 
 
@@ -62,15 +67,18 @@ def read(draft: Draft) -> None:
     tasks: list[tuple[Task, str, int]] = []
     for file in draft.json_files(lambda outline: _is_full(outline) or _is_min(outline)):
         with draft.record(file):
-            tasks += _tasks(draft, file)
+            for task, _, line in list(_tasks(draft, file)):
+                with draft.record(file, line, partial(box_count, task["annotations"])):
+                    tasks += [(each, file, line) for each in one_for_each_image(task)]
     # Predictions are the content only where nothing has been annotated.
     predicted = not any(task["annotations"] for task, _, _ in tasks)
-    locations = list(dict.fromkeys(_image_location(task)[1] for task, _, _ in tasks))
+    locations = list(dict.fromkeys(image_location(task)[1] for task, _, _ in tasks))
     uploads = Counter(map(_name_before_upload, locations))
     draft.images.read_ahead(map(unquote, locations))
-    chooser = AnswerChooser(draft)
+    chooser, only_ids = AnswerChooser(draft), 0
     for task, file, line in track(tasks, "Reading Label Studio"):
         given = task["annotations"]
+        only_ids += _drop_prediction_ids(draft, task, file, line)
         if predicted:
             given = task.pop("predictions", None) or []
         draft.note(SUGGESTED, file, line, count=box_count(task.get("predictions")))
@@ -85,6 +93,21 @@ def read(draft: Draft) -> None:
             if chosen := chooser.choose(answers, image.path):
                 _add_answer(draft, image, chosen, predicted)
     chooser.finish()
+    if only_ids and not any(image.labelled for image in draft.images):
+        raise DataError(
+            f"{draft.source.tree.display_path(tasks[0][1])} has no annotations, and only the ids of "
+            "its predictions. Their boxes are not in this export."
+        )
+
+
+def _drop_prediction_ids(draft: Draft, task: Task, file: str, line: int) -> int:
+    """An export may list only their numbers, which mean nothing in another project."""
+    given = task.get("predictions")
+    if isinstance(given, list) and (count := sum(isinstance(each, int) for each in given)):
+        task["predictions"] = [each for each in given if not isinstance(each, int)]
+        draft.note(PREDICTION_IDS, file, line, count=count)
+        return count
+    return 0
 
 
 def _add_answer(draft: Draft, image: ImageRecord, answer: Answer, predicted: bool) -> None:
@@ -126,6 +149,7 @@ def _task_from_min(record: dict[str, Any]) -> Task:
             results += [_result_from_min(key, region) for region in value]
         else:
             data[key] = value
+    _join_by_place(results)
     times = {key: record[key] for key in TIME_KEYS if key in record}
     answer = {"id": record.get("annotation_id"), "completed_by": record.get("annotator"), **times}
     answered = results or answer["id"] not in (None, "")
@@ -134,6 +158,22 @@ def _task_from_min(record: dict[str, Any]) -> Task:
         "data": data,
         "annotations": [answer | {"result": results}] if answered else [],
     }
+
+
+def _join_by_place(results: list[dict[str, Any]]) -> None:
+    """JSON-MIN drops the id that joins a bare shape to its labels, but repeats the shape with them."""
+
+    def place(result: dict[str, Any]) -> str:
+        return repr([result["value"].get(key) for key in GEOMETRY])
+
+    bare = [each for each in results if not each["type"].endswith("labels")]
+    waiting: dict[str, list[dict[str, Any]]] = {}
+    for each in results:
+        if each["type"] == "labels":
+            waiting.setdefault(place(each), []).append(each)
+    for number, shape in enumerate(bare):
+        if labels := waiting.get(place(shape)):
+            shape["id"] = labels.pop(0)["id"] = f"joined-{number}"
 
 
 def _result_from_min(control: str, region: dict[str, Any]) -> dict[str, Any]:
@@ -175,14 +215,14 @@ def _add_image(
     draft: Draft, task: Task, answers: list[Answer], file: str, line: int, uploads: Counter[str]
 ) -> ImageRecord:
     data = values.expect(values.required(task, "data"), dict, "data")
-    key, location = _image_location(task)
+    key, location = image_location(task)
     values.parse_label(location, f"data.{key}")
     rest = values.without_keys(
         task, "id", "data", "annotations", "annotation", "prediction", SHAPES
     )
     if other_data := values.without_keys(data, key):
         rest["data"] = other_data
-    content = url = None
+    tree, content, url = draft.source.tree, None, None
     if location.startswith("data:"):
         name = f"task_{task.get('id', len(draft.images))}"
         content = decode_base64(location)
@@ -196,11 +236,23 @@ def _add_image(
         line,
         content=content,
         url=url,
-        split=draft.source.tree.split_of_file(file),
+        split=tree.split_of_file(file) or tree.split_among(*_folders_in(location)),
         labelled=False,
         declared_size=_declared_size(answers),
         source_id=values.parse_id(task.get("id")),
         extras=rest,
+    )
+
+
+def _folders_in(location: str) -> list[str]:
+    """The folders of a local file, nearest first. An export is one file for all splits."""
+    if not location.startswith("/data/local-files"):
+        return []
+    path = parse_qs(urlsplit(location).query).get("d", [""])[0]
+    return (
+        path.split("/")[-2::-1][:_SPLIT_DEPTH]
+        if not path.startswith("images/")
+        else path.split("/")[1:-1]
     )
 
 
@@ -213,15 +265,6 @@ def _declared_size(answers: list[Answer]) -> tuple[int, int] | None:
             ):
                 return size
     return None
-
-
-def _image_location(task: Task) -> tuple[str, str]:
-    """The key in `data` that holds the image, and its value."""
-    data = task.get("data")
-    texts = {k: v for k, v in data.items() if isinstance(v, str)} if isinstance(data, dict) else {}
-    pictures = (key for key, value in texts.items() if stem_and_suffix(value.partition("?")[0])[1])
-    key = "image" if "image" in texts else next(pictures, None) or next(iter(texts), "image")
-    return key, texts.get(key, "")
 
 
 def _name_before_upload(location: str) -> str:

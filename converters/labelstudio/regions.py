@@ -20,8 +20,21 @@ from annot.schema.rules import DECIMALS
 SIZE_KEYS = ("original_width", "original_height")
 BRUSH = Note("brush-not-read", "brush region", "kept as extras, not as boxes", loss=True)
 MORE_LABELS = Note("several-labels", "region", "with several labels read by the first", loss=True)
-_LABELLED_SHAPES = ("rectanglelabels", "ellipselabels", "polygonlabels")
-_GEOMETRY = ("x", "y", "width", "height", "rotation", "points", "closed", "radiusX", "radiusY")
+ODD_SCORE = Note("score-not-read", "region", "with a score above 1 read without it")
+PER_REGION = ("choices", "textarea", "rating", "number", "taxonomy", "datetime")
+_LABELLED_SHAPES = ("rectanglelabels", "ellipselabels", "polygonlabels", "vectorlabels")
+GEOMETRY = (
+    "vertices",
+    "x",
+    "y",
+    "width",
+    "height",
+    "rotation",
+    "points",
+    "closed",
+    "radiusX",
+    "radiusY",
+)
 # Enough for a percentage to give back the same pixels, without the noise of the division.
 _PERCENT_DECIMALS = 12
 
@@ -74,6 +87,11 @@ def _outline_of(parts: list[Any]) -> tuple[str | None, dict[str, Any]]:
     kinds = " ".join(str(part.get("type")) for part in parts)
     if "keypoint" in kinds:
         return None, merged
+    if merged.get("closed") and "vertices" in merged:  # a curve is read by its vertices
+        vertices = values.expect(merged["vertices"], list, "vertices")
+        merged["points"] = [
+            [values.expect(each, dict, "a vertex").get(key) for key in "xy"] for each in vertices
+        ]
     closed = "points" in merged and merged.get("closed", True)
     if closed and len(values.expect(merged["points"], list, "points")) >= 3:
         return "polygon", merged
@@ -99,13 +117,28 @@ def _add_region(draft: Draft, image: ImageRecord, parts: list[Any], line: int, s
     if more:
         draft.note(MORE_LABELS, image.label_file, line)
     rest = values.without_keys(
-        parts[0], "value", "type", "score", "from_name", "to_name", *SIZE_KEYS
+        parts[0], "results", "value", "type", "score", "from_name", "to_name", *SIZE_KEYS
     )
     if not rest.get("image_rotation"):
         rest.pop("image_rotation", None)
-    if other_values := values.without_keys(merged, key, "score", *_GEOMETRY):
+    # Choices and text about the region are results of their own, for controls of their own.
+    about = [each for each in parts if each.get("type") in PER_REGION]
+    if about:
+        rest["results"] = [
+            {
+                "type": each["type"],
+                "from_name": each.get("from_name"),
+                "value": values.without_keys(each.get("value", {}), *GEOMETRY),
+            }
+            for each in about
+        ]
+    own_keys = [name for each in about for name in each.get("value", {})]
+    if other_values := values.without_keys(merged, key, "score", *GEOMETRY, *own_keys):
         rest["value"] = other_values
     score = parts[0].get("score", merged.get("score", score))
+    if image.author != "model" and values.float_or_nan(score) > 1:  # Label Studio takes any number
+        draft.note(ODD_SCORE, image.label_file, line, f"score {score}")
+        rest["value"], score = {**other_values, "score": score}, None
     _add_outline(draft, image, label, outline, merged, line, {"score": score, "extras": rest})
 
 
@@ -136,8 +169,7 @@ def _add_outline(
     origin = pixels("x", "y")
     box_format = BoxFormat.XYXY
     if outline == "ellipse":
-        half_size = np.hypot(*shapes.rotate_vectors(np.diag(pixels("radiusX", "radiusY")), degrees))
-        box = [*(origin - half_size), *(origin + half_size)]
+        box = shapes.ellipse_extent(origin, pixels("radiusX", "radiusY"), degrees)
         draft.note(ROUND_AS_BOX, image.label_file, line)
     elif degrees:
         width, height = pixels("width", "height")

@@ -6,17 +6,34 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
-from annot.converters.labelstudio.reader import TIME_KEYS, Task
+from annot.converters.labelstudio.reader import TIME_KEYS
 from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
+from annot.converters.labelstudio.task_images import Task
 from annot.converters.parsing.values import is_integer_id
 from annot.converters.parsing.xml_files import to_xml
 from annot.converters.writing.job import Job
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.authors import holds_only_predictions
 from annot.schema.dataset import Dataset
-from annot.schema.extras import SHAPES
+from annot.schema.extras import SHAPES, extras_for
 from annot.schema.rows import Sample
 
+BY_A_USER = Note(
+    "completed-by",
+    "annotation",
+    "whose completed_by names a user. Label Studio imports it only on a server that has that user",
+)
+# For each kind of result beside boxes: its control, and the element of each value that it offers.
+_OTHER_CONTROLS = {
+    "choices": ("Choices", "Choice"),
+    "keypointlabels": ("KeyPointLabels", "Label"),
+    "brushlabels": ("BrushLabels", "Label"),
+    "textarea": ("TextArea", None),
+    "rating": ("Rating", None),
+    "number": ("Number", None),
+    "datetime": ("DateTime", None),
+}
 _CONTROLS = {"rectanglelabels": "label", "polygonlabels": "polygon"}
 
 
@@ -59,7 +76,30 @@ def _labelling_config(dataset: Dataset) -> str:
     view: dict[str, Any] = {"Image": {"@name": "image", "@value": "$image"}}
     for tag in tags:
         view[tag] = {"@name": _CONTROLS[tag.lower()], "@toName": "image", "Label": labels}
+    for (kind, name, per_region), offered in _other_controls(dataset).items():
+        tag, child = _OTHER_CONTROLS[kind]
+        control: dict[str, Any] = {"@name": name, "@toName": "image"}
+        if per_region:
+            control["@perRegion"] = "true"
+        if child:
+            control[child] = [{"@value": each} for each in offered]
+        view.setdefault(tag, []).append(control)
     return to_xml("View", view, 0)
+
+
+def _other_controls(dataset: Dataset) -> dict[tuple[str, str, bool], dict[str, None]]:
+    """By kind, name and whether it is about a region: the values that the results have chosen."""
+    controls: dict[tuple[str, str, bool], dict[str, None]] = {}
+    for table, key in ((dataset.annotations, "results"), (dataset.images, SHAPES)):
+        for own in extras_for(table["extras"], "labelstudio"):
+            given = own.get(key)
+            for result in given if isinstance(given, list) else ():
+                kind, name = str(result.get("type")), result.get("from_name")
+                if kind in _OTHER_CONTROLS and name not in (None, *_CONTROLS.values()):
+                    chosen = (result.get("value") or {}).get(kind)
+                    offered = controls.setdefault((kind, str(name), key == "results"), {})
+                    offered |= dict.fromkeys(map(str, chosen if isinstance(chosen, list) else ()))
+    return controls
 
 
 def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
@@ -70,6 +110,7 @@ def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
     results = []
     for index, annotation in enumerate(sample.annotations):
         own = job.extras_of(annotation)
+        about = own.pop("results", ())
         result_type, value = region_value(annotation, size)
         result: dict[str, Any] = {
             "id": f"{key}-{index}",
@@ -81,11 +122,16 @@ def _task(job: Job, sample: Sample, split: str, key: int, kind: str) -> Task:
         if annotation.score is not None:
             result["score"] = annotation.score
         results.append(result)
+        place = {name: each for name, each in value.items() if name != result_type}
+        shared = {name: result[name] for name in ("id", "to_name", *SIZE_KEYS)}
+        results += [shared | each | {"value": place | each["value"]} for each in about]
     metadata = {
         "annotations": rest.pop("annotation", None),
         "predictions": rest.pop("prediction", None),
     }
     answer = {**(metadata[kind] or {}), "result": results + rest.pop(SHAPES, [])}
+    if answer.get("completed_by") is not None:
+        job.notes.add(BY_A_USER, detail=sample.path)
     data = {"image": location, **rest.pop("data", {})}
     return {"id": key, "data": data, **rest, kind: [answer] if sample.labelled else []}
 

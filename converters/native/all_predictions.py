@@ -61,4 +61,5 @@ def write_low_scores(dataset: Dataset, root: Path) -> None:
     if (full := with_low_scores(dataset)) is not dataset:
         job = Job(full.with_images(file=None), ANNOT, WriteOptions(images="none"), root / FOLDER)
         job.root = root / FOLDER
+        assert ANNOT.write is not None
         ANNOT.write(job)

@@ -1,8 +1,9 @@
 """JSON documents whose records keep their line numbers."""
 
+import ast
+import io
 import re
 from array import array
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import batched
@@ -11,7 +12,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from annot.converters.parsing.text_files import decode, read_bytes
+from annot.converters.parsing.text_files import (
+    ENCODING,
+    as_utf8,
+    declared_encoding,
+    decode,
+    read_bytes,
+)
 from annot.converters.parsing.values import RecordError
 
 MAX_JSON_LINE = 256 * 1024**2
@@ -55,7 +62,8 @@ def loads(content: bytes | Raw | str, kind: Any = Any) -> Any:
 
 def _syntax_error(content: bytes, message: str) -> RecordError:
     """msgspec's message, with a line in place of its byte position."""
-    decode(content)  # raises a clearer error for text that is not UTF-8
+    with ENCODING.set(None):
+        decode(content)  # raises a clearer error for text that is not UTF-8
     if position := re.search(r" \(byte (\d+)\)", message):
         return RecordError(message.removesuffix(position[0]), _line_at(content, int(position[1])))
     return RecordError("the JSON is cut off", _line_at(content, len(content.rstrip())))
@@ -79,7 +87,7 @@ class JsonFile:
     """A document, decoded one level deep. `top` is a dict or list of undecoded parts."""
 
     def __init__(self, path: str) -> None:
-        content = read_bytes(path).removeprefix(BOM_UTF8)
+        content = as_utf8(read_bytes(path))
         if b"```" in content[:_MAX_BYTES_BEFORE_FENCE] and (
             fenced := _MARKDOWN_FENCE.fullmatch(content)
         ):
@@ -141,13 +149,12 @@ def _record_start_lines(content: bytes, start: int, raws: Sequence[Raw]) -> Sequ
 
 def read_json_lines(path: str) -> Iterator[tuple[bytes, int]]:
     """The lines of a JSONL file that are not blank, undecoded, with their numbers."""
-    with open(path, "rb") as file:
+    is_plain = not declared_encoding(read_bytes(path, 4))
+    with open(path, "rb") if is_plain else io.BytesIO(as_utf8(read_bytes(path))) as file:
         lines = iter(partial(file.readline, MAX_JSON_LINE + 1), b"")
         for number, line in enumerate(lines, 1):
             if len(line) > MAX_JSON_LINE:
                 raise RecordError(f"the line is over the limit of {MAX_JSON_LINE:,} bytes", number)
-            if number == 1 and not line.lstrip().startswith(b"{"):
-                line = decode(line).encode()  # drops a byte order mark, and refuses UTF-16
             if line.strip() == b"[" or (number == 1 and line.startswith(b"[{")):
                 raise RecordError(
                     "this is one JSON list, not a record a line; name it .json", number
@@ -163,6 +170,16 @@ def load_object(content: bytes | Raw) -> dict[str, Any]:
     except RecordError as error:
         raise RecordError(error.message) from None
     return record
+
+
+def parse_cell(text: str) -> Any:
+    """A CSV holds lists and dicts as JSON, or as Python prints them."""
+    if text[:1] not in ("[", "{"):
+        return text
+    try:
+        return ast.literal_eval(text)
+    except SyntaxError, ValueError, TypeError:
+        return loads(text)
 
 
 def dumps(value: Any, indent: int = 0) -> bytes:

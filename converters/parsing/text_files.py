@@ -1,13 +1,19 @@
-"""Reading text files, which are UTF-8 with or without a byte order mark.
+"""Reading text files, which are UTF-8 unless a byte order mark or the user says otherwise.
 
 Each worker process imports this module, which therefore must not load numpy or pyarrow.
 """
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from contextvars import ContextVar
 
 from annot.converters.parsing.values import RecordError
 
 MAX_LINE = 1_000_000
+ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
+"""That of the source that is being read, if the user has named one."""
+NOT_UTF8 = "this is not UTF-8 text; name its code page with --encoding, such as cp1252 or gbk"
+_BYTE_ORDER_MARKS = {BOM_UTF8: "utf-8", BOM_UTF16_LE: "utf-16", BOM_UTF16_BE: "utf-16"}
 
 
 def read_bytes(path: str, max_bytes: int = -1) -> bytes:
@@ -15,12 +21,23 @@ def read_bytes(path: str, max_bytes: int = -1) -> bytes:
         return file.read(max_bytes)
 
 
+def declared_encoding(content: bytes) -> str | None:
+    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark))
+    return next(marked, ENCODING.get())
+
+
 def decode(content: bytes) -> str:
+    encoding = declared_encoding(content)
     try:
-        return content.decode().removeprefix("\ufeff")
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise RecordError("this is not UTF-8 text; save the file as UTF-8", line) from None
+        raise RecordError(f"this is not {encoding} text" if encoding else NOT_UTF8, line) from None
+
+
+def as_utf8(content: bytes) -> bytes:
+    """For a parser that takes bytes. It has no byte order mark."""
+    return decode(content).encode() if declared_encoding(content) else content
 
 
 def _normalize_newlines(text: str) -> str:
@@ -37,14 +54,15 @@ def read_text(path: str) -> str:
     return text
 
 
-def read_texts(paths: list[str]) -> list[str | Exception]:
+def read_texts(paths: list[str], encoding: str | None) -> list[str | Exception]:
     """For a worker process: each file's text, or what is wrong with it."""
     texts: list[str | Exception] = []
-    for path in paths:
-        try:
-            texts.append(read_text(path))
-        except (RecordError, OSError) as error:
-            texts.append(error)
+    with ENCODING.set(encoding):
+        for path in paths:
+            try:
+                texts.append(read_text(path))
+            except (RecordError, OSError) as error:
+                texts.append(error)
     return texts
 
 
@@ -57,7 +75,8 @@ def read_lines(path: str) -> list[tuple[int, str]]:
 def read_head(path: str, size: int = 8192) -> str:
     """The start of a file, to tell its kind. Whatever is wrong with it is left to its reader."""
     try:
-        text = read_bytes(path, size).decode("utf-8-sig", "ignore")
+        content = read_bytes(path, size)
     except OSError:
         return ""
+    text = content.decode(declared_encoding(content) or "utf-8", "ignore").removeprefix("\ufeff")
     return _normalize_newlines(text.replace("\0", ""))

@@ -19,6 +19,15 @@ _TRUE_WORDS = frozenset({"1", "1.0", "true", "yes", "y"})
 WHOLE_NUMBER = rules.Rule(
     "a whole number from 0", lambda v: 0 <= v <= rules.MAX_COORDINATE and v % 1 == 0
 )
+_NAMED_BOXES = (
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x0", "y0", "x1", "y1"),
+    ("x1", "y1", "x2", "y2"),
+    ("left", "top", "right", "bottom"),
+    ("left", "top", "width", "height"),
+    ("x", "y", "width", "height"),
+    ("x", "y", "w", "h"),
+)
 _JSON_TYPE_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -73,6 +82,17 @@ def parse_points(values: Any, field: str) -> list[float]:
     if len(flat) % 2:
         raise RecordError(f"{field} has an odd number of coordinates")
     return flat
+
+
+def named_box(box: Mapping[str, Any]) -> list[float]:
+    """The corners of a box that is given as an object with named sides."""
+    given = {re.sub(r"[\W_]", "", str(key).lower()): value for key, value in box.items()}
+    for names in _NAMED_BOXES:
+        if all(name in given for name in names):
+            x, y, third, fourth = (parse_number(given[name], name) for name in names)
+            is_size = names[2] in ("w", "width")
+            return [x, y, x + third, y + fourth] if is_size else [x, y, third, fourth]
+    raise RecordError(f"the keys of the box name no corners; got {rules.short_repr(box)}")
 
 
 def parse_whole_numbers(values: Any, field: str) -> list[int]:

@@ -5,7 +5,13 @@ from typing import Any
 
 from lxml import etree
 
-from annot.converters.parsing.text_files import read_bytes, read_head
+from annot.converters.parsing.text_files import (
+    NOT_UTF8,
+    as_utf8,
+    declared_encoding,
+    read_bytes,
+    read_head,
+)
 from annot.converters.parsing.values import RecordError
 
 type Element = Any
@@ -22,6 +28,8 @@ _PARSER = etree.XMLParser(**_SETTINGS, remove_blank_text=False)
 _SMALL_FILE_BYTES = 65_535
 _SMALL_FILE_PARSER = etree.XMLParser(**_SETTINGS, remove_blank_text=True)
 
+_STATED_ENCODING = re.compile(rb"""\A(\s*<\?xml[^>]*?)\s+encoding\s*=\s*["'][^"']*["']""")
+
 _TEXT_ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;"}
 )
@@ -31,6 +39,8 @@ _NEEDS_ESCAPE = re.compile(f"[{''.join(map(chr, _ATTRIBUTE_ESCAPES))}]")
 
 def parse_xml(path: str) -> Element:
     content = read_bytes(path)
+    if declared_encoding(content):  # which overrules the one that the XML itself declares
+        content = _STATED_ENCODING.sub(rb"\1", as_utf8(content), count=1)
     text = content.lstrip()  # a blank line above the declaration is not well-formed, but is clear
     parser = _SMALL_FILE_PARSER if len(text) < _SMALL_FILE_BYTES else _PARSER
     try:
@@ -39,7 +49,9 @@ def parse_xml(path: str) -> Element:
         reason = re.sub(r", line \d+, column \d+.*", "", error.msg or "", flags=re.DOTALL).strip()
         blank_lines = content.count(b"\n", 0, len(content) - len(text))
         line = (error.lineno or 1) + blank_lines
-        raise RecordError(f"the XML is malformed: {reason}", line) from None
+        is_encoding = error.code == etree.ErrorTypes.ERR_INVALID_ENCODING
+        message = NOT_UTF8 if is_encoding else f"the XML is malformed: {reason}"
+        raise RecordError(message, line) from None
     dtd = root.getroottree().docinfo.internalDTD
     if dtd is not None and (dtd.entities() or any(True for _ in root.iter(etree.Entity))):
         raise RecordError("the XML declares entities, which annot does not resolve", 1)

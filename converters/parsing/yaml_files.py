@@ -28,6 +28,8 @@ def load_yaml(path: str, *, as_text: bool = False) -> dict[Any, Any]:
 
 def _malformed(error: Exception) -> RecordError:
     problem = getattr(error, "problem", error)
+    if "escape" in str(problem):
+        problem = "a backslash in double quotes is an escape; use single quotes, or / in paths"
     mark = getattr(error, "problem_mark", None)
     return RecordError(f"the YAML is malformed: {problem}", mark.line + 1 if mark else None)
 

@@ -1,7 +1,8 @@
-"""Reading a dataset from a folder, a file, a zip or the Hugging Face Hub."""
+"""Reading a dataset from a folder, a file, an archive or the Hugging Face Hub."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,22 +10,25 @@ import pyarrow.compute as pc
 
 from annot.converters.joining.reference import adopt_ids
 from annot.converters.options import Data, ReadOptions
+from annot.converters.parsing.text_files import ENCODING, NOT_UTF8
+from annot.converters.reading import clutter
 from annot.converters.reading.assemble import assemble
 from annot.converters.reading.detection import (
-    NothingFoundError,
     detect_formats,
-    nothing_found,
     read_detected,
 )
 from annot.converters.reading.draft import Draft
+from annot.converters.reading.not_found import NothingFoundError, nothing_found
 from annot.converters.reading.source import Source
 from annot.converters.registry import get_format
 from annot.converters.spec import Format
 from annot.errors import DataError, SchemaError, UsageError
+from annot.files.archive import is_archive, unpack
 from annot.files.names import stem_and_suffix
 from annot.files.tree import FileTree
 from annot.findings import count_text
 from annot.logs import log_findings
+from annot.notes import Note, Notes
 from annot.runtime.garbage import paused_gc
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
@@ -49,7 +53,7 @@ def read_all_splits(path: str | os.PathLike[str], options: ReadOptions) -> Datas
     """Every split. `options.split` only says which one a bare results list is for."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"Give a path or an annot.Dataset; got {type(path).__name__}.")
-    with paused_gc():
+    with paused_gc(), ENCODING.set(options.encoding):
         source = open_source(os.fspath(path), options)
         dataset = _with_input_paths(_read_source(source), os.fspath(path), source)
     log_findings(dataset.findings)
@@ -73,27 +77,47 @@ def open_source(path: str, options: ReadOptions) -> Source:
     location = Path(path).expanduser()
     if not location.exists():
         raise DataError(f"{path} does not exist.")
-    if location.is_file() and location.suffix.lower() == ".zip":
-        from annot.files.archive import unpack_zip
-
-        return Source(FileTree(unpack_zip(location), path), options, reference, confined=True)
+    if location.is_file() and is_archive(location.name):
+        return Source(FileTree(unpack(location), path), options, reference, confined=True)
     return Source(FileTree(location), options, reference)
 
 
 def _read_source(source: Source) -> Dataset:
     options = source.options
-    if options.format in (None, "auto"):
-        dataset = read_detected(source, read_in_format)
-    else:
-        dataset = read_in_format(source, get_format(str(options.format)))
+    dataset = _read_beside_runs(source)
     refuse_errors(dataset, options)
     return dataset if source.reference is None else adopt_ids(dataset, source.reference)
+
+
+def _read_beside_runs(source: Source) -> Dataset:
+    """Folders of training runs are read only if there are no labels outside them."""
+    if folders := tuple(clutter.run_folders(source.tree)):
+        with suppress(NothingFoundError):
+            files = {file for file in source.tree.files if file.startswith(folders)}
+            return _with_note(_read_labels(source.without(files)), clutter.RUNS, source, folders)
+    return _read_labels(source)
+
+
+def _read_labels(source: Source) -> Dataset:
+    if source.options.format in (None, "auto"):
+        return read_detected(source, read_in_format)
+    return read_in_format(source, get_format(str(source.options.format)))
+
+
+def _with_note(dataset: Dataset, note: Note, source: Source, files: Iterable[str]) -> Dataset:
+    notes = Notes()
+    for file in sorted(files):
+        notes.add(note, source.tree.display_path(file.rstrip("/")))
+    return dataset.with_findings([*dataset.findings, *notes.findings()])
 
 
 def refuse_errors(dataset: Dataset, options: ReadOptions) -> None:
     errors = [finding for finding in dataset.findings if finding.severity == "error"]
     if errors and not (options.skip_invalid and len(dataset)):
-        hint = " Fix them, or go on without them with --skip-invalid." if len(dataset) else ""
+        # Going on is no way out if no box would be left, or if a class list cannot be decoded.
+        loses_all = not len(dataset.annotations) and any(each.boxes_dropped for each in errors)
+        can_go_on = len(dataset) and not loses_all and all(e.message != NOT_UTF8 for e in errors)
+        hint = " Fix them, or go on without them with --skip-invalid." if can_go_on else ""
         raise DataError(f"{count_text(len(errors), 'record')} cannot be read.{hint}", errors)
 
 
@@ -103,8 +127,11 @@ def read_in_format(source: Source, format: Format) -> Dataset:
         format.read(draft)
         finished = draft.finish()
         if finished.stored is None and not len(finished.images) and not finished.log.errors:
-            raise nothing_found(source, format)
-        return assemble(finished)
+            raise nothing_found(source, format, [each for each, _ in detect_formats(source)])
+        if not (detections := clutter.detection_files(finished)):
+            return assemble(finished)
+    labels = read_in_format(finished.source.without(detections, are_labels=True), format)
+    return _with_note(labels, clutter.DETECTIONS, finished.source, detections)
 
 
 def read_images(data: Data, options: ReadOptions) -> Dataset:
@@ -173,7 +200,7 @@ def annotator_names(path: str, options: ReadOptions) -> list[str]:
     else:
         formats = [get_format(str(options.format))]
     if not formats:
-        raise nothing_found(source, None)
-    with Draft(source, formats[0]) as draft:
+        raise nothing_found(source)
+    with Draft(source, formats[0]) as draft, ENCODING.set(options.encoding):
         draft.format.read(draft)
         return sorted(draft.finish().annotators)

@@ -24,6 +24,7 @@ from annot.converters.reading.log import RecordGuard
 from annot.converters.reading.repeats import merge_repeats
 from annot.converters.reading.sideways import settle_sideways
 from annot.files.names import folders_above_layout
+from annot.files.tree import FileTree
 from annot.findings import MISSING_IMAGE
 from annot.notes import Note
 from annot.schema import extras, tables
@@ -168,6 +169,11 @@ def _order_classes(draft: FinishedDraft, class_ids: Ints) -> tuple[list[Category
     return categories, np.array([position.get(name, -1) for name in draft_names], dtype=np.int64)
 
 
+def _label_map(tree: FileTree) -> str | None:
+    files = [file for file in tree.with_suffix(".pbtxt") if "label" in file.lower()]
+    return files[0] if len(files) == 1 else None
+
+
 def _listed_names(draft: FinishedDraft, used: list[str]) -> list[str]:
     """The order that a class list gives to labels that are names."""
     tree = draft.source.tree
@@ -176,7 +182,7 @@ def _listed_names(draft: FinishedDraft, used: list[str]) -> list[str]:
     if draft.source.options.classes is not None:
         class_list = read_given_class_list(draft.source.options.classes)
         keep_placeholders = class_list.names[:1] != [LABELME_FIRST_LINE]
-    elif not draft.classes.declared and (file := nearest_class_list(tree, "")):
+    elif not draft.classes.declared and (file := nearest_class_list(tree, "") or _label_map(tree)):
         with RecordGuard(draft.log, file):
             class_list = read_class_list(tree.path(file))
             keep_placeholders = bool(tree.marker)  # annot lists only real classes

@@ -4,7 +4,12 @@ import numpy as np
 
 from annot.arrays import Floats
 from annot.errors import AmbiguityError
+from annot.notes import Note
 from annot.schema.box_formats import BoxFormat, box_areas, convert_boxes
+
+GUESSED = Note(
+    "box-format-found", "dataset", "whose box format the image sizes or areas settle", "info"
+)
 
 # A fraction of the image may pass 1 a little. Boxes are normalized if nearly all their numbers fit.
 _MAX_FRACTION = 1.05
@@ -35,6 +40,24 @@ def looks_normalized(boxes: Floats) -> bool:
 
 def guess_box_format(boxes: Floats, sizes_wh: Floats, areas: Floats, name: str) -> BoxFormat:
     """The one format that fits the image sizes and the stated areas, which may both be NaN."""
+    best = _best_format(boxes, sizes_wh, areas, name)
+    # Areas cannot tell a centre from a corner.
+    if (
+        best is BoxFormat.XYWH
+        and not fits(boxes, best, sizes_wh)
+        and fits(boxes, BoxFormat.CXCYWH, sizes_wh)
+    ):
+        raise _ambiguous(name, BoxFormat.CXCYWH, best)
+    return best
+
+
+def fits(boxes: Floats, box_format: BoxFormat, sizes_wh: Floats) -> bool:
+    """Whether hardly any of the boxes is impossible in this format."""
+    xyxy = convert_boxes(boxes, box_format, BoxFormat.XYXY, sizes_wh)
+    return _share_impossible(xyxy, sizes_wh, np.full(len(xyxy), np.nan)) < _MIN_IMPOSSIBLE_OF_SECOND
+
+
+def _best_format(boxes: Floats, sizes_wh: Floats, areas: Floats, name: str) -> BoxFormat:
     candidates = [BoxFormat.XYWH, BoxFormat.XYXY]
     if looks_normalized(boxes):
         candidates = [BoxFormat(f"{order}_normalized") for order in ("xywh", "xyxy", "cxcywh")]
@@ -59,7 +82,11 @@ def guess_box_format(boxes: Floats, sizes_wh: Floats, areas: Floats, name: str) 
         and impossible[second] > _MIN_IMPOSSIBLE_RATIO * impossible[best]
     ):
         return best
-    raise AmbiguityError(
+    raise _ambiguous(name, best, second)
+
+
+def _ambiguous(name: str, best: BoxFormat, second: BoxFormat) -> AmbiguityError:
+    return AmbiguityError(
         f"The boxes in {name} could be {best} or {second}, and neither the image sizes nor an area "
         f"column settles it. Pass --box-format {best} or --box-format {second}."
     )

@@ -39,6 +39,10 @@ NAMELESS = Note(
 NAMED_BY_INDEX = Note(
     "class-unnamed", "box", "named after the class index; --classes gives the names"
 )
+ONLY_CLASS = "object"
+NO_CLASS = Note(
+    "class-unnamed", "box", f"with no field for a class read as the one class `{ONLY_CLASS}`"
+)
 SAME_NAME = Note("classes-joined", "class", "with the name of another joined to it")
 
 
@@ -141,6 +145,8 @@ def read_class_list(path: str) -> ClassList:
 
         names = parse_class_names(load_yaml(path, as_text=True).get("names"))
         return ClassList(tuple(names), frozenset())
+    if path.lower().endswith(".pbtxt"):
+        return _read_label_map(read_text(path))
     lines = [line.strip() for line in read_text(path).rstrip().split("\n")]
     if os.path.basename(path).lower() == "labelmap.txt":
         rows = [_LABELMAP_ROW.fullmatch(line) for line in lines if line and line[0] != "#"]
@@ -149,6 +155,21 @@ def read_class_list(path: str) -> ClassList:
                 tuple(row[1].strip() for row in rows if row), frozenset({"background"})
             )
     return ClassList(tuple(lines) if any(lines) else ())
+
+
+def _read_label_map(text: str) -> ClassList:
+    """TensorFlow's label map, in the order of its ids, which count from 1."""
+    names = {}
+    for item in re.findall(r"item\s*:?\s*\{([^}]*)", text):
+        fields = {key: name for key, _, name in re.findall(r"""(\w+)\s*:\s*(["'])(.*?)\2""", item)}
+        number = re.search(r"\bid\s*:\s*(\d+)", item)
+        if (
+            number
+            and is_index(number[1])
+            and (name := fields.get("display_name", fields.get("name")))
+        ):
+            names[int(number[1])] = name
+    return ClassList(tuple(names.get(number, "") for number in range(1, max(names, default=0) + 1)))
 
 
 def read_given_class_list(path: Path) -> ClassList:
@@ -186,14 +207,19 @@ def names_past_the_list(listed: int, used: Set[int]) -> dict[int, str]:
     return {index: name_for_index(index) for index in sorted(indices) if index >= listed}
 
 
-def nearest_class_list(tree: FileTree, folder: str) -> str | None:
-    """The class list in this folder of the tree or the nearest above it, as a relative path."""
+def class_lists_upward(tree: FileTree, folder: str) -> Iterator[list[str]]:
+    """The class lists in this folder of the tree and in each above it, as relative paths."""
     for level in _folders_upward(tree, folder):
         entries = sorted(os.listdir(tree.path(level)))
         names = [name for name in entries if name[0] != "." and is_class_list(name)]
         if len(names) > 1:  # beside another list, labels.txt may well be something else
             names = [name for name in names if name != "labels.txt"]
-        files = [posixpath.join(level, name) for name in names]
+        yield [posixpath.join(level, name) for name in names]
+
+
+def nearest_class_list(tree: FileTree, folder: str) -> str | None:
+    """The class list in this folder of the tree or the nearest above it."""
+    for files in class_lists_upward(tree, folder):
         if len(files) > 1 and len({read_class_list(tree.path(f)).lines for f in files}) > 1:
             raise AmbiguityError(
                 f"The class lists {' and '.join(map(tree.display_path, files))} differ. "

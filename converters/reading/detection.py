@@ -1,32 +1,50 @@
 """Finding a source's format. Formats that share a folder must agree, or the user must choose."""
 
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from annot.arrays import Floats, Ints
 from annot.converters.joining.names import match_classes, match_images
-from annot.converters.parsing.values import RecordError
-from annot.converters.parsing.xml_files import parse_xml
-from annot.converters.reading.log import INVALID_RECORD
+from annot.converters.reading.class_lists import name_for_index
+from annot.converters.reading.clutter import DETECTIONS
+from annot.converters.reading.not_found import NothingFoundError, nothing_found
 from annot.converters.reading.source import Source
 from annot.converters.registry import format_names, formats, get_format
 from annot.converters.spec import Format
 from annot.errors import AmbiguityError, DataError
-from annot.files.marker import MARKER_FILE, read_marker
-from annot.findings import Finding, count_text, list_text
+from annot.files.marker import read_marker
+from annot.findings import count_text, list_text
 from annot.notes import Note, Notes
+from annot.schema import tables
+from annot.schema.authors import holds_only_predictions
 from annot.schema.box_formats import CONVENTION_SHIFT, BoxFormat, same_box
 from annot.schema.dataset import Dataset
+from annot.schema.row_tables import category_table
+from annot.schema.rows import Category
 
 AGREEING = Note("formats-agree", "other format", "in the folder with the same boxes", "info")
-_MAX_SUFFIXES_SHOWN = 6
+# A file of anchors has a row or three of numbers. More that cannot be read are broken labels.
+_MAX_LOOKALIKE_ROWS = 3
+# So many images are searched for an example of a difference.
+_MAX_COMPARED = 2000
+NO_BOXES = Note("file-not-read", "file", "of another format, with no box, passed over")
 
 
-class NothingFoundError(DataError):
-    """The source holds no labels."""
+class _Reading(NamedTuple):
+    """The source in one format, with a file that shows it. `dataset` is None if it was refused."""
+
+    format: Format
+    file: str
+    dataset: Dataset | None
+    refusal: DataError | None = None
+
+    @property
+    def boxes(self) -> int:
+        return 0 if self.dataset is None else len(self.dataset.annotations)
 
 
 def detect_formats(source: Source) -> list[tuple[Format, str]]:
@@ -36,7 +54,7 @@ def detect_formats(source: Source) -> list[tuple[Format, str]]:
     if marker and marker.kind in format_names():
         return [(get_format(marker.kind), "")]
     by_family: dict[str, tuple[Format, str]] = {}
-    for format in formats():
+    for format in formats(read_only=True):
         if format.family not in by_family and (file := format.detect(source)):
             by_family[format.family] = format, tree.display_path(file)
     return list(by_family.values())
@@ -45,33 +63,124 @@ def detect_formats(source: Source) -> list[tuple[Format, str]]:
 def read_detected(source: Source, read_in_format: Callable[[Source, Format], Dataset]) -> Dataset:
     candidates = detect_formats(source)
     if not candidates:
-        raise nothing_found(source, None)
+        raise nothing_found(source)
     if len(candidates) == 1:
         return read_in_format(source, candidates[0][0])
-    datasets: list[Dataset | None] = []
-    for format, _ in candidates:
+    readings = []
+    for format, file in candidates:
         try:
-            datasets.append(read_in_format(source, format))
-        except DataError:
-            datasets.append(None)
-    first, *others = datasets
-    if first is None or not all(other is not None and same_boxes(first, other) for other in others):
+            readings.append(_Reading(format, file, read_in_format(source, format)))
+        except DataError as error:
+            readings.append(_Reading(format, file, None, error))
+    notes = Notes()
+    # A format that only numbers its classes yields to one that names them.
+    first, *others = sorted(_rivals(readings, notes), key=_lacks_names)
+    if first.refusal and not others:
+        raise first.refusal
+    differences = list(filter(None, (_difference(first, other) for other in others)))
+    if first.dataset is None or differences:
         described = "; ".join(
-            f"{format.name} ({file}, {_describe_contents(dataset)})"
-            for (format, file), dataset in zip(candidates, datasets)
+            f"{each.format.name} ({each.file}, {_describe_contents(each.dataset)})"
+            for each in (first, *others)
         )
         raise AmbiguityError(
-            f"{source.tree.name} holds labels in formats that disagree: {described}. Name the "
-            "format, with --format or as FROM in `annot convert`, or give one file or sub-folder."
+            f"{source.tree.name} holds labels in formats that disagree: {described}. "
+            f"{differences[0]} Name the format, with --format or as FROM in `annot convert`, or "
+            "give one file or sub-folder."
         )
-    notes = Notes()
-    for format, file in candidates[1:]:
-        notes.add(AGREEING, file, detail=f"({format.name})")
-    return first.with_findings([*first.findings, *notes.findings()])
+    for other in others:
+        notes.add(AGREEING, other.file, detail=f"({other.format.name})")
+    return first.dataset.with_findings([*first.dataset.findings, *notes.findings()])
+
+
+def _rivals(readings: list[_Reading], notes: Notes) -> list[_Reading]:
+    """Beside labels, neither detections nor a file that only looks like labels is a rival."""
+
+    def is_detections(each: _Reading) -> bool:
+        if each.dataset is None:
+            return each.format.name == "coco-results"
+        scores = each.dataset.scores
+        return holds_only_predictions(each.dataset) and bool((scores < 1).any())
+
+    def is_lookalike(each: _Reading) -> bool:
+        if each.dataset is None:
+            return isinstance(each.refusal, NothingFoundError)
+        has_errors = any(finding.severity == "error" for finding in each.dataset.findings)
+        finds_images = (each.dataset.has_pixels & each.dataset.labelled).any()
+        lost_boxes = sum(finding.boxes_dropped for finding in each.dataset.findings)
+        return (
+            not each.boxes
+            and lost_boxes <= _MAX_LOOKALIKE_ROWS
+            and not (has_errors and finds_images)
+        )
+
+    has_labels = any(each.boxes and not is_detections(each) for each in readings)
+    rivals = []
+    for each in readings:
+        if has_labels and (
+            is_detections(each) or (each.format.name == "coco-results" and not each.boxes)
+        ):
+            notes.add(DETECTIONS, each.file)
+        elif has_labels and is_lookalike(each):
+            notes.add(NO_BOXES, each.file, detail=f"({each.format.name})")
+        else:
+            rivals.append(each)
+    return rivals
+
+
+def _lacks_names(reading: _Reading) -> bool:
+    names = () if reading.dataset is None else reading.dataset.class_names
+    return bool(names) and all(name == name_for_index(index) for index, name in enumerate(names))
 
 
 def _describe_contents(dataset: Dataset | None) -> str:
     return "unreadable" if dataset is None else count_text(len(dataset.annotations), "box")
+
+
+def _difference(first: _Reading, second: _Reading) -> str | None:
+    """A sentence on how two readings differ, with an example. None if they agree."""
+    if first.dataset is None or second.dataset is None:
+        refused = first if first.dataset is None else second
+        return f"As {refused.format.name} it is refused: {str(refused.refusal).splitlines()[0]}"
+    one, other = first.dataset, second.dataset
+    if same_boxes(one, other):
+        return None
+    if same_boxes(_in_one_class(one), _in_one_class(other)):
+        if _lacks_names(second):
+            return None
+        names = [list_text(sorted(set(each.labels.to_pylist()))) for each in (one, other)]
+        return f"The boxes are the same, but not their classes: {names[0]} against {names[1]}."
+    rows = match_images(one, other)
+    for row, other_row in enumerate(rows.tolist()):
+        own = one.select_images([row])
+        if other_row < 0:
+            if len(own.annotations):
+                return f"Only {first.format.name} has {own[0].path}."
+        elif not same_boxes(own, theirs := other.select_images([other_row])):
+            return (
+                f"In {own[0].path}, {first.format.name} has {_some_boxes(own)} and "
+                f"{second.format.name} has {_some_boxes(theirs)}."
+            )
+        if row >= _MAX_COMPARED:
+            break
+    unmatched = np.flatnonzero(~np.isin(np.arange(len(other)), rows) & (np.diff(other.offsets) > 0))
+    return (
+        f"Only {second.format.name} has {other[unmatched[0]].path}."
+        if len(unmatched)
+        else "Their boxes differ."
+    )
+
+
+def _in_one_class(dataset: Dataset) -> Dataset:
+    boxes = tables.with_columns(
+        dataset.annotations, category_id=np.zeros_like(dataset.category_ids)
+    )
+    return replace(dataset, annotations=boxes, categories=category_table([Category("object")]))
+
+
+def _some_boxes(image: Dataset) -> str:
+    boxes = [f"{a.label} {' '.join(f'{v:.0f}' for v in a.box.xyxy)}" for a in image[0].annotations]
+    return f"{count_text(len(boxes), 'box')} ({list_text(sorted(boxes))})" if boxes else "no box"
 
 
 def same_boxes(first: Dataset, second: Dataset) -> bool:
@@ -95,42 +204,3 @@ def _sorted_edges(dataset: Dataset, groups: Ints) -> Floats:
     """Each coordinate is sorted by itself within its group, so near-ties cannot mispair boxes."""
     columns = dataset.boxes(BoxFormat.XYXY).T
     return np.transpose([column[np.lexsort((column, groups))] for column in columns])
-
-
-def nothing_found(source: Source, format: Format | None) -> DataError:
-    """Say where we looked and what is there instead."""
-    tree = source.tree
-    kinds = Counter(Path(file).suffix.lower() or "other" for file in tree.files)
-    seen = ", ".join(
-        f"{count:,} {suffix}" for suffix, count in kinds.most_common(_MAX_SUFFIXES_SHOWN)
-    )
-    what = f"{format.name} labels" if format else "labels in a known format"
-    where = "" if tree.is_file else f" or its sub-folders ({seen or 'no'} files)"
-    message = f"Found no {what} in {tree.name}{where}."
-    if format and (others := [each.name for each, _ in detect_formats(source) if each != format]):
-        message += f" It holds {' and '.join(others)}."
-    elif not format:
-        message += " `annot formats` lists the formats; naming one gives its reader's errors."
-    if not tree.is_file:
-        outputs = sorted(marker.parent.name for marker in Path(tree.root).glob(f"*/{MARKER_FILE}"))
-        if outputs:
-            message += (
-                f" Sub-folders that annot wrote are read only when named: {list_text(outputs)}."
-            )
-    return NothingFoundError(message, _malformed_files(source))
-
-
-def _malformed_files(source: Source) -> list[Finding]:
-    """Broken JSON or XML may be why no format was found."""
-    tree = source.tree
-    errors = {file: source.outline(file).error for file in tree.sample(".json")}
-    for file in tree.sample(".xml"):
-        try:
-            parse_xml(tree.path(file))
-        except RecordError as error:
-            errors[file] = error
-    return [
-        Finding(INVALID_RECORD, "error", error.message, tree.display_path(file), error.line)
-        for file, error in errors.items()
-        if error
-    ]

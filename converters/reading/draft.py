@@ -116,7 +116,7 @@ class Draft:
 
     def json_files(self, wanted: Callable[[Outline], object]) -> Iterator[str]:
         """The JSON files of one kind. A broken one may be of that kind, so it is an error."""
-        for file in self._source.tree.with_suffix(".json"):
+        for file in self._source.json_like():
             outline = self._source.outline(file)
             if outline.error:
                 self.error(file, outline.error.line, outline.error.message)

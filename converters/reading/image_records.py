@@ -19,7 +19,13 @@ from annot.files import urls
 from annot.files.finder import AmbiguousImageError, ImageFile, ImageMatch, stem_key, stem_keys
 from annot.files.names import dataset_path, fold_case, stem_and_suffix
 from annot.files.scratch import scratch_file
-from annot.images.decoding import IMAGE_SUFFIXES, ImageError, ImageHeader, ImageTooLargeError
+from annot.images.decoding import (
+    IMAGE_SUFFIXES,
+    NEEDS_HEIC,
+    ImageError,
+    ImageHeader,
+    ImageTooLargeError,
+)
 from annot.images.headers import HeaderReader
 from annot.notes import Note
 from annot.schema.authors import Author
@@ -77,6 +83,8 @@ class ImageRecord:
     def why_size_is_unknown(self) -> str:
         if self.ambiguous:
             return f"the name {self.path} fits several images of the ground truth; --split chooses"
+        if self.file and self.file.lower().endswith((".heic", ".heif")):
+            return f"the box needs the size of {self.path}, and {NEEDS_HEIC}"
         if self.file:
             return f"the box needs the size of {self.path}, which cannot be decoded"
         hint = "--download fetches it" if self.url else "--image-dir says where the images are"

@@ -1,6 +1,6 @@
 """A source as readers see it: its files, its images and the user's options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -52,6 +52,7 @@ class Source:
         self.reference = reference
         self.confined = confined
         self.finder = ImageFinder(tree, options.image_dir, confined)
+        self.unread_labels: list[str] = []
         self._outlines: dict[str, Outline] = {}
         self._largest: tuple[str, JsonFile] | None = None
 
@@ -60,6 +61,20 @@ class Source:
         return Source(
             FileTree(path, only=only), self.options, self.reference, confined=self.confined
         )
+
+    def without(self, files: Set[str], *, are_labels: bool = False) -> Source:
+        """If the files `are_labels`, the images that they are for must not pass for background."""
+        source = Source(
+            self.tree.without(files), self.options, self.reference, confined=self.confined
+        )
+        source._outlines = self._outlines
+        source.unread_labels = [*self.unread_labels, *(files if are_labels else ())]
+        return source
+
+    def json_like(self) -> list[str]:
+        """The JSON files. A file that is named together with its format may have any suffix."""
+        is_named = self.tree.is_file and self.options.format not in (None, "auto")
+        return self.tree.files if is_named else self.tree.with_suffix(".json")
 
     def json(self, file: str) -> JsonFile:
         """Of the documents parsed for their outline, the largest is kept until it is asked for."""

@@ -12,25 +12,37 @@ import numpy as np
 
 from annot.converters.parsing import values
 from annot.converters.parsing.columns import box_column
+from annot.converters.parsing.json_files import parse_cell
 from annot.converters.parsing.text_files import read_head, read_text
-from annot.converters.reading.box_guess import guess_box_format, looks_normalized
+from annot.converters.reading.box_guess import GUESSED, guess_box_format, looks_normalized
 from annot.converters.reading.draft import BOXES_PER_BATCH, Draft
 from annot.converters.reading.image_records import ImageRecord
 from annot.converters.reading.source import Source
 from annot.converters.tables.dialect import Header, find_header, unescape_formula
+from annot.converters.tables.workbooks import box_sheets, is_workbook
 from annot.notes import Note
 from annot.runtime.progress import track
-from annot.schema import tables
+from annot.schema import extras, tables
 from annot.schema.box_formats import BoxFormat
 from annot.schema.rows import Category
 from annot.schema.splits import split_name
 
-SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (".csv", ".tsv", ".xlsx")
 NO_CLASS = Note("class-unnamed", "table", "without a class column read as the one class `object`")
 NORMALIZED = Note(
     "normalized-boxes", "table", "with values from 0 to 1 read as fractions of the image", "info"
 )
-NOT_A_TABLE = Note("file-not-read", "CSV file", "without image and box columns passed over")
+NOT_A_TABLE = Note("file-not-read", "table", "without image and box columns passed over")
+CORNER_GUESSED = Note(
+    "column-guessed",
+    "table",
+    "whose x and y were read as the top left corner; for the centre, pass --box-format",
+    "info",
+)
+# Beside an empty box, these say that the image has no object.
+_NO_OBJECT = frozenset(
+    {"no finding", "no findings", "background", "negative", "none", "nothing", "empty", "normal"}
+)
 _HEAD_SIZE = 65536  # how much of a file is searched for a header
 Row = tuple[int, list[str]]
 
@@ -39,9 +51,18 @@ def _is_descriptions(file: str) -> bool:
     return re.search(r"(?i)class.?descriptions|(^|/)classes\.csv", file) is not None
 
 
+def _head(path: str) -> str:
+    if not is_workbook(path):
+        return read_head(path, _HEAD_SIZE)
+    try:
+        return next(iter(box_sheets(path, head_only=True).values()), "")
+    except values.RecordError, OSError:
+        return ""
+
+
 def _detect(source: Source, *, open_images: bool) -> str | None:
     for file in source.tree.sample(*SUFFIXES):
-        header = find_header(read_head(source.tree.path(file), _HEAD_SIZE).splitlines())
+        header = find_header(_head(source.tree.path(file)).splitlines())
         if header and header.is_open_images == open_images and not _is_imagefolder(source, file):
             return file
     return None
@@ -66,11 +87,18 @@ def read(draft: Draft) -> None:
     files = tree.files if tree.is_file else tree.with_suffix(*SUFFIXES)
     for file in files:
         with draft.record(file):
-            text = read_text(tree.path(file))
-            if header := find_header(text[:_HEAD_SIZE].split("\n")):
-                _TableReader(draft, file, header).read(text)
-                open_images |= header.is_open_images
-            elif tree.is_file:
+            path = tree.path(file)
+            sheets = box_sheets(path) if is_workbook(path) else {"": read_text(path)}
+            headers = {
+                name: find_header(text[:_HEAD_SIZE].split("\n")) for name, text in sheets.items()
+            }
+            for name, header in headers.items():
+                if header:
+                    _TableReader(draft, file, header, name).read(sheets[name])
+                    open_images |= header.is_open_images
+            if any(headers.values()):
+                continue
+            if tree.is_file:
                 raise values.RecordError(
                     "no header names an image and a box, as filename, class, xmin, ymin, xmax, ymax do",
                     1,
@@ -95,12 +123,14 @@ def _class_descriptions(draft: Draft) -> dict[str, str]:
 
 
 class _TableReader:
-    def __init__(self, draft: Draft, file: str, header: Header) -> None:
+    def __init__(self, draft: Draft, file: str, header: Header, sheet: str) -> None:
         self.draft = draft
         self.file = file
         self.header = header
         self.images: dict[tuple[str, str], ImageRecord] = {}
-        self.split = draft.source.tree.split_of_file(file.replace("-annotations-bbox", ""))
+        self.split = draft.source.tree.split_among(sheet) or draft.source.tree.split_of_file(
+            file.replace("-annotations-bbox", "")
+        )
         self.box_format = BoxFormat(draft.options.box_format) if draft.options.box_format else None
         self.descriptions = _class_descriptions(draft) if header.is_open_images else {}
         if header.is_open_images:
@@ -168,7 +198,7 @@ class _TableReader:
             )
         return self.images[name, split]
 
-    def _class_id(self, cells: list[str]) -> int:
+    def _class_name(self, cells: list[str]) -> str:
         classes = self.draft.classes
         column = self.header.columns.get("label")
         key = "object"
@@ -177,7 +207,7 @@ class _TableReader:
         name = self.descriptions.get(key, key)
         if name != key and name not in classes.declared:
             classes.declare(Category(name, extras={"csv": {"LabelName": key}}))
-        return classes.id_of(name)
+        return name
 
     def _add(self, batch: Sequence[Row]) -> None:
         draft = self.draft
@@ -188,14 +218,19 @@ class _TableReader:
             with draft.record(self.file, line, boxes=1) as record:
                 record.image = image = self._image(line, cells)
                 box = [cells[index] for index in header.box]
-                has_label = label_column is not None and cells[label_column]
-                if not (any(box) or has_label):  # the row lists an empty image
+                label = "" if label_column is None else cells[label_column].lower()
+                is_blank = all(cell.lower() in ("", "nan", "[]") for cell in box)
+                if is_blank and (not label or label in _NO_OBJECT):  # the row lists an empty image
+                    continue
+                if header.order is None and "{" in box[0]:
+                    self._add_named_boxes(image, line, cells)
                     continue
                 if header.order is None:
                     box = re.findall(r"[^\s,;\[\]()]+", box[0])
                 elif header.delimiter == ";":
                     box = [value.replace(",", ".") for value in box]
-                kept.append((image.row, self._class_id(cells), box, line, cells))
+                class_id = draft.classes.id_of(self._class_name(cells))
+                kept.append((image.row, class_id, box, line, cells))
         if not kept:
             return
         images, classes, boxes, lines, rows = zip(*kept)
@@ -204,6 +239,20 @@ class _TableReader:
         draft.set_box_format(self.box_format)
         columns = self._other_columns(rows)
         draft.add_boxes(np.array(images), np.array(classes), boxes, self.box_format, lines, columns)
+
+    def _add_named_boxes(self, image: ImageRecord, line: int, cells: list[str]) -> None:
+        """A cell with one box or a list of them, each an object with named sides."""
+        given = parse_cell(cells[self.header.box[0]])
+        own = {name: column[0] for name, column in self._other_columns([cells]).items()}
+        own["extras"] = extras.unpack(own.get("extras")).get(self.draft.format.family)
+        for each in given if isinstance(given, list) else [given]:
+            with self.draft.box_record(image, line):
+                box = values.named_box(values.expect(each, dict, "a box"))
+                label = next(
+                    filter(None, map(each.get, ("label", "class", "category", "name"))), None
+                )
+                label = label or self._class_name(cells)
+                self.draft.add_box(image, label, box, BoxFormat.XYXY, line, **own)
 
     def _other_columns(self, rows: Sequence[list[str]]) -> dict[str, Any]:
         header = self.header
@@ -217,7 +266,7 @@ class _TableReader:
             (unescape_formula(header.names[i]), i) for i in header.extra_columns()
         ]:
             blank = ("", "-1") if header.is_open_images else ("",)
-            extras = (
+            unknown = (
                 {
                     name: unescape_formula(row[index])
                     for name, index in extra_columns
@@ -225,7 +274,7 @@ class _TableReader:
                 }
                 for row in rows
             )
-            columns["extras"] = list(map(self.draft.pack_extras, extras))
+            columns["extras"] = list(map(self.draft.pack_extras, unknown))
         return columns
 
     def _find_box_format(self, boxes: Any, images: Any) -> BoxFormat:
@@ -233,7 +282,11 @@ class _TableReader:
         if self.header.order is None:
             sizes = self.draft.images.sizes_wh(np.array(images))
             shown = self.draft.source.tree.display_path(self.file)
-            return guess_box_format(numbers, sizes, np.full(len(numbers), np.nan), shown)
+            guessed = guess_box_format(numbers, sizes, np.full(len(numbers), np.nan), shown)
+            self.draft.note(GUESSED, self.file, detail=guessed)
+            return guessed
+        if self.header.is_guess:
+            self.draft.note(CORNER_GUESSED, self.file)
         if looks_normalized(numbers) and not self.draft.source.tree.marker:
             self.draft.note(NORMALIZED, self.file)
             return BoxFormat(f"{self.header.order}_normalized")

@@ -34,7 +34,7 @@ from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat
 from annot.schema.dataset import Dataset
 from annot.schema.extras import unpack
-from annot.schema.shapes import vertices
+from annot.schema.shapes import turned_box, vertices
 from annot.schema.tables import ANNOTATIONS
 
 WIDENED = loss("boxes-widened", "box", "under a pixel across widened to the devkit's minimum size")
@@ -54,7 +54,8 @@ def _read(draft: Draft) -> None:
     tree = draft.source.tree
     conventions = Counter[str]()
     groups = list(batched(draft.label_files(".xml"), _FILES_PER_TASK))
-    tasks = [(list(map(tree.path, files)), draft.options.voc_pixels) for files in groups]
+    options = draft.options.voc_pixels, draft.options.encoding
+    tasks = [(list(map(tree.path, files)), *options) for files in groups]
     for batch, files in zip(in_processes(ParsedFiles, tasks), track(groups, "Reading VOC")):
         conventions.update(_add_files(draft, files, batch))
     draft.images.add_unlabelled()
@@ -105,7 +106,13 @@ def _add_objects(draft: Draft, batch: ParsedFiles, images: Ints, shift: Floats) 
         if stated:
             columns[name] = list(map(stated.get, range(len(shared_ids))))
     corners = batch.corners
-    boxes = list(batched(corners, 4)) if isinstance(corners, list) else np.reshape(corners, (-1, 4))
+    boxes: Any = (
+        list(batched(corners, 4)) if isinstance(corners, list) else np.reshape(corners, (-1, 4))
+    )
+    if batch.degrees:
+        columns["rotation"] = [None] * len(shared_ids)
+        for row, degrees in batch.degrees.items():
+            boxes[row], columns["rotation"][row] = turned_box(boxes[row], degrees)
     draft.add_boxes(images, classes, boxes, BoxFormat.XYXY, np.asarray(batch.lines), columns, shift)
 
 

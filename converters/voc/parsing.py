@@ -3,6 +3,7 @@
 VOC has three ways to count pixels, which are told apart by the program that wrote a file.
 """
 
+import math
 import re
 from array import array
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from annot.converters.parsing import values
+from annot.converters.parsing.text_files import ENCODING
 from annot.converters.parsing.xml_files import BARE_TAGS, Element, add_plain, parse_xml
 from annot.errors import AnnotError
 from annot.schema import extras, rules
@@ -69,8 +71,8 @@ class ParsedFiles:
     objects follow each other in the columns.
     """
 
-    def __init__(self, task: tuple[list[str], str | None]) -> None:
-        paths, self._convention = task
+    def __init__(self, task: tuple[list[str], str | None, str | None]) -> None:
+        paths, self._convention, encoding = task
         self.documents: list[Document | Exception | None] = []
         self.errors: dict[int, list[tuple[int, Exception]]] = {}
         self.shared: list[SharedFields] = []
@@ -78,12 +80,15 @@ class ParsedFiles:
         self.lines = array("q")
         self.scores: dict[int, str] = {}
         self.polygons: dict[int, list[list[float]]] = {}
+        self.degrees: dict[int, float] = {}
+        """By how much a box is turned clockwise about its centre. Its corners are those before that."""
         self._shared_ids_by_key: dict[tuple[str | None, ...], int] = {}
         self._last_header: dict[str, Any] = {}
         self._corner_texts: list[Any] = []
         for path in paths:
             try:
-                root = parse_xml(path)
+                with ENCODING.set(encoding):
+                    root = parse_xml(path)
             except (AnnotError, OSError) as error:
                 self.documents.append(error)
             else:
@@ -131,7 +136,8 @@ class ParsedFiles:
         """Only direct children count: a `<part>` has a name and a box too, and is no object."""
         fields: dict[str, Any] = {}
         rest: dict[str, Any] = {}
-        box = polygons = None
+        box: Any = None
+        polygons, turned, degrees = None, None, 0.0
         for child in element:
             tag = BARE_TAGS[child.tag]
             if tag in _TEXT_TAGS:
@@ -146,6 +152,8 @@ class ParsedFiles:
                     box = corners["xmin"], corners["ymin"], corners["xmax"], corners["ymax"]
                 except KeyError as error:
                     raise values.RecordError(f"the field {error} is missing") from None
+            elif tag == "robndbox":
+                turned = _turned_box(child)
             elif (
                 tag == "polygon"
                 and len(child) >= _MIN_RING_LENGTH
@@ -153,7 +161,16 @@ class ParsedFiles:
             ):
                 polygons = [*(polygons or []), _ring(child, OFFSETS[convention][0])]
             elif tag != "pose" or child.text != "Unspecified":
+                if tag == "attributes":
+                    degrees = _take_rotation(child)
                 add_plain(rest, child)
+        if turned:
+            box, degrees = turned
+            rest.pop("type", None)
+        if box is None and element.find("polygon/pt") is not None:
+            raise values.RecordError(
+                "this is the XML of the LabelMe website, which annot does not read"
+            )
         if box is None:
             raise values.RecordError("the object has no <bndbox>")
         get = fields.get
@@ -169,11 +186,32 @@ class ParsedFiles:
             shared_id = self._shared_ids_by_key[key] = len(self._shared_ids_by_key)
         if score := get("score") or get("confidence"):
             self.scores[len(self.lines)] = score
+        if degrees:
+            box = [values.parse_number(each, "a corner") for each in box]
+            self.degrees[len(self.lines)] = degrees
         if polygons:
             self.polygons[len(self.lines)] = polygons
         self.shared_ids.append(shared_id)
         self.lines.append(element.sourceline)
         self._corner_texts += box
+
+
+def _turned_box(robndbox: Element) -> tuple[tuple[float, ...], float]:
+    """roLabelImg's centre, size and clockwise angle in radians."""
+    given = {BARE_TAGS[each.tag]: each.text for each in robndbox}
+    x, y, width, height, angle = (
+        values.parse_number(given.get(name), name) for name in ("cx", "cy", "w", "h", "angle")
+    )
+    return (x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle)
+
+
+def _take_rotation(attributes: Element) -> float:
+    """CVAT's degrees. They are zeroed, lest they turn the enclosing box once more."""
+    for value in attributes.iterfind("attribute[name='rotation']/value"):
+        if math.isfinite(degrees := values.float_or_nan(value.text)) and degrees:
+            value.text = "0.0"
+            return degrees
+    return 0.0
 
 
 def _shared_fields(fields: dict[str, Any], rest: dict[str, Any]) -> SharedFields:

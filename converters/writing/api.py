@@ -9,7 +9,7 @@ from typing import Any
 
 from annot.converters.options import Data, ReadOptions, WriteOptions
 from annot.converters.reading.api import ensure_dataset, inputs_of
-from annot.converters.registry import get_format
+from annot.converters.registry import format_names, get_format, writable_format
 from annot.converters.spec import Format
 from annot.converters.writing.fit import fit_to_format
 from annot.converters.writing.job import Job
@@ -66,7 +66,8 @@ def write_dataset(
     dataset: Dataset, path: Path, format: str, options: WriteOptions, sources: Sequence[str] = ()
 ) -> Report:
     """`sources` are further files or folders that the output must not replace."""
-    target = get_format(format)
+    target = writable_format(format)
+    assert target.write is not None
     if target.extra:
         require_extra(target.extra)
     with reserve_output(path, options.force, chain(sources, inputs_of(dataset))), paused_gc():
@@ -100,8 +101,9 @@ def write_dataset(
 
 
 def output_format(dataset: Dataset, to: str | None) -> str:
-    """The format that was asked for, else the one that the dataset was read from, else COCO."""
-    return to or dataset.format or "coco"
+    """The format that was asked for, else the dataset's own if annot writes that, else COCO."""
+    own = dataset.format
+    return to or (own if own and own in format_names() and get_format(own).write else "coco")
 
 
 def count_source_boxes(dataset: Dataset) -> int:

@@ -35,6 +35,9 @@ class Config:
     file: str = ""
     root: str = ""
     names: ClassList | None = None
+    names_file: str = ""
+    is_source: bool = False
+    """Whether the user named this file, and not its folder."""
     splits: dict[str | None, list[str]] = field(default_factory=dict)
     task: str | None = None
     keypoint_shape: tuple[int, int] | None = None
@@ -78,6 +81,10 @@ def _read_ultralytics(path: str, file: str) -> Config:
     text = {key.lower(): value for key, value in load_yaml(path, as_text=True).items()}
     text = typed | text  # a key that YAML merges in from an anchor is among the typed ones alone
     config = Config(file, values.expect(text["path"], str, "path") if typed.get("path") else "")
+    if "names" in typed and not typed["names"]:  # its entries may lack their indent
+        numbered = {key: text[key] for key in text if is_index(key)}
+        typed = values.without_keys(typed, *numbered) | {"names": numbered}
+        text["names"] = numbered
     if typed.get("names"):
         config.names = ClassList(tuple(parse_class_names(text["names"])))
     elif typed.get("nc"):
@@ -86,7 +93,7 @@ def _read_ultralytics(path: str, file: str) -> Config:
     _read_splits_and_extras(config, typed, text)
     config.task = typed.get("task") if typed.get("task") in TASKS else None
     if shape := typed.get("kpt_shape"):
-        config.keypoint_shape = _keypoint_shape(shape)
+        config.keypoint_shape = parse_keypoint_shape(shape)
         if typed.get("kpt_names"):
             config.keypoint_names = _keypoint_names(text["kpt_names"], config.names)
     if typed.get("flip_idx"):
@@ -112,7 +119,7 @@ def _read_splits_and_extras(config: Config, typed: dict[str, Any], text: dict[st
         config.splits["train"] = [path for path in train if path not in unsplit]
 
 
-def _keypoint_shape(given: Any) -> tuple[int, int]:
+def parse_keypoint_shape(given: Any) -> tuple[int, int]:
     shape = values.parse_whole_numbers(given, "kpt_shape")
     if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
         raise values.RecordError(f"kpt_shape must be a count and 2 or 3; got {given}")
@@ -142,6 +149,7 @@ def _read_darknet(source: Source, file: str) -> Config:
     names = locate(source, config, settings.get("names", ""))
     if names and os.path.isfile(names):
         config.names = read_class_list(names)
+        config.names_file = os.path.relpath(names, source.tree.root).replace(os.sep, "/")
     for key, value in settings.items():
         name = posixpath.splitext(posixpath.basename(value))[0]
         if known_split(key) or key == name.lower() or name in source.tree.known_split_folders:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from annot.converters.reading.draft import Draft
 from annot.converters.reading.repeats import TWO_SPLITS
 from annot.converters.reading.source import Source
 from annot.converters.yolo.config import Config, locate
-from annot.files.finder import AmbiguousImageError
+from annot.files.finder import AmbiguousImageError, ImageFile
 from annot.notes import Note
 from annot.schema.splits import ordered_splits
 
@@ -59,9 +59,12 @@ class SplitMap:
         self._files: dict[str, str | None] = {}
         self._of_folder = cache(self._find_splits)
         self.list_files: set[str] = set()
+        self._lost_splits: set[str | None] = set()
         for split in ordered_splits(config.splits):
             for entry in config.splits[split]:
                 path = locate(draft.source, config, entry)
+                if path is None:
+                    self._lost_splits.add(split)
                 if path is None and draft.source.tree.images:
                     draft.note(LISTED_NOT_FOUND, config.file, detail=entry)
                 elif path and os.path.isdir(path):
@@ -93,6 +96,27 @@ class SplitMap:
         if path in self._files:
             return [self._files[path]]
         return self._of_folder(path.rpartition(os.sep)[0])
+
+    def leaves_out(self, image: ImageFile) -> bool:
+        """Whether the config shows that the image's whole folder is no part of the dataset.
+
+        A split that the config does not have, or has at a path that leads nowhere, stays.
+        """
+        folder = os.path.dirname(os.path.normpath(image.path))
+        if self._of_folder(folder) or folder in self._listed_folders:
+            return False
+        found = self._found_splits - self._lost_splits
+        if split := self._draft.source.tree.split_of_folder(image.relative):
+            return split in found
+        return bool(found) and not self._lost_splits
+
+    @cached_property
+    def _listed_folders(self) -> set[str]:
+        return set(map(os.path.dirname, self._files))
+
+    @cached_property
+    def _found_splits(self) -> set[str | None]:
+        return {*self._files.values(), *(split for _, split in self._folders)}
 
     def _find_splits(self, folder: str) -> list[str | None]:
         inside = (split for above, split in self._folders if (folder + os.sep).startswith(above))

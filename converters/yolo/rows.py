@@ -12,19 +12,32 @@ from numpy.typing import ArrayLike
 from annot.arrays import Floats, Ints, Mask, concatenated_ranges
 from annot.converters.parsing import values
 from annot.converters.parsing.columns import number_column
+from annot.converters.reading.box_guess import fits
 from annot.converters.reading.class_lists import MAX_CLASSES
 from annot.converters.reading.draft import Draft
 from annot.converters.yolo.config import Config
+from annot.errors import DataError
+from annot.findings import place
 from annot.notes import Note
 from annot.schema import rules, shapes
-from annot.schema.box_formats import BoxFormat
+from annot.schema.box_formats import BoxFormat, convert_boxes
 from annot.schema.rules import DECIMALS
 
 NOT_RECTANGLES = Note(
     "obb-as-polygon", "oriented box", "whose corners make no rectangle read as polygons"
 )
+_IF_AN_ANGLE = "If it is an angle, the boxes are not turned by it"
+SIXTH_AS_SCORE = Note(
+    "column-guessed", "row", f"whose sixth column was read as a score. {_IF_AN_ANGLE}"
+)
+SIXTH_AS_TRACK = Note(
+    "column-guessed", "row", f"whose sixth column was read as a track id. {_IF_AN_ANGLE}"
+)
+BOX_FIRST = Note("column-guessed", "row", "read as a box and then its polygon", "info")
+# As a share of the image.
+_EDGE_TOLERANCE = 0.01
 # A normalized value can stray past 1, but not this far.
-_SURELY_PIXELS = 4
+SURELY_PIXELS = 4
 # The numbers in each kind of row, with its class index.
 _BOX_LENGTH = 5
 _TRIANGLE_LENGTH = 7
@@ -93,9 +106,9 @@ def _guess_keypoint_shape(rows: Rows) -> tuple[int, int] | None:
 
 
 def add_rows(
-    draft: Draft, config: Config, rows: Rows, class_ids: Callable[[Ints, Ints], Ints]
+    draft: Draft, config: Config, rows: Rows, class_ids: Callable[[Ints, Ints, Ints], Ints]
 ) -> None:
-    """`class_ids` turns images and class indices into the draft's classes."""
+    """`class_ids` turns images, class indices and lines into the draft's classes."""
     if not len(rows.starts):
         return
     task = draft.options.yolo_task or config.task
@@ -106,6 +119,7 @@ def add_rows(
     trailing = rows.lengths - 1 - coordinates
     indices = rows.column(0)
     boxes = np.column_stack([rows.column(position) for position in range(1, _BOX_LENGTH)])
+    _refuse_a_second_column(draft, rows, boxes)
     valid = _check_rows(draft, rows, boxes, trailing, expected=coordinates[0] if shape else 4)
 
     sizes = draft.images.sizes_wh(rows.images)
@@ -118,7 +132,10 @@ def add_rows(
     if shape:
         columns["keypoints"] = _keypoints(rows, usable, shape, scale)
     if outlined.any():
-        polygons = _polygons(rows, outlined, coordinates, scale)
+        skipped = (
+            4 if task != "obb" and _starts_with_its_box(draft, rows, outlined, coordinates) else 0
+        )
+        polygons = _polygons(rows, outlined, 1 + skipped, coordinates - skipped, scale)
         extents = shapes.polygon_extents(polygons)
         if task == "obb":
             columns |= _rectangles(draft, rows, polygons, extents)
@@ -128,7 +145,9 @@ def add_rows(
         box_format = draft.box_format
         formats = [BoxFormat.XYXY if each else box_format for each in outlined.tolist()]
     categories = np.full(len(valid), -1)
-    categories[valid] = class_ids(rows.images[valid], indices[valid].astype(np.int64))
+    categories[valid] = class_ids(
+        rows.images[valid], indices[valid].astype(np.int64), rows.lines[valid]
+    )
     draft.add_boxes(rows.images, categories, boxes, formats, rows.lines, columns)
 
 
@@ -152,11 +171,63 @@ def _check_rows(draft: Draft, rows: Rows, boxes: Floats, trailing: Ints, expecte
         is_index = (indices >= 0) & (indices < MAX_CLASSES) & (indices % 1 == 0)
     reject(~is_index, "the class must be a whole number from 0")
     if draft.box_format.full_scale == 1:
-        reject(
-            (np.abs(boxes) > _SURELY_PIXELS).any(axis=1),
-            "values must be fractions of the image (for pixels, pass --box-format cxcywh or xyxy)",
-        )
+        in_pixels = (np.abs(boxes) > SURELY_PIXELS).any(axis=1) & valid
+        advice = _advice_on_pixels(draft, rows, boxes, in_pixels) if in_pixels.any() else ""
+        reject(in_pixels, f"values must be fractions of the image{advice}")
     return valid
+
+
+def _advice_on_pixels(draft: Draft, rows: Rows, boxes: Floats, in_pixels: Mask) -> str:
+    """It names only the box formats under which the boxes fit their images."""
+    if rows.lengths[in_pixels].max() > _BOX_LENGTH + 1:
+        return ""
+    sizes_wh = draft.images.sizes_wh(rows.images[in_pixels])
+    formats = (BoxFormat.CXCYWH, BoxFormat.XYXY, BoxFormat.XYWH)
+    fitting = [each for each in formats if fits(boxes[in_pixels], each, sizes_wh)]
+    return f" (for pixels, pass --box-format {' or '.join(fitting)})" if fitting else ""
+
+
+def _refuse_a_second_column(draft: Draft, rows: Rows, boxes: Floats) -> None:
+    """Rows of six, whose boxes lie inside their images only if they are the last four numbers."""
+    if (
+        draft.box_format is not BoxFormat.CXCYWH_NORMALIZED
+        or (rows.lengths != _BOX_LENGTH + 1).any()
+    ):
+        return
+
+    def share_outside(cxcywh: Floats) -> float:
+        reach = np.abs(cxcywh[:, :2] - 0.5) + cxcywh[:, 2:] / 2
+        return float((reach > 0.5 + _EDGE_TOLERANCE).any(axis=1).mean())
+
+    last_four = np.column_stack([boxes[:, 1:], rows.column(_BOX_LENGTH)])
+    if len(boxes) > 1 and share_outside(boxes) > 0.5 and not share_outside(last_four):
+        file = draft.source.tree.display_path(draft.images[rows.images[0]].label_file)
+        raise DataError(
+            f"{place(file, int(rows.lines[0]))}: the columns seem to be class, a score or a track id, "
+            "cx, cy, width and height. YOLO has the score or the id last, so move that column."
+        )
+
+
+def _starts_with_its_box(draft: Draft, rows: Rows, outlined: Mask, coordinates: Ints) -> bool:
+    """Some exporters put cx, cy, width and height before the polygon that they enclose."""
+    if draft.box_format.full_scale != 1 or coordinates[outlined].min() < 4 + _TRIANGLE_LENGTH - 1:
+        return False
+    rest = _polygons(rows, outlined, _BOX_LENGTH, coordinates - 4, np.ones((len(outlined), 2)))
+    enclosing = convert_boxes(
+        shapes.polygon_extents(rest)[outlined], BoxFormat.XYXY, BoxFormat.CXCYWH
+    )
+    given = rows.span(outlined, 1, np.full(len(outlined), 4)).reshape(-1, 4)
+    if not (np.abs(enclosing - given) <= _EDGE_TOLERANCE).all():
+        return False
+    _note_rows(draft, BOX_FIRST, rows, outlined)
+    return True
+
+
+def _note_rows(draft: Draft, note: Note, rows: Rows, which: Mask) -> None:
+    if which.any():
+        first = int(which.argmax())
+        file = draft.images[rows.images[first]].label_file
+        draft.note(note, file, int(rows.lines[first]), count=int(which.sum()))
 
 
 def _count_coordinates(
@@ -200,6 +271,11 @@ def _scores_and_track_ids(
     if single.any() and (first[single] == first[single].round()).all() and first[single].max() > 1:
         tracked |= single
         scored &= ~single
+    # Beside its ground truth, or as annot wrote it, the column is no guess.
+    if draft.source.reference is None and not draft.source.tree.marker:
+        sixth = single & (rows.lengths == _BOX_LENGTH + 1)
+        _note_rows(draft, SIXTH_AS_SCORE, rows, sixth & scored)
+        _note_rows(draft, SIXTH_AS_TRACK, rows, sixth & tracked)
     return {
         "score": np.where(scored, first, None).tolist(),  # type: ignore[call-overload]
         "extras": [
@@ -223,9 +299,9 @@ def _keypoints(rows: Rows, usable: Mask, shape: tuple[int, int], scale: Floats) 
     return pa.ListArray.from_arrays(offsets, points.ravel(), mask=pa.array(~usable))
 
 
-def _polygons(rows: Rows, outlined: Mask, coordinates: Ints, scale: Floats) -> pa.Array:
+def _polygons(rows: Rows, outlined: Mask, first: int, coordinates: Ints, scale: Floats) -> pa.Array:
     """In pixels, with null for the rows that are no outlines."""
-    points = rows.span(outlined, 1, coordinates).reshape(-1, 2)
+    points = rows.span(outlined, first, coordinates).reshape(-1, 2)
     scales = np.repeat(scale[outlined], coordinates[outlined] // 2, axis=0)
     numbers = (points * scales).round(DECIMALS).ravel()
     rings = pa.ListArray.from_arrays(np.append(0, coordinates[outlined].cumsum()), numbers)

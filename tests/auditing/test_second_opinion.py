@@ -124,5 +124,5 @@ def test_the_viewer_offers_the_class_that_the_embedding_names(doubted, fiftyone)
     truth, predictions = doubted
     dataset = annot.view(truth, predictions, app=False).dataset
     (sample,) = (each for each in dataset if each.filename == "7.jpg")
-    fixes = {each.fault: (each.label, each.removes) for each in sample.fixes.detections}
+    fixes = {each.fault: (each.new_label, each.removes) for each in sample.fixes.detections}
     assert fixes == {"wrong class": ("owl", False), "box on nothing": ("owl", True)}

@@ -85,4 +85,6 @@ def test_help_version_and_formats():
     for command in app.registered_commands:
         assert f"Example: annot {command.name}" in cli(command.name, "--help").stdout
     assert cli("--version").stdout == f"annot {annot.__version__}\n"
-    assert [each["name"] for each in cli_json("formats")["formats"]] == FORMATS
+    listed = cli_json("formats")["formats"]
+    assert [each["name"] for each in listed if each["written"]] == FORMATS
+    assert "visdrone" in [each["name"] for each in listed if not each["written"]]

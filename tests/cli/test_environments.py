@@ -91,7 +91,7 @@ def test_long_work_shows_progress_at_a_terminal_and_short_work_does_not():
 def test_what_a_library_prints_stays_out_of_the_json():
     script = (
         "import os, sys, annot; from annot.cli.main import main\n"
-        "annot.formats = lambda: [print('Python'), os.write(1, b'C')] and []\n"
+        "annot.formats = lambda **_: [print('Python'), os.write(1, b'C')] and []\n"
         "sys.argv = ['annot', 'formats', '--json']; main()"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")

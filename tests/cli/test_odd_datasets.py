@@ -86,7 +86,7 @@ CASES = {
         {
             "tile": Writes(8, 1),
             **each("filter coco-results voc labelstudio labelstudio-min labelme", Writes(1, 0)),
-            **each("prodigy yolo darknet kitti createml gemini", Writes(1, 0)),
+            **each("prodigy yolo darknet kitti dota createml gemini", Writes(1, 0)),
         },
     ),
     "a box far away": (

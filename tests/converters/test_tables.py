@@ -50,7 +50,13 @@ def test_bad_rows_are_listed():
 
 def test_text_that_is_not_utf8_names_the_cause():
     put("a.csv", "file,class,x1,y1,x2,y2\na.jpg,café,1,2,3,4".encode("cp1252"))
-    assert errors_of("a.csv") == [("a.csv", 2, "this is not UTF-8 text; save the file as UTF-8")]
+    assert errors_of("a.csv") == [
+        (
+            "a.csv",
+            2,
+            "this is not UTF-8 text; name its code page with --encoding, such as cp1252 or gbk",
+        )
+    ]
 
 
 @pytest.mark.parametrize("format", ["csv", "openimages"])
