@@ -14,14 +14,14 @@ _IGNORED_REGION = "ignored region"
 # Classes 1 to 11.
 _CLASSES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor others"
 _NAMES = (_IGNORED_REGION, *_CLASSES.split())
-_ROW = re.compile(
-    r"(-?[\d.]+, ?){4}[01](\.\d+)?, ?(\d|1[01]), ?(-1|[012]), ?(-1|[012]),?[ \t]*(\n|$)"
-)
+_LEVEL = r"(?:-1|[012])(?:\.0+)?"
+_CELLS = [*[r"-?[\d.]+"] * 4, r"[01](?:\.\d+)?", r"(?:\d|1[01])(?:\.0+)?", _LEVEL, _LEVEL]
+_ROW = re.compile("[,;] ?".join(_CELLS) + r"[,;]?[ \t]*(\n|$)")
 _COLUMNS = 8
 
 
 def _add_row(draft: Draft, image: ImageRecord, row: str, line: int) -> None:
-    numbers = values.parse_coordinates(row.rstrip(",").split(","), "the columns")
+    numbers = values.parse_coordinates(re.split("[,;]", row.rstrip(",;")), "the columns")
     if len(numbers) != _COLUMNS:
         raise values.RecordError(f"a row must have {_COLUMNS} columns; got {len(numbers)}")
     *xywh, score, index, truncation, occlusion = numbers

@@ -136,6 +136,8 @@ def test_visdrone_flags_and_results():
     )
     put("in/annotations/a.txt", "5,6,7,8,0.4,1,-1,-1\n")
     assert annot.read("in").scores.tolist() == [0.4]
+    put("in/annotations/a.txt", "20.0;30.0;60.0;40.0;1.0;4.0;0.0;0.0\n")
+    assert boxes(annot.read("in")) == [("a.jpg", "car", 20, 30, 80, 70)]
 
 
 def test_wider_face_has_empty_images_and_checks_its_counts():
