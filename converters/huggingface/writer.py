@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import yaml
 
 from annot.converters.huggingface.reader import FLAG_FIELDS
 from annot.converters.parsing.json_files import dumps
@@ -16,6 +17,7 @@ from annot.converters.parsing.values import fill_missing_ids, is_integer_id
 from annot.converters.writing.job import Job
 from annot.files.names import folder_for_split
 from annot.files.scratch import scratch_path
+from annot.notes import Note
 from annot.runtime.progress import track
 from annot.schema.box_formats import BoxFormat, box_areas
 from annot.schema.dataset import Dataset
@@ -24,6 +26,14 @@ from annot.schema.extras import extras_for
 if TYPE_CHECKING:
     import datasets
 
+SPLIT_NOT_GUESSED = Note(
+    "split-not-guessed",
+    "split",
+    'that load_dataset("imagefolder") would get wrong; pass the folder itself: load_dataset("./OUT")',
+)
+_SPLIT_WORD = re.compile(
+    r"(^|[-._ \d/])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?)[-._ \d/]"
+)
 # Shards stay easy to upload, and row groups small enough to hold their images in memory.
 _SHARD_BYTES = 500 * 1024**2
 _GROUP_ROWS = 100
@@ -115,6 +125,23 @@ def write_imagefolder(job: Job) -> None:
     for name, images in job.splits():
         job.place_images(images, name)
     job.write_class_list()
+    _name_splits(job)
+
+
+def _name_splits(job: Job) -> None:
+    """`datasets` guesses splits from words in paths, and loses what lies in any other folder."""
+    splits = job.dataset.splits
+    others = [split for split in splits if split not in ("train", "val", "test")]
+    misleading = any(map(_SPLIT_WORD.search, job.dataset.images["path"].to_pylist()))
+    if not others or (len(splits) == 1 and not misleading):
+        return
+    files = [
+        {"split": hub_split(split), "path": f"{folder_for_split(split)}/**"} for split in splits
+    ]
+    card = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": files}]})
+    job.write("README.md", f"---\n{card}---\n")
+    for split in others:
+        job.notes.add(SPLIT_NOT_GUESSED, detail=folder_for_split(split))
 
 
 def _label_table(dataset: Dataset, *, with_names: bool = False) -> pa.Table:

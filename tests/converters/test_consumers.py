@@ -90,6 +90,26 @@ def test_datasets(small, format, empty_split, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("splits", "sizes"),
+    [
+        ((None, None, None), {"default": 3}),
+        (("train", None, "night"), {"train": 1, "default": 1, "night": 1}),
+    ],
+)
+def test_datasets_is_told_the_splits_that_it_would_guess_wrongly(small, splits, sizes, tmp_path):
+    names = ("train_1.jpg", "a test.jpg", "c.jpg")
+    samples = (
+        replace(small[0], path=name, split=split) for name, split in zip(names, splits, strict=True)
+    )
+    report = annot.write(Dataset.from_samples(samples), "out", "imagefolder")
+    assert "split-not-guessed" in [finding.code for finding in report.findings]
+    loaded = datasets.load_dataset("./out", cache_dir=str(tmp_path / "cache"))
+    assert {name: len(rows) for name, rows in loaded.items()} == sizes
+    assert [len(row["objects"]["bbox"]) for rows in loaded.values() for row in rows] == [2, 2, 2]
+    assert {each.path: each.split for each in annot.read("out")} == dict(zip(names, splits))
+
+
+@pytest.mark.parametrize(
     ("format", "kind", "where"),
     [
         (
