@@ -5,7 +5,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-newest bench gpu-check lint types stubs install database
+.PHONY: demo test test-newest test-label-studio bench gpu-check lint types stubs install database
 
 demo: database
 	$(BIN)/annot demo
@@ -18,6 +18,14 @@ test-newest:
 	$(NEWEST_PYTHON) -m venv --clear build/newest
 	build/newest/bin/python -m pip install --quiet --editable . hypothesis pytest pytest-timeout pytest-xdist
 	build/newest/bin/python -m pytest -q --numprocesses 2 -p tests.core_only -p no:cacheprovider --ignore tests/test_install.py
+
+# A round trip through a real server, which needs older libraries and so has its own environment.
+LABEL_STUDIO_PYTHON ?= python3.11
+test-label-studio: install
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --allow-existing --no-python-downloads --python $(LABEL_STUDIO_PYTHON) build/label-studio
+	$(BIN)/uv pip install --quiet --system-certs --python build/label-studio label-studio
+	$(BIN)/pytest -q tests/label_studio_server.py
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(SUITES)

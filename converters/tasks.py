@@ -9,6 +9,7 @@ from typing import Any
 
 from annot.converters.reading.image_records import ImageRecord
 from annot.schema import extras
+from annot.schema.authors import AUTHOR
 from annot.schema.dataset import Dataset
 
 LABELME_FLAG = "checked"
@@ -17,6 +18,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "labelme": {"flags": {LABELME_FLAG: False}},
     "cvat": {extras.SHAPES: [{"tag": {"@label": CVAT_TAG, "@source": "auto"}}]},
 }
+NOTE_NAMES = ("audit", "why")
 # The field of a task that each labelling tool shows beside its image.
 _NOTE_FIELDS = {"prodigy": "meta", "labelstudio": "data"}
 
@@ -29,6 +31,13 @@ def with_notes(dataset: Dataset, family: str | None, name: str, notes: Sequence[
     return _with_fields(
         dataset, family, lambda row, task: {field: {**(task.get(field) or {}), name: notes[row]}}
     )
+
+
+def as_unanswered(dataset: Dataset, family: str | None) -> Dataset:
+    """Label Studio takes a task with an annotation for done, so its labels must be suggestions."""
+    if family != "labelstudio":
+        return dataset
+    return _with_fields(dataset, extras.OWN, lambda row, task: {AUTHOR: "model"})
 
 
 def as_unchecked(dataset: Dataset, family: str) -> Dataset:

@@ -9,7 +9,7 @@ import numpy as np
 from annot.arrays import Floats
 from annot.auditing.options import AuditOptions
 from annot.auditing.suspects import Suspect, find_suspects
-from annot.converters.tasks import with_notes
+from annot.converters.tasks import as_unanswered, with_notes
 from annot.converters.writing.api import Report
 from annot.differences.changes import (
     Change,
@@ -84,7 +84,7 @@ class Audit:
         instructions: dict[int, list[str]] = {}
         for suspect, fix in zip(self.suspects, self.fixes):
             instructions.setdefault(suspect.image, []).append(format_instruction(fix))
-        dataset = self.aligned.truth.select_images(list(instructions))
+        dataset = as_unanswered(self.aligned.truth.select_images(list(instructions)), format)
         return with_notes(dataset, format, "audit", list(map("; ".join, instructions.values())))
 
     @property

@@ -11,10 +11,11 @@ from annot.converters.labelstudio.regions import SIZE_KEYS, region_value
 from annot.converters.labelstudio.task_images import Task
 from annot.converters.parsing.values import is_integer_id
 from annot.converters.parsing.xml_files import to_xml
+from annot.converters.tasks import NOTE_NAMES
 from annot.converters.writing.job import Job
 from annot.notes import Note
 from annot.runtime.progress import track
-from annot.schema.authors import holds_only_predictions
+from annot.schema.authors import holds_only_predictions, images_by
 from annot.schema.dataset import Dataset
 from annot.schema.extras import SHAPES, extras_for
 from annot.schema.rows import Sample
@@ -38,12 +39,17 @@ _CONTROLS = {"rectanglelabels": "label", "polygonlabels": "polygon"}
 
 
 def write_full(job: Job) -> None:
-    kind = "predictions" if holds_only_predictions(job.dataset) else "annotations"
-    _write(job, kind, lambda task: task)
+    dataset = job.dataset
+    by_model = images_by(dataset, "model")[dataset.labelled]
+    suggested = holds_only_predictions(dataset) or (by_model.size and by_model.all())
+    _write(job, "predictions" if suggested else "annotations", lambda task: task)
 
 
 def write_min(job: Job) -> None:
     _write(job, "annotations", _task_to_min)
+    job.next_step = (
+        "to import the labels into Label Studio, write `labelstudio`: it only exports JSON-MIN"
+    )
 
 
 def _write(job: Job, kind: str, to_record: Callable[[Task], dict[str, Any]]) -> None:
@@ -73,7 +79,13 @@ def _labelling_config(dataset: Dataset) -> str:
     tags = ["RectangleLabels"]
     if dataset.has("polygons").any():
         tags.append("PolygonLabels")
-    view: dict[str, Any] = {"Image": {"@name": "image", "@value": "$image"}}
+    # Label Studio refuses a task that lacks a field which the config shows.
+    fields = [own.get("data") or {} for own in extras_for(dataset.images["extras"], "labelstudio")]
+    notes = [name for name in NOTE_NAMES if fields and all(name in each for each in fields)]
+    view: dict[str, Any] = {
+        "Text": [{"@name": name, "@value": f"${name}"} for name in notes],
+        "Image": {"@name": "image", "@value": "$image"},
+    }
     for tag in tags:
         view[tag] = {"@name": _CONTROLS[tag.lower()], "@toName": "image", "Label": labels}
     for (kind, name, per_region), offered in _other_controls(dataset).items():

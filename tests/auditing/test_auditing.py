@@ -57,6 +57,17 @@ def test_the_queue_goes_out_and_its_answers_come_back(faulty_labels):
     assert all(sample.annotations[0].occluded for sample in fixed)
 
 
+def test_a_label_studio_queue_is_still_to_do_and_shows_its_doubts(faulty_labels):
+    _, faulty, predictions = faulty_labels
+    annot.audit(faulty, predictions, out="queue", to="labelstudio")
+    tasks = json.loads(text("queue/default.json"))
+    assert [(task.get("annotations"), len(task["predictions"])) for task in tasks] == [
+        (None, 1)
+    ] * 4
+    assert 'value="$audit"' in text("queue/label_config.xml")
+    assert boxes(annot.merge(faulty, "queue", update=True)) == boxes(faulty)
+
+
 def test_the_train_split_is_left_out_unless_there_is_no_other(faulty_labels):
     _, faulty, predictions = faulty_labels
     half = annot.audit(faulty.with_images(split=["train", "val"] * 15), predictions).aligned
