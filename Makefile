@@ -5,13 +5,16 @@ BIN := .venv/bin
 CONDA := $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-newest test-label-studio bench gpu-check lint types stubs install database
+.PHONY: demo test test-learning test-newest test-label-studio bench gpu-check lint types stubs install database
 
 demo: database
 	$(BIN)/annot demo
 
 test: lint types database
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile -m "not learning"
+
+test-learning: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 -m learning
 
 # The core's tests, without the extras, on the newest Python.
 test-newest:

@@ -33,6 +33,7 @@ def shapes(count=24):
     return Dataset.from_samples(samples)
 
 
+@pytest.mark.learning
 def test_the_data_alone_is_enough_and_each_image_is_encoded_once(dinov2, monkeypatch, tmp_path):
     monkeypatch.delenv("ANNOT_MODEL", raising=False)
     monkeypatch.setenv("ANNOT_CACHE", str(tmp_path / "cache"))

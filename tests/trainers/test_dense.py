@@ -55,6 +55,7 @@ def dots(name, size, centres, radius, split):
     return Sample(name, *size, annotations, split=split, file=name)
 
 
+@pytest.mark.learning
 def test_it_is_the_default_on_a_cpu_and_learns_from_published_weights(blocks, dinov2, monkeypatch):
     monkeypatch.delenv("ANNOT_MODEL", raising=False)
     annot.write(blocks, "data", "coco")
@@ -69,6 +70,7 @@ def test_it_is_the_default_on_a_cpu_and_learns_from_published_weights(blocks, di
     assert annot.evaluate(blocks, annot.predict(run, blocks), split="val").metrics == run.metrics
 
 
+@pytest.mark.learning
 def test_it_finds_all_of_many_small_objects(dense):
     def field(name, seed, split):
         grid = np.stack(np.meshgrid(range(12, 440, 18), range(12, 440, 18)), -1).reshape(-1, 2)

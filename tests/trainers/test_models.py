@@ -48,6 +48,7 @@ def test_detr_overfits(run, blocks):
 
 
 @pytest.mark.parametrize("family", ["rtdetr", "dfine", "rfdetr"])
+@pytest.mark.learning
 def test_other_families_overfit(family, blocks):
     slower = {"epochs": 260, "learning_rate": 8e-4} if family == "rfdetr" else {}
     run = annot.train(blocks, model=tiny.checkpoint(family, "start"), **tiny.OVERFIT | slower)
@@ -61,6 +62,7 @@ def test_other_families_train_with_the_defaults(family, blocks):
     assert (run.finished, run.epochs) == (True, 2)
 
 
+@pytest.mark.learning
 def test_faster_rcnn_overfits_on_a_timm_backbone(blocks, timm_resnet, monkeypatch):
     tiny.few_proposals(monkeypatch)
     run = annot.train(
