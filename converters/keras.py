@@ -52,13 +52,11 @@ def _read_list(draft: Draft, file: str) -> None:
                     *corners, index = box.split(",")
                     if len(corners) != _CELLS - 1 or not class_lists.is_index(index):
                         raise values.RecordError(f"a box must be x1,y1,x2,y2,class; got {box!r}")
-                    if int(index) >= len(names):
+                    if int(index) < len(names):
+                        label = names[int(index)]
+                    else:
                         draft.note(class_lists.NAMED_BY_INDEX, file, line)
-                    label = (
-                        names[int(index)]
-                        if int(index) < len(names)
-                        else class_lists.name_for_index(int(index))
-                    )
+                        label = class_lists.name_for_index(int(index))
                     draft.add_box(image, label, corners, BoxFormat.XYXY, line)
 
 

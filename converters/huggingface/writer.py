@@ -132,8 +132,11 @@ def _name_splits(job: Job) -> None:
     """`datasets` guesses splits from words in paths, and loses what lies in any other folder."""
     splits = job.dataset.splits
     others = [split for split in splits if split not in ("train", "val", "test")]
-    misleading = any(map(_SPLIT_WORD.search, job.dataset.images["path"].to_pylist()))
-    if not others or (len(splits) == 1 and not misleading):
+    if not others:
+        return
+    if len(splits) == 1 and not any(
+        map(_SPLIT_WORD.search, job.dataset.images["path"].to_pylist())
+    ):
         return
     files = [
         {"split": hub_split(split), "path": f"{folder_for_split(split)}/**"} for split in splits
